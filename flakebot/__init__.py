@@ -1,0 +1,1 @@
+"""Flaky-test triage by experiment."""

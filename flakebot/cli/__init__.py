@@ -1,0 +1,28 @@
+"""The command line. Commands import the engine inside their functions, so that `--help` starts fast."""
+
+import sys
+
+import typer
+
+from flakebot.model.errors import UserError
+
+app = typer.Typer(
+    help="Find out why a test is flaky, by experiment.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback()
+def options() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except UserError as error:
+        print(f"flakebot: {error}", file=sys.stderr)
+        sys.exit(2)

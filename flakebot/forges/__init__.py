@@ -1,0 +1,1 @@
+"""GitHub and Gitea behind one protocol."""

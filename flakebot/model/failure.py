@@ -1,0 +1,39 @@
+"""What went wrong in one trial or CI run, and when two failures are the same one."""
+
+from dataclasses import dataclass
+
+# Kinds of failure that are not an exception's name.
+CRASH = "crash"
+HANG = "hang"
+BUILD = "build"
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """Identifies a failure across commits. An empty part is unknown, and matches anything."""
+
+    test: str
+    kind: str = ""
+    """The exception's class name without its module, `panic`, or one of the constants above."""
+    function: str = ""
+    """The deepest function in the test's own file."""
+    statement: str = ""
+    """The source line at which that frame stood, stripped. Line numbers move between commits."""
+
+    def matches(self, other: "Signature") -> bool:
+        parts = (
+            (self.kind, other.kind),
+            (self.function, other.function),
+            (self.statement, other.statement),
+        )
+        return self.test == other.test and all(a == b or not a or not b for a, b in parts)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    signature: Signature
+    message: str = ""
+    """The error as the test printed it. Untrusted text."""
+    file: str = ""
+    """Where the signature's frame is, relative to the project's root."""
+    line: int = 0

@@ -1,0 +1,176 @@
+"""What the engine concludes about a test. In its prose, `backticks` mark code and names."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from flakebot.model.failure import Failure
+from flakebot.model.trial import Tally
+
+
+class Verdict(StrEnum):
+    REGRESSION = "regression"
+    NEW_FLAKE = "new-flake"
+    FLAKE = "flake"
+    BROKEN = "broken"
+    INCONCLUSIVE = "inconclusive"
+    NOT_REPRODUCED = "not-reproduced"
+    ERROR = "error"
+
+    @property
+    def blocks(self) -> bool:
+        return self not in (Verdict.FLAKE, Verdict.BROKEN)
+
+
+class Proof(StrEnum):
+    """The answer to "did my fix work?"."""
+
+    FIXED = "fixed"
+    STILL_FAILING = "still-failing"
+    UNPROVEN = "unproven"
+
+    @property
+    def blocks(self) -> bool:
+        return self is not Proof.FIXED
+
+
+class Cause(StrEnum):
+    RNG_RACE = "rng-race"
+    TOLERANCE = "tolerance"
+    TIE = "tie"
+    REDUCTION_ORDER = "reduction-order"
+    UNSEEDED_RNG = "unseeded-rng"
+    HASH_ORDER = "hash-order"
+    TEST_ORDER = "test-order"
+    TIMING = "timing"
+    THREAD_RACE = "thread-race"
+    INFRASTRUCTURE = "infrastructure"
+
+
+@dataclass(frozen=True, slots=True)
+class Arm:
+    """One side of a contrast: what was done, and how often the test then failed."""
+
+    label: str
+    tally: Tally
+
+
+@dataclass(frozen=True, slots=True)
+class Bin:
+    """The trials whose error was above `low` and at most `high`. Exact zeros have a bin of their own."""
+
+    low: float
+    high: float
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    bound: float
+    failure_rate: float
+    hides: float
+    """The size of bug that could pass under this bound."""
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorProfile:
+    """How a check's error is spread against its bound. Errors and bounds share one unit."""
+
+    parameter: str
+    """The bound's name in the test: `atol`, `rel`, `places`, or `bound` for a plain comparison."""
+    bound: float
+    histogram: tuple[Bin, ...]
+    forecasts: tuple[Forecast, ...] = ()
+    suggested: float | None = None
+    """The value to write for `parameter`. For `places` and `decimal` it is a number of digits."""
+    checked: Tally | None = None
+    """Fresh trials that exceeded the suggested bound."""
+    caveat: str = ""
+    """Why the tail fit cannot be trusted, if it cannot."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    cause: Cause
+    summary: str
+    advice: str
+    contrast: tuple[Arm, ...]
+    details: tuple[str, ...] = ()
+    culprits: tuple[str, ...] = ()
+    """Tests or `file::function` sites to blame. Failures with one culprit share an issue."""
+    errors: ErrorProfile | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Repro:
+    command: str
+    """For `sh`, from the checkout's root. May span lines."""
+    checked: Tally
+    """How often the command failed when flakebot ran it."""
+    seconds: float = 0.0
+    needs_flakebot: bool = False
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    test: str
+    verdict: Verdict | Proof | None = None
+    """None for a soak, which only counts."""
+    reason: str = ""
+    head: Tally = Tally()
+    base: Tally | None = None
+    condition: str = ""
+    """In words, what `head` and `base` were counted under."""
+    as_ci: Tally | None = None
+    """Head's count as CI runs the test. Set when `head` was counted under an amplifying condition."""
+    failure: Failure | None = None
+    findings: tuple[Finding, ...] = ()
+    ruled_out: tuple[str, ...] = ()
+    repro: Repro | None = None
+    loosened: bool = False
+    notes: tuple[str, ...] = ()
+    interrupted: bool = False
+    seconds: float = 0.0
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        return tuple(finding.cause for finding in self.findings)
+
+    @property
+    def suggested_tolerance(self) -> float | None:
+        return next((f.errors.suggested for f in self.findings if f.errors), None)
+
+    @property
+    def blocks(self) -> bool:
+        return self.verdict.blocks if self.verdict else self.head.failures > 0
+
+
+@dataclass(frozen=True, slots=True)
+class Margin:
+    """How near a passing check came to its bound."""
+
+    test: str
+    site: str
+    parameter: str
+    error: float
+    bound: float
+    runs: int
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """What running a whole suite under new orders and hash seeds turned up."""
+
+    rounds: int
+    failures: tuple[Failure, ...]
+    margins: tuple[Margin, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    test: str
+    step: str
+    head: Tally
+    base: Tally | None
+    done: float
+    """The share of the runs or of the budget that is spent, from 0 to 1."""

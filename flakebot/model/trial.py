@@ -1,0 +1,115 @@
+"""One execution of a test, and the condition that it ran under."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from flakebot.model.failure import Failure
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed-out"
+    SKIPPED = "skipped"
+    NOT_RUN = "could-not-run"
+
+
+class Isolation(StrEnum):
+    """From cheapest to dearest."""
+
+    BATCH = "batch"
+    FORK = "fork"
+    PROCESS = "process"
+
+
+class Order(StrEnum):
+    """Which other tests share the test's process."""
+
+    ALONE = "alone"
+    SUITE = "suite"
+    """The tests in the scope, as the runner orders them. This is how CI runs a test."""
+    SHUFFLED = "shuffled"
+    """The tests in the scope, in an order that follows from the trial's seed."""
+    LISTED = "listed"
+    """The condition's siblings, before the test or, where the runner has threads, beside it."""
+
+
+class Seeds(NamedTuple):
+    """All that replays a trial. Trials forked from one process share the last two."""
+
+    test: int
+    startup: int
+    """Seeds the generators while the tests' modules are imported."""
+    hash: int
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    isolation: Isolation = Isolation.PROCESS
+    order: Order = Order.ALONE
+    scope: tuple[str, ...] = ()
+    """Files and folders that are loaded beside the test. `.` is the whole suite."""
+    siblings: tuple[str, ...] = ()
+    threads: int | None = None
+    """The runner's test threads; for pytest, the threads of the numerical libraries."""
+    load: int = 0
+    """CPU burners beside the trial."""
+    one_core: bool = False
+    """Whether the trial and its burners share a single core."""
+    solo: bool = False
+    """Whether no other trial may run at the same time."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    probes: Mapping[str, Any] = field(default_factory=dict)
+    """Instruments inside the test's process, by name, each with its JSON options."""
+
+    def probed(self, **probes: Any) -> "Condition":
+        return replace(self, probes={**self.probes, **probes})
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    outcome: Outcome
+    seeds: Seeds
+    seconds: float = 0.0
+    failure: Failure | None = None
+    """Set exactly when the test failed, crashed or timed out."""
+    note: str = ""
+    """Why the test was skipped or could not run."""
+    position: int = 0
+    """How many trials the same process had run before this one."""
+    siblings: tuple[str, ...] = ()
+    """For a failure: the tests that ran before it or beside it."""
+    seen: Mapping[str, Any] = field(default_factory=dict)
+    """What each probe recorded. Untrusted JSON."""
+
+    @property
+    def ran(self) -> bool:
+        return self.outcome not in (Outcome.SKIPPED, Outcome.NOT_RUN)
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """Counts trials in which the test really ran."""
+
+    failures: int = 0
+    runs: int = 0
+
+    @property
+    def passes(self) -> int:
+        return self.runs - self.failures
+
+    @property
+    def rate(self) -> float:
+        return self.failures / self.runs if self.runs else 0.0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.failures + other.failures, self.runs + other.runs)
+
+    def __sub__(self, other: "Tally") -> "Tally":
+        return Tally(self.failures - other.failures, self.runs - other.runs)
+
+    def __str__(self) -> str:
+        return f"{self.failures:,}/{self.runs:,}"

@@ -1,0 +1,1 @@
+"""Traces, and the first place where two runs part."""

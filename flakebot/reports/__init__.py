@@ -1,0 +1,1 @@
+"""From JUnit files and job logs to failures."""

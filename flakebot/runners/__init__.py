@@ -1,0 +1,1 @@
+"""Test runners behind one protocol."""

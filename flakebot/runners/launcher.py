@@ -1,0 +1,102 @@
+"""Starting the project's code, either directly or inside a sandbox."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Protocol
+
+Stream = int | IO[bytes]
+
+
+class Launcher(Protocol):
+    """Paths mean the same to flakebot and to the process that it starts."""
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        """The variables that every process starts with."""
+
+    def start(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        stdin: Stream = subprocess.DEVNULL,
+        output: Stream = subprocess.DEVNULL,
+        pass_fds: Sequence[int] = (),
+    ) -> subprocess.Popen[bytes]:
+        """Start a process in a session of its own, with `env` added and both streams sent to `output`."""
+
+
+class LocalLauncher:
+    """Runs code with the user's own rights and environment."""
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        return os.environ
+
+    def start(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        stdin: Stream = subprocess.DEVNULL,
+        output: Stream = subprocess.DEVNULL,
+        pass_fds: Sequence[int] = (),
+    ) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env={**os.environ, **env},
+            stdin=stdin,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+
+
+def kill(process: subprocess.Popen[bytes]) -> None:
+    """End a started process and its group."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    status: int | None
+    """None when the time ran out."""
+    output: str
+
+
+def run_to_end(
+    launcher: Launcher,
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    keep: int = 64 * 1024,
+) -> Finished:
+    """Run a command, leave none of its group behind, and keep the last `keep` bytes that it printed."""
+    with tempfile.TemporaryFile() as output:
+        process = launcher.start(argv, cwd=cwd, env=env, output=output)
+        try:
+            status = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            kill(process)
+        return Finished(status, tail(output, keep))
+
+
+def tail(output: IO[bytes], keep: int) -> str:
+    output.seek(max(0, output.seek(0, os.SEEK_END) - keep))
+    return output.read(keep).decode(errors="replace")

@@ -1,0 +1,102 @@
+"""What the engine needs from a test runner."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from flakebot.model.profile import Profile
+from flakebot.model.trial import Condition, Isolation, Seeds, Trial
+from flakebot.runners.launcher import Launcher, LocalLauncher
+
+
+@dataclass(frozen=True, slots=True)
+class Checkout:
+    """One commit's files, set up and ready to run. The engine may write to them, and never runs git there."""
+
+    tree: Path
+    scratch: Path
+    """An empty folder outside `tree`. The launcher's processes can write to both."""
+    launcher: Launcher = field(default_factory=LocalLauncher)
+    root: str = "."
+    """The project's folder inside the tree. Test ids are relative to it."""
+    runner: str | None = None
+    """`pytest`, `cargo`, `go` or `command`. None detects it."""
+    python: str | None = None
+    command: str | None = None
+    """Shell text for the `command` runner."""
+    junit: str | None = None
+    """The report that `command` writes, if its exit status is not enough."""
+    origin: Path | None = None
+    """The folder that `tree` is a copy of. An editable install may point there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One trial for each of `seeds`, in that order."""
+
+    test: str
+    condition: Condition
+    seeds: Sequence[Seeds]
+    timeout: float
+    """Seconds after which a trial is a hang."""
+    deadline: float
+    """On `time.monotonic`. A trial that is still running then is dropped, not counted."""
+    stop: threading.Event
+    """Like the deadline, but at any moment."""
+    core: int | None = None
+    """The one core that the trials must run on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """What a repro has to bring about."""
+
+    test: str
+    condition: Condition
+    seeds: Seeds | None = None
+    """None when the failure does not follow the seeds."""
+    pins: frozenset[str] = frozenset()
+    """What of `seeds` matters: `hash`, `startup`, and the names of generators."""
+    repeats: int = 1
+    """Tries before the command gives up and passes. It stops at the first failure."""
+
+
+class Worker(Protocol):
+    """Runs trials one after another, in a folder that no other worker uses."""
+
+    def run(self, request: Request) -> Iterator[Trial]:
+        """A test that does not exist here gives `NOT_RUN`; one that does not build or import fails as `BUILD`."""
+
+    def close(self) -> None:
+        """Leave no process behind."""
+
+
+class Runner(Protocol):
+    """One checkout's tests. A runner is built from a `Checkout` and a `Profile`."""
+
+    name: str
+    isolations: tuple[Isolation, ...]
+    """The kinds that it offers, cheapest first."""
+    probes: frozenset[str]
+    """The instruments that it understands in `Condition.probes`."""
+
+    def worker(self, tree: Path, scratch: Path) -> Worker:
+        """`tree` is the checkout's tree or a copy of it."""
+
+    def tests(self, selection: Sequence[str]) -> list[str]:
+        """The ids that files, folders or partial ids stand for; all for none. Raises `CannotRun`."""
+
+    def scopes(self, test: str, changed: Sequence[str]) -> list[tuple[str, ...]]:
+        """Ever wider values for `Condition.scope`, up to the one that CI runs."""
+
+    def amplifiers(self, condition: Condition) -> list[Condition]:
+        """Variations, other than load, that are natural for this runner and may raise a failure rate."""
+
+    def repro(self, recipe: Recipe) -> str | None:
+        """A command for `sh` at the tree's root that does not need flakebot, if there is one."""
+
+
+class RunnerFactory(Protocol):
+    def __call__(self, checkout: Checkout, profile: Profile) -> Runner: ...

@@ -1,0 +1,1 @@
+"""What people configure: a repository's .flakebot.toml and the operator's settings."""

@@ -1,0 +1,1 @@
+"""Running many trials: workspaces, sandbox, load and parallel workers."""

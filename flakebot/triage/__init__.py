@@ -1,0 +1,1 @@
+"""The experiment loop, verdicts and fix verification."""
