@@ -67,7 +67,7 @@ class Worker(Protocol):
     """Runs trials one after another, in a folder that no other worker uses."""
 
     def run(self, request: Request) -> Iterator[Trial]:
-        """A test that does not exist here gives `NOT_RUN`; one that does not build or import fails as `BUILD`."""
+        """A test that is absent gives `NOT_RUN`; one that does not build or import fails as `BUILD`."""
 
     def close(self) -> None:
         """Leave no process behind."""
