@@ -1,0 +1,115 @@
+"""Results as the object that `--json` prints. Its keys are a promise: see docs/output.md."""
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from flakebot.model.failure import Failure
+from flakebot.model.result import ErrorProfile, Finding, Repro, Result
+from flakebot.model.trial import Tally
+from flakebot.stats.intervals import interval
+
+SCHEMA = 1
+
+
+def to_json(results: Iterable[Result]) -> str:
+    document = {"schema": SCHEMA, "results": [to_object(result) for result in results]}
+    return json.dumps(document, indent=2, allow_nan=False)
+
+
+def to_object(result: Result) -> dict[str, Any]:
+    """Every key is spelled out, so that renaming a field cannot change the output."""
+    return {
+        "test": result.test,
+        "verdict": result.verdict,
+        "blocks": result.blocks,
+        "reason": result.reason,
+        "causes": list(result.causes),
+        "head": _tally(result.head),
+        "base": _tally(result.base),
+        "as_ci": _tally(result.as_ci),
+        "intervals": {
+            "head": _interval(result.head),
+            "base": _interval(result.base),
+            "as_ci": _interval(result.as_ci),
+        },
+        "condition": result.condition,
+        "suggested_tolerance": _finite(result.suggested_tolerance),
+        "repro": result.repro.command if result.repro else None,
+        "repro_check": _repro_check(result.repro) if result.repro else None,
+        "loosened": result.loosened,
+        "failure": _failure(result.failure) if result.failure else None,
+        "findings": [_finding(finding) for finding in result.findings],
+        "ruled_out": list(result.ruled_out),
+        "notes": list(result.notes),
+        "interrupted": result.interrupted,
+        "seconds": _finite(round(result.seconds, 3)),
+    }
+
+
+def _tally(tally: Tally | None) -> dict[str, int] | None:
+    return {"runs": tally.runs, "failures": tally.failures} if tally else None
+
+
+def _interval(tally: Tally | None) -> list[float] | None:
+    return [round(end, 9) for end in interval(tally)] if tally and tally.runs else None
+
+
+def _repro_check(repro: Repro) -> dict[str, Any]:
+    return {
+        "runs": repro.checked.runs,
+        "failures": repro.checked.failures,
+        "seconds": _finite(round(repro.seconds, 3)),
+        "needs_flakebot": repro.needs_flakebot,
+        "note": repro.note,
+    }
+
+
+def _failure(failure: Failure) -> dict[str, Any]:
+    return {
+        "kind": failure.signature.kind,
+        "function": failure.signature.function,
+        "statement": failure.signature.statement,
+        "file": failure.file,
+        "line": failure.line,
+        "message": failure.message,
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "cause": finding.cause,
+        "summary": finding.summary,
+        "advice": finding.advice,
+        "contrast": [
+            {"label": arm.label, "runs": arm.tally.runs, "failures": arm.tally.failures}
+            for arm in finding.contrast
+        ],
+        "details": list(finding.details),
+        "culprits": list(finding.culprits),
+        "errors": _errors(finding.errors) if finding.errors else None,
+    }
+
+
+def _errors(errors: ErrorProfile) -> dict[str, Any]:
+    return {
+        "parameter": errors.parameter,
+        "bound": _finite(errors.bound),
+        "histogram": [
+            {"low": _finite(each.low), "high": _finite(each.high), "count": each.count}
+            for each in errors.histogram
+        ],
+        "forecasts": [
+            {"bound": _finite(f.bound), "failure_rate": _finite(f.failure_rate), "hides": _finite(f.hides)}
+            for f in errors.forecasts
+        ],
+        "suggested": _finite(errors.suggested),
+        "checked": _tally(errors.checked),
+        "caveat": errors.caveat,
+    }
+
+
+def _finite(value: float | None) -> float | None:
+    """JSON has no NaN and no infinity."""
+    return value if value is not None and math.isfinite(value) else None

@@ -1,0 +1,192 @@
+"""Results as an issue or a comment. The answer comes first, and the evidence is folded away."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from flakebot.model.result import ErrorProfile, Finding, Proof, Result, Verdict
+from flakebot.render import escape, histogram, wording
+from flakebot.render.text import clip, excerpt, number, odds, plural, sentence
+from flakebot.render.wording import Count
+
+LIMIT = 60_000
+"""Bytes. GitHub takes 65,536 characters, and the bot's markers and links need some of them."""
+
+_LONGEST_NAME = 300
+_LONGEST_SENTENCE = 1500
+_MOST_ROWS = 50
+"""Nobody reads a longer table, however much room there is."""
+
+_BLAMING = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Proof.STILL_FAILING)
+_SHORTENED = "_Shortened to fit. `flakebot triage` prints all of it._"
+
+
+def result_markdown(
+    result: Result, *, on_default_branch: bool = False, remark: str = "", limit: int = LIMIT
+) -> str:
+    """One result in at most `limit` bytes. `remark` is trusted Markdown, put under the first two lines."""
+    opening = _opening(result, on_default_branch)
+    return _within(limit, [opening, remark, *_body(result, on_default_branch), _evidence(result)])
+
+
+def results_markdown(
+    results: Sequence[Result],
+    *,
+    on_default_branch: bool = False,
+    remarks: Mapping[str, str] | None = None,
+    limit: int = LIMIT,
+) -> str:
+    """Several results in at most `limit` bytes, the gravest first.
+
+    `remarks` has a line of trusted Markdown for some tests, such as a link to the test's issue.
+    """
+    remarks = remarks or {}
+    if not results:
+        return _within(limit, ["No test was run."])
+    ranked = sorted(results, key=lambda result: (result.verdict not in _BLAMING, not result.blocks))
+    if len(ranked) == 1:
+        remark = remarks.get(ranked[0].test, "")
+        return result_markdown(ranked[0], on_default_branch=on_default_branch, remark=remark, limit=limit)
+
+    rows = min(len(ranked), _MOST_ROWS)
+    while rows > 1 and _size(_overview(ranked, rows, remarks)) > limit // 2:
+        rows //= 2
+    parts = [_joint_opening(ranked, on_default_branch), _overview(ranked, rows, remarks)]
+    for result in ranked[:rows]:
+        whole = result_markdown(result, on_default_branch=on_default_branch, limit=limit // 3)
+        summary = f"{result.verdict or result.head}: {clip(result.test, _LONGEST_NAME)}"
+        # The failure to start with is worth its room; the rest open on a click.
+        parts.append(
+            f"---\n\n{whole}" if result is ranked[0] and result.blocks else escape.folded(summary, whole)
+        )
+    return _within(limit, parts)
+
+
+def counts_table(rows: Iterable[Count], heading: str = "") -> str:
+    cells = [(_prose(row.label), str(row.tally), row.rate, row.interval) for row in rows]
+    return escape.table((heading, "Failures", "Rate", "95% interval"), cells, "lrrl") if cells else ""
+
+
+def _opening(result: Result, on_default_branch: bool) -> str:
+    said = wording.headline(result, on_default_branch)
+    verdict = f" (`{result.verdict}`)" if result.verdict else ""
+    return (
+        f"**{said.answer}** {_name(result.test)} {said.behaviour}{verdict}.\n"
+        f"**Next:** {_prose(said.next_step)}"
+    )
+
+
+def _joint_opening(ranked: Sequence[Result], on_default_branch: bool) -> str:
+    gravest = ranked[0]
+    said = wording.headline(gravest, on_default_branch)
+    answer, next_step = said.answer, said.next_step
+    if gravest.verdict is None:
+        failing = sum(result.blocks for result in ranked)
+        answer = f"{failing:,} of {len(ranked):,} tests failed." if failing else "No failures."
+    elif isinstance(gravest.verdict, Proof):
+        if loosened := next((result for result in ranked if result.loosened and not gravest.blocks), None):
+            said = wording.headline(loosened)
+            answer, next_step = said.answer, said.next_step
+    elif on_default_branch:
+        answer, next_step = f"{plural(len(ranked), 'test')} failed.", "Start with the first one below."
+    elif gravest.verdict in _BLAMING:
+        answer = "This change is at fault."
+    verdicts = Counter(result.verdict for result in ranked if result.verdict)
+    tally = ", ".join(f"{count:,} `{verdict}`" for verdict, count in verdicts.items())
+    breakdown = f" Of {len(ranked):,} tests: {tally}." if tally else ""
+    return f"**{answer}**{breakdown}\n**Next:** {_prose(next_step)}"
+
+
+def _overview(ranked: Sequence[Result], rows: int, remarks: Mapping[str, str]) -> str:
+    shown = ranked[:rows]
+    columns = {
+        "Test": [_name(result.test) for result in shown],
+        "Verdict": [f"`{result.verdict}`" if result.verdict else "" for result in shown],
+        "Cause": [", ".join(f"`{cause}`" for cause in result.causes) for result in shown],
+        "Failures": [str(result.head) if result.head.runs else "" for result in shown],
+        "On base": [str(result.base) if result.base and result.base.runs else "" for result in shown],
+        "Note": [remarks.get(result.test, "") for result in shown],
+    }
+    filled = {name: cells for name, cells in columns.items() if any(cells)}
+    table = escape.table(list(filled), zip(*filled.values(), strict=True))
+    return table if rows == len(ranked) else f"{table}\n\n…and {len(ranked) - rows:,} more."
+
+
+def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
+    yield from (f"> {warning}" for warning in wording.warnings(result))
+    reason, log = wording.reason(result)
+    if result.verdict in (Verdict.ERROR, Verdict.INCONCLUSIVE, Proof.UNPROVEN) or log:
+        # Here the reason is what the reader acts on. Elsewhere it explains the counts, and follows them.
+        yield _prose(reason)
+        yield escape.block(excerpt(log)) if log else ""
+        reason = ""
+    next_step = wording.headline(result, on_default_branch).next_step
+    for finding in result.findings:
+        advice = sentence(finding.advice)
+        said = _prose(sentence(finding.summary)), "" if advice == next_step else _prose(advice)
+        yield f"**Cause: `{finding.cause}`.** {' '.join(said)}".strip()
+    if result.repro:
+        caption = _prose(wording.repro_caption(result.repro))
+        yield f"**Make it fail.** {caption}\n\n{escape.block(result.repro.command, 'sh')}"
+    yield counts_table(wording.counts(result, on_default_branch))
+    yield f"{_prose(reason)} {_prose(wording.condition(result))}".strip()
+    yield _bullets(result.notes)
+
+
+def _evidence(result: Result) -> str:
+    parts = [part for finding in result.findings for part in _finding(finding)]
+    if result.ruled_out:
+        parts += ["**Ruled out**", _bullets(result.ruled_out)]
+    if result.failure and result.failure.message.strip():
+        place = f" at {_name(wording.where(result))}" if wording.where(result) else ""
+        parts += [f"**The failure**{place}", escape.block(excerpt(result.failure.message))]
+    return escape.folded("Evidence", _join(parts)) if parts else ""
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    yield f"**Why `{finding.cause}`**"
+    yield counts_table((Count.of(arm.label, arm.tally) for arm in finding.contrast), "Experiment")
+    yield _bullets(finding.details)
+    if finding.errors:
+        yield from _errors(finding.errors)
+
+
+def _errors(errors: ErrorProfile) -> Iterator[str]:
+    if errors.histogram:
+        yield escape.block("\n".join(line for line, _ in histogram.drawing(errors)))
+    if errors.forecasts:
+        rows = [(number(f.bound), odds(f.failure_rate), number(f.hides)) for f in errors.forecasts]
+        yield escape.table(("Bound", "Would fail", "Could hide a bug of"), rows, "rlr")
+    yield _prose(wording.suggestion(errors))
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_prose(item)}" for item in items)
+
+
+def _name(untrusted: str) -> str:
+    return escape.code(clip(untrusted, _LONGEST_NAME))
+
+
+def _prose(untrusted: str) -> str:
+    return escape.prose(clip(untrusted, _LONGEST_SENTENCE))
+
+
+def _within(limit: int, parts: Sequence[str]) -> str:
+    """Leaves out whole parts, so that no fence or table is left open and no command is cut short."""
+    if _size(whole := _join(parts)) <= limit:
+        return whole
+    kept: list[str] = []
+    room = limit - _size(_SHORTENED)
+    for part in filter(None, parts):
+        if _size(part) + 2 <= room:
+            kept.append(part)
+            room -= _size(part) + 2
+    return _join([*kept, _SHORTENED]) if room >= 0 else ""
+
+
+def _join(parts: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def _size(markdown: str) -> int:
+    return len(markdown.encode())

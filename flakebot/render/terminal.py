@@ -1,0 +1,121 @@
+"""A result on a terminal: the answer, the counts, the cause, and a command to copy."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from flakebot.model.result import ErrorProfile, Finding, Result
+from flakebot.render import histogram, wording
+from flakebot.render.text import clip, excerpt, harmless, number, odds, one_line, sentence, spans
+from flakebot.render.wording import Count
+
+_COLOURS = {"good": "green", "warn": "yellow", "bad": "red"}
+_WIDEST = 110
+"""Longer lines are hard to read."""
+
+
+def print_result(result: Result, console: Console | None = None) -> None:
+    console = console or Console(highlight=False)
+    alone = wording.stands_alone(result)
+    said = wording.headline(result, alone)
+    colour = _COLOURS[said.tone]
+    badge = Text(f" {result.verdict or 'soak'} ", f"bold reverse {colour}")
+    console.print(Text.assemble(badge, " ", (one_line(result.test), "bold")), soft_wrap=True)
+
+    answer = Text.assemble((said.answer, f"bold {colour}"), f" The test {said.behaviour}.")
+    _print(console, [answer, _prose(said.next_step), *map(_prose, wording.warnings(result))])
+    for section in _sections(result, alone):
+        if section:
+            console.print()
+            _print(console, section)
+    if result.repro:
+        console.print()
+        _print(
+            console, [Text.assemble(("Make it fail. ", "bold"), _prose(wording.repro_caption(result.repro)))]
+        )
+        # Past Rich, which would wrap long lines and expand tabs.
+        print(f"\n{harmless(result.repro.command).rstrip()}", file=console.file)
+    console.print()
+
+
+def _print(console: Console, parts: Iterable[RenderableType]) -> None:
+    for part in parts:
+        console.print(Padding.indent(part, 2), width=min(console.width, _WIDEST))
+
+
+def _sections(result: Result, alone: bool) -> Iterator[list[RenderableType]]:
+    reason, log = wording.reason(result)
+    rows = wording.counts(result, alone)
+    yield [
+        *([_counts(rows)] if rows else []),
+        *([_prose(reason)] if reason else []),
+        *([Text(excerpt(log), "dim")] if log else []),
+        *([_prose(wording.condition(result), "dim")] if result.condition else []),
+    ]
+    if result.failure and result.failure.message.strip():
+        yield [
+            Text.assemble(("The failure ", "bold"), (one_line(wording.where(result)), "cyan")),
+            Text(excerpt(result.failure.message, lines=7), "dim"),
+        ]
+    next_step = wording.headline(result, alone).next_step
+    for finding in result.findings:
+        yield list(_finding(finding, next_step))
+    if result.ruled_out and not result.findings:
+        yield [Text("Ruled out", "bold"), _bullets(result.ruled_out)]
+    if result.notes:
+        yield [_bullets(result.notes)]
+
+
+def _finding(finding: Finding, next_step: str) -> Iterator[RenderableType]:
+    yield Text.assemble((f"Cause: {finding.cause}. ", "bold"), _prose(sentence(finding.summary)))
+    if (advice := sentence(finding.advice)) and advice != next_step:
+        yield _prose(advice)
+    if finding.details:
+        yield _bullets(finding.details)
+    if finding.contrast:
+        contrast = Table.grid(padding=(0, 2))
+        contrast.add_column(justify="right", no_wrap=True)
+        for arm in finding.contrast:
+            contrast.add_row(Text(str(arm.tally)), _prose(arm.label, "dim"))
+        yield Padding.indent(contrast, 2)
+    if finding.errors:
+        yield from _errors(finding.errors)
+
+
+def _errors(errors: ErrorProfile) -> Iterator[RenderableType]:
+    if errors.histogram:
+        lines = (Text(line, "red" if past else "dim") for line, past in histogram.drawing(errors))
+        yield Padding(Text("\n", no_wrap=True, overflow="crop").join(lines), (1, 0, 1, 2), expand=False)
+    for each in errors.forecasts:
+        forecast = f"would fail {odds(each.failure_rate)}, and could hide a bug of {number(each.hides)}"
+        yield Text(f"  A bound of {number(each.bound)} {forecast}.", "dim")
+    if suggestion := wording.suggestion(errors):
+        yield _prose(suggestion)
+
+
+def _counts(rows: Iterable[Count]) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for heading in ("", "failures", "rate", "95% interval"):
+        table.add_column(
+            heading, justify="right" if heading in ("failures", "rate") else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(row.label, Text(str(row.tally), "bold"), row.rate, Text(row.interval, "dim"))
+    return table
+
+
+def _bullets(items: Iterable[str]) -> Table:
+    bullets = Table.grid(padding=(0, 1))
+    bullets.add_column()
+    bullets.add_column(overflow="fold")
+    for item in items:
+        bullets.add_row("-", _prose(item))
+    return bullets
+
+
+def _prose(prose: str, style: str = "") -> Text:
+    pieces = spans(clip(one_line(prose), 2000))
+    return Text.assemble(*((piece, "cyan" if is_code else "") for piece, is_code in pieces), style=style)

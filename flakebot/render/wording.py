@@ -1,0 +1,227 @@
+"""What a result says, in words that every view shares. Strings here are prose: `backticks` mark code."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from flakebot.model.result import ErrorProfile, Proof, Repro, Result, Verdict
+from flakebot.model.trial import Tally
+from flakebot.render.text import duration, number, odds, percent, sentence
+from flakebot.stats.intervals import interval
+
+Tone = Literal["good", "warn", "bad"]
+
+
+@dataclass(frozen=True, slots=True)
+class Headline:
+    tone: Tone
+    answer: str
+    """Whether the change is at fault or, on the default branch, what is wrong."""
+    behaviour: str
+    """Completes a sentence that begins with the test's name."""
+    next_step: str
+
+
+_FIX_IT = "Reproduce the failure, fix it, and prove the fix with `flakebot verify`."
+_UNSETTLED = "Give it more time: run `flakebot triage` on it with a larger `--budget`."
+_NEVER_FAILED = "Read the CI log for what differs there, then rerun the job."
+_CANNOT_RUN = "Fix what stopped it, shown below, and try again."
+
+_ON_A_CHANGE: dict[Verdict | Proof, Headline] = {
+    Verdict.REGRESSION: Headline(
+        "bad",
+        "This change broke the test.",
+        "now fails every time",
+        "Fix the change before merging. Rerunning CI will not help.",
+    ),
+    Verdict.NEW_FLAKE: Headline(
+        "bad",
+        "This change brings in a flaky failure.",
+        "fails more often with it than without",
+        "Fix it before merging, even if a rerun turns CI green.",
+    ),
+    Verdict.FLAKE: Headline(
+        "good",
+        "This change is not at fault.",
+        "fails now and then without it too",
+        "Nothing to fix in this change. Rerun CI if you need it green.",
+    ),
+    Verdict.BROKEN: Headline(
+        "good",
+        "This change is not at fault.",
+        "already fails every time without it",
+        "The base branch needs a fix. Rerunning CI will not help until then.",
+    ),
+    Verdict.INCONCLUSIVE: Headline(
+        "warn", "This change may be at fault.", "failed, but the trials so far cannot say why", _UNSETTLED
+    ),
+    Verdict.NOT_REPRODUCED: Headline(
+        "warn", "This change is neither blamed nor cleared.", "never failed that way here", _NEVER_FAILED
+    ),
+    Verdict.ERROR: Headline("warn", "This change could not be checked.", "could not be run", _CANNOT_RUN),
+    Proof.FIXED: Headline(
+        "good", "The fix works.", "fails without this change and passes with it", "Go ahead and merge."
+    ),
+    Proof.STILL_FAILING: Headline(
+        "bad",
+        "The fix does not work.",
+        "still fails with this change",
+        "Look at the failure again: its cause is still there.",
+    ),
+    Proof.UNPROVEN: Headline(
+        "warn",
+        "The fix is not proven.",
+        "has not yet shown that it is cured",
+        "See below for what is missing. If it is more runs, verify again with a larger `--budget`.",
+    ),
+}
+
+_ON_THE_DEFAULT_BRANCH: dict[Verdict | Proof, Headline] = {
+    **_ON_A_CHANGE,
+    Verdict.REGRESSION: Headline(
+        "bad",
+        "A recent commit broke this test.",
+        "now fails every time",
+        "Fix or revert that commit. Rerunning CI will not help.",
+    ),
+    Verdict.NEW_FLAKE: Headline(
+        "bad", "A recent commit brought in a flaky failure.", "fails more often than before", _FIX_IT
+    ),
+    Verdict.FLAKE: Headline("warn", "This test is flaky.", "passes and fails on the same code", _FIX_IT),
+    Verdict.BROKEN: Headline(
+        "bad", "This test is broken.", "fails every time", "Fix the test or its code. A rerun will not help."
+    ),
+    Verdict.INCONCLUSIVE: Headline(
+        "warn", "This failure is not explained yet.", "failed, but too seldom to judge", _UNSETTLED
+    ),
+    Verdict.NOT_REPRODUCED: Headline(
+        "warn", "The failure did not come back.", "never failed that way here", _NEVER_FAILED
+    ),
+    Verdict.ERROR: Headline("warn", "The failure could not be checked.", "could not be run", _CANNOT_RUN),
+    Proof.FIXED: Headline("good", "The fix works.", "failed before it and passes now", "Nothing to do."),
+}
+
+_LOOSENED = Headline(
+    "warn",
+    "The test passes, but only because its check is weaker.",
+    "varies as much as before",
+    "A person should decide whether the weaker check still catches real bugs.",
+)
+
+
+def headline(result: Result, on_default_branch: bool = False) -> Headline:
+    """The first two lines of every report."""
+    if result.verdict is None:
+        return _soak_headline(result.head)
+    if result.verdict is Proof.FIXED and result.loosened:
+        return _LOOSENED
+    said = (_ON_THE_DEFAULT_BRANCH if on_default_branch else _ON_A_CHANGE)[result.verdict]
+    behaviour, next_step = said.behaviour, said.next_step
+    if result.verdict is Verdict.NEW_FLAKE and not (result.base and result.base.runs):
+        behaviour = "is new, and fails now and then"
+    if next_step is _FIX_IT and result.findings:
+        next_step = sentence(result.findings[0].advice) or next_step
+    return Headline(said.tone, said.answer, behaviour, next_step)
+
+
+def stands_alone(result: Result) -> bool:
+    """Whether a result that comes with no context is about one commit, and not about a change."""
+    return result.base is None and result.verdict in (Verdict.FLAKE, Verdict.BROKEN)
+
+
+def _soak_headline(tally: Tally) -> Headline:
+    if not tally.runs:
+        return Headline("warn", "No trial finished.", "did not run to its end", "Soak it for longer.")
+    if not tally.failures:
+        rarest = f"A failure as rare as {odds(interval(tally)[1])} could still hide; more runs narrow that."
+        return Headline("good", "No failures.", f"failed {tally} runs", rarest)
+    answer = "It fails now and then." if tally.passes else "It failed every time."
+    return Headline("bad", answer, f"failed {tally} runs", "Run `flakebot triage` on it to learn why.")
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    """A row in a table of failure rates."""
+
+    label: str
+    tally: Tally
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, label: str, tally: Tally) -> "Count":
+        low, high = interval(tally)
+        return cls(label, tally, low if tally.failures else 0.0, high)
+
+    @property
+    def rate(self) -> str:
+        return percent(self.tally.rate) if self.tally.runs else "–"
+
+    @property
+    def interval(self) -> str:
+        return f"{percent(self.low)} to {percent(self.high)}" if self.tally.runs else "–"
+
+
+def counts(result: Result, on_default_branch: bool = False) -> list[Count]:
+    if result.base is None:
+        head = base = "This commit"
+    elif isinstance(result.verdict, Proof):
+        head, base = "With the fix", "Without it"
+    elif on_default_branch:
+        head, base = "This commit", "Last good commit"
+    else:
+        head, base = "With this change", "Without it"
+    rows = ((head, result.head), (base, result.base), (f"{head}, as CI runs it", result.as_ci))
+    return [Count.of(label, tally) for label, tally in rows if tally and tally.runs]
+
+
+def condition(result: Result) -> str:
+    """What the counts were taken under."""
+    if not result.condition:
+        return ""
+    lead = (
+        "Conditions" if result.as_ci is None else "Conditions, chosen to make it fail more often than in CI"
+    )
+    return sentence(f"{lead}: {result.condition}")
+
+
+def warnings(result: Result) -> list[str]:
+    """What a reader must not miss, whatever the verdict."""
+    said = []
+    if result.interrupted:
+        said.append("Stopped early: this is what was known by then.")
+    if result.loosened and result.verdict is not Proof.FIXED:
+        said.append("This change weakens the test's check.")
+    return said
+
+
+def repro_caption(repro: Repro) -> str:
+    said = ["Run it from the root of the checkout."]
+    if repro.checked.runs:
+        took = f", in about {duration(repro.seconds)}" if repro.seconds else ""
+        said.append(f"It failed {repro.checked} times when tried{took}.")
+    if repro.needs_flakebot:
+        said.append("It needs flakebot installed.")
+    return " ".join([*said, sentence(repro.note)]).strip()
+
+
+def suggestion(errors: ErrorProfile) -> str:
+    said = ""
+    if errors.suggested is not None:
+        said = f"Suggested bound: `{errors.parameter}={number(errors.suggested)}`."
+        if errors.checked:
+            said += f" {errors.checked} fresh trials went past it."
+    return f"{said} {sentence(errors.caveat)}".strip()
+
+
+def where(result: Result) -> str:
+    """The file and line of the failure, if they are known."""
+    failure = result.failure
+    if not failure or not failure.file:
+        return ""
+    return f"{failure.file}:{failure.line}" if failure.line else failure.file
+
+
+def reason(result: Result) -> tuple[str, str]:
+    """The reason's first line, and the log that may follow it."""
+    first, _, log = result.reason.strip().partition("\n")
+    return sentence(first), log

@@ -1,0 +1,76 @@
+"""Results to render and store, without running the engine."""
+
+from dataclasses import replace
+
+from flakebot.model.failure import Failure, Signature
+from flakebot.model.result import Arm, Bin, Cause, ErrorProfile, Finding, Forecast, Repro, Result, Verdict
+from flakebot.model.trial import Tally
+
+TEST = "tests/test_estimate.py::test_slope"
+
+ERRORS = ErrorProfile(
+    parameter="atol",
+    bound=0.08,
+    histogram=(
+        Bin(0, 0, 3),
+        Bin(0, 0.04, 1450),
+        Bin(0.04, 0.08, 495),
+        Bin(0.08, 0.12, 50),
+        Bin(0.12, 0.16, 2),
+    ),
+    forecasts=(Forecast(0.08, 0.026, 0.16), Forecast(0.15, 0.0001, 0.3)),
+    suggested=0.15,
+    checked=Tally(0, 3000),
+)
+
+FLAKE = Result(
+    test=TEST,
+    verdict=Verdict.FLAKE,
+    reason="It fails about as often on base.",
+    head=Tally(52, 2000),
+    base=Tally(49, 2000),
+    condition="alone, with fresh seeds",
+    failure=Failure(
+        Signature(TEST, "AssertionError", "test_slope", "assert_allclose(slope, 2, atol=0.08)"),
+        "Not equal to tolerance rtol=1e-07, atol=0.08\nMax absolute difference: 0.0931",
+        "tests/test_estimate.py",
+        14,
+    ),
+    findings=(
+        Finding(
+            Cause.TOLERANCE,
+            "The bound `atol=0.08` lies inside the ordinary spread of the error.",
+            "Widen it to `atol=0.15`.",
+            (Arm("with `atol=0.08`", Tally(52, 2000)), Arm("with `atol=0.15`", Tally(0, 3000))),
+            errors=ERRORS,
+        ),
+    ),
+    ruled_out=("`hash-order`: the hash seed makes no difference",),
+    repro=Repro(f"SEED=41 python -m pytest {TEST}", Tally(3, 3), 0.6),
+    seconds=7.2,
+)
+
+
+def saying(text, **changes):
+    """A result with `text` in every place that a test's author can reach."""
+    finding = Finding(
+        Cause.TOLERANCE,
+        text,
+        text,
+        (Arm(text, Tally(1, 2)),),
+        (text,),
+        (text,),
+        replace(ERRORS, parameter=text, caveat=text),
+    )
+    everywhere = replace(
+        FLAKE,
+        test=text,
+        reason=text,
+        condition=text,
+        failure=Failure(Signature(text, text, text, text), text, text, 1),
+        findings=(finding,),
+        ruled_out=(text,),
+        repro=Repro(text, Tally(1, 1), note=text),
+        notes=(text,),
+    )
+    return replace(everywhere, **changes)
