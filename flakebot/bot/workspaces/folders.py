@@ -1,0 +1,64 @@
+"""Folders that several processes share. The locks are the kernel's, so they end with their holder."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def folder_name(name: str) -> str:
+    """Readable, harmless as a path, and different for different names."""
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:30]
+    return f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+@contextlib.contextmanager
+def hold(folder: Path, *, alone: bool = False) -> Iterator[int]:
+    """Make the folder if need be, and keep `discard` from it. Yields the lock's descriptor."""
+    while True:
+        folder.mkdir(parents=True, exist_ok=True)
+        with _locked(folder, fcntl.LOCK_EX if alone else fcntl.LOCK_SH) as lock:
+            if lock is not None:
+                os.utime(folder)
+                yield lock
+                return
+
+
+def discard(folder: Path) -> bool:
+    """Remove the folder unless someone holds it."""
+    with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as lock:
+        if lock is not None:
+            remove(folder)
+        return lock is not None
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, mode: int) -> Iterator[int | None]:
+    """None if the folder is taken, or was removed while we waited."""
+    with contextlib.ExitStack() as stack:
+        try:
+            lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, lock)
+            fcntl.flock(lock, mode)
+            held = os.path.samestat(os.fstat(lock), folder.stat())
+        except (FileNotFoundError, BlockingIOError):
+            held = False
+        yield lock if held else None
+
+
+def remove(folder: Path) -> None:
+    # Unlike shutil, these cope with any depth. Go and tests leave folders that their owner may not write.
+    if subprocess.run(["rm", "-rf", "--", folder], capture_output=True).returncode:
+        subprocess.run(["chmod", "-R", "u+rwX", "--", folder], capture_output=True)
+        subprocess.run(["rm", "-rf", "--", folder], capture_output=True)
+
+
+def copy(source: Path, target: Path) -> None:
+    """Keeps links as links, and the times by which build tools tell what is fresh."""
+    command = ["cp", "-RPT", "--preserve=mode,timestamps,links", "--reflink=auto", "--", source, target]
+    if (done := subprocess.run(command, capture_output=True, text=True, errors="replace")).returncode:
+        raise OSError(done.stderr[-500:])

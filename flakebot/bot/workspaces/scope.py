@@ -1,0 +1,20 @@
+"""Whose code a checkout holds, which decides what it may share."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """A scope writes only its own builds and caches. It reads those, and the default branch's builds."""
+
+    change: str | None
+    """Names one change, such as `pull/12` or `branch/next`. None is for commits on the default branch."""
+    fork: bool = False
+    """A fork's set-up gets only the variables that are marked safe."""
+
+    def __post_init__(self) -> None:
+        if self.fork and self.change is None:
+            raise ValueError("a fork's code is never in the default branch's scope")
+
+
+DEFAULT_BRANCH = Scope(None)
