@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from flakebot.cli.reports import reports
 from flakebot.model.errors import UserError
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(reports)
 
 
 @app.callback()

@@ -1,1 +1,1 @@
-"""From JUnit files and job logs to failures."""
+"""What CI left behind, as test cases and failures. Start at `read` and `ids`."""

@@ -1,0 +1,64 @@
+"""Reading files. None of these raises on a bad file: it is named in `Report.unreadable`.
+
+Where a function takes `name`, that is what to call the file in messages.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from flakebot.reports.archive import parse_archive
+from flakebot.reports.junit import parse_junit
+from flakebot.reports.log import parse_log
+from flakebot.reports.report import Report, Unreadable, combine
+
+
+def read_junit(path: Path, name: str = "") -> Report:
+    try:
+        with path.open("rb") as stream:
+            return parse_junit(stream, name or str(path))
+    except OSError as error:
+        return _missing(name or str(path), error)
+
+
+def read_archive(path: Path, name: str = "") -> Report:
+    return parse_archive(path, name or str(path))
+
+
+def read_log(path: Path, name: str = "") -> Report:
+    try:
+        with path.open("rb") as stream:
+            return parse_log(stream)
+    except OSError as error:
+        return _missing(name or str(path), error)
+
+
+def read_files(paths: Iterable[Path]) -> Report:
+    """Reports, archives and logs that a person named, and the XML files below any folder."""
+    return combine(map(_read_file, paths))
+
+
+def _read_file(path: Path) -> Report:
+    if path.is_dir():
+        found = sorted(path.rglob("*.[xX][mM][lL]"))
+        return combine(map(read_junit, found)) if found else _foreign(path, "holds no XML file")
+    try:
+        with path.open("rb") as stream:
+            start = stream.peek(256)[:256]
+            if start.startswith(b"PK\x03\x04") or path.suffix.lower() == ".zip":
+                return read_archive(path)
+            if path.suffix.lower() == ".xml" or b"<?xml" in start or b"<testsuite" in start:
+                return parse_junit(stream, str(path))
+            report = parse_log(stream)
+    except OSError as error:
+        return _missing(str(path), error)
+    if report == Report():
+        return _foreign(path, "not a JUnit report, nor a UTF-8 log of pytest, cargo, nextest or go test")
+    return report
+
+
+def _foreign(path: Path, reason: str) -> Report:
+    return Report(unreadable=(Unreadable(str(path), reason, foreign=True),))
+
+
+def _missing(name: str, error: OSError) -> Report:
+    return Report(unreadable=(Unreadable(name, error.strerror or str(error)),))
