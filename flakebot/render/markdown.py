@@ -144,7 +144,7 @@ def _evidence(result: Result) -> str:
 
 def _finding(finding: Finding) -> Iterator[str]:
     yield f"**Why `{finding.cause}`**"
-    yield counts_table((Count.of(arm.label, arm.tally) for arm in finding.contrast), "Experiment")
+    yield counts_table(wording.contrast(finding), "Experiment")
     yield _bullets(finding.details)
     if finding.errors:
         yield from _errors(finding.errors)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from flakebot.model.result import ErrorProfile, Proof, Repro, Result, Verdict
+from flakebot.model.result import ErrorProfile, Finding, Proof, Repro, Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.render.text import duration, number, odds, percent, sentence
 from flakebot.stats.intervals import interval
@@ -172,6 +172,10 @@ def counts(result: Result, on_default_branch: bool = False) -> list[Count]:
         head, base = "With this change", "Without it"
     rows = ((head, result.head), (base, result.base), (f"{head}, as CI runs it", result.as_ci))
     return [Count.of(label, tally) for label, tally in rows if tally and tally.runs]
+
+
+def contrast(finding: Finding) -> list[Count]:
+    return [Count.of(arm.label, arm.tally) for arm in finding.contrast]
 
 
 def condition(result: Result) -> str:
