@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from flakebot.forges import payloads
 from flakebot.forges.errors import BadSignature, MalformedPayload
 from flakebot.forges.events import Event
+from flakebot.forges.shapes import first_fault
 
 
 def read_delivery(headers: Mapping[str, str], body: bytes, secret: str) -> Event | None:
@@ -24,11 +25,7 @@ def read_delivery(headers: Mapping[str, str], body: bytes, secret: str) -> Event
     try:
         return payloads.BY_EVENT.get(name, payloads.Delivery).model_validate_json(body).event()
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "body"
-        raise MalformedPayload(
-            f"{place}: {first['msg']} (webhooks must be sent as application/json)"
-        ) from None
+        raise MalformedPayload(f"{first_fault(error)}; the content type must be application/json") from None
 
 
 def _verify(headers: Mapping[str, str], body: bytes, secret: str) -> None:

@@ -1,0 +1,168 @@
+"""Gitea's workflow runs. Lists start from `actions/tasks`, the one list that a write collaborator may read."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from pydantic import AwareDatetime, BaseModel
+
+from flakebot.forges import shapes, values
+from flakebot.forges.errors import NotFound, Refused, Unsupported
+from flakebot.forges.rest import Api, RestRepo
+from flakebot.forges.run_ids import RunIds
+from flakebot.forges.shapes import whole_second
+
+# Tasks are listed by their start, so one that ended lately may be this far down. Gitea stops jobs after 3 hours.
+LONGEST_JOB = timedelta(hours=12)
+# How far back to look for a green run.
+MAX_TASKS = 2000
+
+
+class Task(BaseModel):
+    """One attempt at one job."""
+
+    name: str
+    run_number: int
+    workflow_id: str
+    head_branch: str
+    head_sha: str
+    event: str
+    status: str
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+
+
+class Run(BaseModel):
+    id: int
+    run_number: int
+    display_title: str = ""
+    path: str
+    event: str
+    head_sha: shapes.Sha
+    status: str
+    conclusion: str | None = None
+    started_at: shapes.Moment = None
+    completed_at: shapes.Moment = None
+    html_url: str
+
+
+class GiteaActions(RestRepo):
+    def __init__(self, name: str, api: Api, me: Callable[[], values.Identity]) -> None:
+        super().__init__(name, api, me)
+        self._ids = RunIds()
+        self._may_list_runs = True
+
+    def merge_base(self, pull: values.Pull) -> str:
+        found = self._get(shapes.Pull, f"/pulls/{pull.number}")
+        return found.merge_base or found.base.sha
+
+    def run(self, run_id: int) -> values.Run:
+        run = self._run(run_id)
+        workflow, _, ref = run.path.partition("@refs/")
+        pulled = re.fullmatch(r"pull/(\d+)/head", ref)
+        pull = self.pull(int(pulled[1])) if pulled else None
+        conclusion = shapes.conclusion(run.status, run.conclusion)
+        return values.Run(
+            id=run.id,
+            # The run's own count is always 0.
+            attempt=max((job.attempt for job in self._jobs(run_id)), default=1),
+            workflow=workflow,
+            title=run.display_title,
+            event="pull_request" if pull else run.event,
+            sha=run.head_sha,
+            branch=ref.removeprefix("heads/") if ref.startswith("heads/") else None,
+            pull=pull.number if pull else None,
+            from_fork=pull.from_fork if pull else False,
+            conclusion=conclusion,
+            started_at=run.started_at,
+            ended_at=run.completed_at if conclusion else None,
+            url=run.html_url,
+        )
+
+    def runs(self, since: datetime) -> Iterator[values.Run]:
+        since = whole_second(since)
+        tasks = itertools.takewhile(lambda task: task.created_at >= since - LONGEST_JOB, self._tasks())
+        for run_id in self._run_ids(task for task in tasks if task.updated_at >= since):
+            run = self.run(run_id)
+            if run.ended_at and run.ended_at >= since:
+                yield run
+
+    def dispatched(self, workflow: str, since: datetime) -> list[values.Run]:
+        tasks = itertools.takewhile(lambda task: task.created_at >= whole_second(since), self._tasks())
+        ours = (task for task in tasks if task.workflow_id == workflow and task.event == "workflow_dispatch")
+        return [self.run(run_id) for run_id in self._run_ids(ours)]
+
+    def jobs(self, run: values.Run) -> list[values.Job]:
+        return self._jobs(run.id)
+
+    def tested(self, run: values.Run) -> values.Tested:
+        base = self.merge_base(self.pull(run.pull)) if run.pull else self.last_green(run)
+        return values.Tested(run.sha, base)
+
+    def last_green(self, run: values.Run) -> str | None:
+        number = self._run(run.id).run_number
+        passed = (
+            task
+            for task in itertools.islice(self._tasks(), MAX_TASKS)
+            if (task.workflow_id, task.head_branch, task.status) == (run.workflow, run.branch, "success")
+            and task.run_number < number
+            and task.head_sha != run.sha
+        )
+        # One job that passed is not a green run.
+        for earlier in map(self._run, self._run_ids(passed)):
+            if earlier.conclusion == "success" and earlier.path.endswith(f"@refs/heads/{run.branch}"):
+                return earlier.head_sha
+        return None
+
+    def rerun_failed(self, run_id: int) -> None:
+        self._run(run_id)
+        try:
+            self._send("POST", f"/actions/runs/{run_id}/rerun-failed-jobs")
+        except NotFound:
+            raise Unsupported("this version of Gitea cannot rerun jobs through its API") from None
+
+    def _run(self, run_id: int) -> Run:
+        run = self._get(Run, f"/actions/runs/{run_id}")
+        self._ids.learn(run.run_number, run.id)
+        return run
+
+    def _jobs(self, run_id: int) -> list[values.Job]:
+        listed = self._list(shapes.Job, f"/actions/runs/{run_id}/jobs", "jobs")
+        return [job.value() for job in sorted(listed, key=lambda job: job.id)]
+
+    def _tasks(self) -> Iterator[Task]:
+        return self._list(Task, "/actions/tasks", "workflow_runs")
+
+    def _run_ids(self, tasks: Iterator[Task]) -> Iterator[int]:
+        seen = set()
+        for number in (task.run_number for task in tasks):
+            if number not in seen:
+                seen.add(number)
+                if not self._ids.knows(number):
+                    self._learn_ids(number)
+                # A run can be deleted while the list is being read.
+                with suppress(NotFound):
+                    yield self._ids.find(number, self._number_of)
+
+    def _learn_ids(self, number: int) -> None:
+        """From the list of runs where it is open to us. Else the newest artifact gives a place to start."""
+        if self._may_list_runs:
+            try:
+                for run in self._list(Run, "/actions/runs", "workflow_runs"):
+                    self._ids.learn(run.run_number, run.id)
+                    if run.run_number <= number - 1:
+                        break
+                return
+            except Refused:
+                self._may_list_runs = False
+        newest = next(self._list(shapes.Artifact, "/actions/artifacts", "artifacts"), None)
+        if newest and newest.workflow_run:
+            self._number_of(newest.workflow_run.id)
+
+    def _number_of(self, run_id: int) -> int | None:
+        try:
+            return self._run(run_id).run_number
+        except NotFound:
+            return None

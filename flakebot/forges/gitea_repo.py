@@ -1,0 +1,154 @@
+"""A Gitea repository: its people, issues and statuses, where they differ from GitHub's."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from pydantic import BaseModel
+
+from flakebot.forges import shapes, values
+from flakebot.forges.errors import NotFound, Refused, RetryLater, Unsupported
+from flakebot.forges.gitea_actions import GiteaActions
+from flakebot.forges.rest import Api, segment, segments
+
+WRITERS = ("write", "admin", "owner")
+REASON_LABELS = {
+    "not_planned": values.Label("wontfix", "ffffff", "Closed with no fix"),
+    "duplicate": values.Label("duplicate", "cccccc", "Tracked in another issue"),
+}
+
+
+class Team(BaseModel):
+    id: int
+    permission: str
+    units_map: dict[str, str] | None = None
+
+    def can_push(self) -> bool:
+        return self.permission in ("admin", "owner") or (self.units_map or {}).get("repo.code") in WRITERS
+
+
+class Happening(BaseModel):
+    type: str
+    ref_action: str = ""
+    ref_commit_sha: str = ""
+    ref_issue: shapes.Issue | None = None
+
+
+class GiteaRepo(GiteaActions):
+    author_filter = "created_by"
+    hook_kind = {"type": "gitea"}
+    hook_events = (
+        "workflow_run",
+        "issue_comment",
+        "issues",
+        "pull_request",
+        "pull_request_comment",
+        "pull_request_sync",
+        "push",
+    )
+
+    def __init__(
+        self, name: str, api: Api, me: Callable[[], values.Identity], server: Api, access: values.GitAccess
+    ) -> None:
+        super().__init__(name, api, me)
+        self._server = server
+        self._access = access
+
+    def git_access(self) -> values.GitAccess:
+        return self._access
+
+    def tip(self, branch: str) -> str:
+        # The ref itself, since the list of branches is brought up to date only a moment after a push.
+        _, refs = self._api.call("GET", f"/git/refs/heads/{segments(branch)}")
+        for ref in refs if isinstance(refs, list) else [refs]:
+            if ref["ref"] == f"refs/heads/{branch}":
+                return str(ref["object"]["sha"])
+        raise NotFound(f"{self.name} has no branch {branch}")
+
+    def can_write(self, login: str) -> bool:
+        """Gitea states a person's rights only to an admin, and even then leaves out those from teams."""
+        assignees = {user.login.lower() for user in self._list(shapes.User, "/assignees")}
+        if login.lower() not in assignees:
+            return False
+        try:
+            teams = list(self._list(Team, "/teams"))
+        except Refused:
+            teams = []
+        # A team's readers can be assigned too, so its members must be told from the rest.
+        theirs = [
+            team for team in teams if _exists(self._server, f"/teams/{team.id}/members/{segment(login)}")
+        ]
+        if any(team.can_push() for team in theirs) or login.lower() == self.name.partition("/")[0].lower():
+            return True
+        try:
+            _, reply = self._api.call("GET", f"/collaborators/{segment(login)}/permission")
+        except Refused:
+            return not theirs and _exists(self._api, f"/collaborators/{segment(login)}")
+        return reply["permission"] in WRITERS
+
+    def closing_commit(self, issue: values.Issue) -> str | None:
+        if issue.open:
+            return None
+        history = self._timeline(issue.number)
+        reopened = max((i for i, entry in enumerate(history) if entry.type == "reopen"), default=0)
+        for entry in reversed(history[reopened:]):
+            if entry.ref_commit_sha and self._closes(entry.ref_commit_sha, issue.number):
+                return entry.ref_commit_sha
+            source = entry.ref_issue
+            ours = source and source.repository and source.repository.full_name.lower() == self.name.lower()
+            if entry.ref_action == "closes" and ours and source and source.pull_request:
+                merged = self.pull(source.number).merged_as
+                if merged:
+                    return merged
+        return None
+
+    def _timeline(self, number: int) -> list[Happening]:
+        # Its total counts only the page in hand, so the one sign of the end is an empty page.
+        history: list[Happening] = []
+        page = 1
+        while entries := self._api.call("GET", f"/issues/{number}/timeline", {"page": page, "limit": 50})[1]:
+            history += (shapes.read(Happening, entry) for entry in entries)
+            page += 1
+        return history
+
+    def _closes(self, sha: str, number: int) -> bool:
+        """The timeline shows every commit that mentions the issue, on any branch."""
+        try:
+            _, commit = self._api.call("GET", f"/git/commits/{sha}", {"stat": "false", "files": "false"})
+        except NotFound:
+            return False
+        says = rf"\b(close[sd]?|fix(e[sd])?|resolve[sd]?):? +(\S*#|\S+/issues/){number}\b"
+        if not re.search(says, commit["commit"]["message"], re.IGNORECASE):
+            return False
+        _, ahead = self._api.call("GET", f"/compare/{self.tip(self.info().default_branch)}...{sha}")
+        return not ahead["total_commits"]
+
+    def close_issue(self, number: int, reason: values.CloseReason = "completed") -> None:
+        if reason in REASON_LABELS:
+            self.relabel(number, add=[REASON_LABELS[reason]])
+        self._send("PATCH", f"/issues/{number}", state="closed")
+
+    def reopen_issue(self, number: int) -> None:
+        self._send("PATCH", f"/issues/{number}", state="open")
+        self.relabel(number, remove=[label.name for label in REASON_LABELS.values()])
+
+    def set_status(self, sha: str, status: values.Status) -> None:
+        try:
+            super().set_status(sha, status)
+        except RetryLater:
+            # An unknown commit gets a 500, which would be retried for ever. This raises NotFound for it.
+            self._api.call("GET", f"/git/commits/{segment(sha)}", {"stat": "false", "files": "false"})
+            raise
+
+    def set_check(self, sha: str, check: values.Check) -> None:
+        raise Unsupported("Gitea has no check runs")
+
+    def _label_keys(self, labels: Sequence[shapes.Label]) -> list[int]:
+        return [label.id for label in labels]
+
+
+def _exists(api: Api, path: str) -> bool:
+    try:
+        api.call("GET", path)
+    except Refused:
+        return False
+    return True

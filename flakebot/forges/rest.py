@@ -1,0 +1,228 @@
+"""The part of a repository's API that is the same on both forges."""
+
+import base64
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+from urllib.parse import quote
+
+from flakebot.forges import shapes, transfer, values
+from flakebot.forges.errors import NotFound, TooLarge
+from flakebot.forges.shapes import Shape, read, whole_second
+from flakebot.forges.values import MAX_BODY, MAX_DESCRIPTION, MAX_LABEL, MAX_TITLE
+
+MAX_FILE = 1_000_000
+MAX_LABEL_DESCRIPTION = 100
+
+Query = Mapping[str, str | int]
+
+
+class Api(Protocol):
+    """Requests below `/repos/owner/name`. Failures are raised as `ForgeError`."""
+
+    page_size: Query
+
+    def call(
+        self, method: str, path: str, query: Query | None = None, body: Mapping[str, Any] | None = None
+    ) -> tuple[Mapping[str, str], Any]:
+        """The reply's headers and its JSON."""
+
+    def download(self, path: str) -> AbstractContextManager[Iterator[bytes]]: ...
+
+
+def cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def segment(text: str) -> str:
+    """Text as one step of a path. Dots are escaped too, since clients would resolve `..`."""
+    return quote(text, safe="").replace(".", "%2E") if text in (".", "..") else quote(text, safe="")
+
+
+def segments(path: str) -> str:
+    return "/".join(map(segment, path.split("/")))
+
+
+def stamp(at: datetime) -> str:
+    return at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def git_access(url: str, user: str, token: str) -> values.GitAccess:
+    basic = base64.b64encode(f"{user}:{token}".encode()).decode()
+    return values.GitAccess(url, f"Authorization: Basic {basic}", (token, basic))
+
+
+class RestRepo(ABC):
+    author_filter: ClassVar[str]
+    hook_kind: ClassVar[dict[str, str]]
+    hook_events: ClassVar[tuple[str, ...]]
+
+    def __init__(self, name: str, api: Api, me: Callable[[], values.Identity]) -> None:
+        self.name = name
+        self._api = api
+        self._me = me
+
+    @abstractmethod
+    def _label_keys(self, labels: Sequence[shapes.Label]) -> Sequence[str | int]:
+        """What this forge calls these labels in a request."""
+
+    def _get(self, shape: type[Shape], path: str, **query: str | int) -> Shape:
+        return read(shape, self._api.call("GET", path, query)[1])
+
+    def _send(self, method: str, path: str, **body: Any) -> Any:
+        given = {key: value for key, value in body.items() if value is not None}
+        return self._api.call(method, path, body=given or None)[1]
+
+    def _list(self, shape: type[Shape], path: str, key: str = "", /, **query: str | int) -> Iterator[Shape]:
+        """Gitea gives some lists only a total, and no link to the next page."""
+        seen = 0
+        for page in itertools.count(1):
+            headers, reply = self._api.call("GET", path, {**query, **self._api.page_size, "page": page})
+            items = (reply.get(key) if key else reply) or []
+            yield from (read(shape, item) for item in items)
+            seen += len(items)
+            total = int(reply.get("total_count", 0) if key else headers.get("x-total-count", 0))
+            if not items or not ('rel="next"' in headers.get("link", "") or seen < total):
+                return
+
+    def info(self) -> values.RepoInfo:
+        repo = self._get(shapes.FullRepository, "")
+        rights = repo.permissions or shapes.Rights()
+        can_write = None if self._me().is_app else rights.push
+        return values.RepoInfo(
+            repo.full_name, repo.html_url, repo.default_branch, repo.private, can_write, rights.admin
+        )
+
+    def file(self, path: str, ref: str) -> bytes | None:
+        try:
+            _, entry = self._api.call("GET", f"/contents/{segments(path)}", {"ref": ref})
+        except NotFound:
+            return None
+        if not isinstance(entry, dict) or entry["type"] != "file":
+            return None
+        if entry["size"] > MAX_FILE:
+            raise TooLarge(f"{path} in {self.name} is larger than the limit of {MAX_FILE:,} bytes")
+        return base64.b64decode(entry["content"] or "")
+
+    def pull(self, number: int) -> values.Pull:
+        return self._get(shapes.Pull, f"/pulls/{number}").value()
+
+    def open_pulls(self) -> list[values.Pull]:
+        return [pull.value() for pull in self._list(shapes.Pull, "/pulls", state="open")]
+
+    def artifacts(self, run: values.Run) -> list[values.Artifact]:
+        listed = self._list(shapes.Artifact, f"/actions/runs/{run.id}/artifacts", "artifacts")
+        newest = {a.name: a for a in sorted(listed, key=lambda a: (a.updated_at, a.id)) if not a.expired}
+        return [values.Artifact(a.id, a.name, a.size_in_bytes, a.updated_at) for a in newest.values()]
+
+    def save_log(self, job: values.Job, to: Path, limit: int) -> None:
+        with self._api.download(f"/actions/jobs/{job.id}/logs") as chunks:
+            transfer.save_end(chunks, to, limit)
+
+    def save_artifact(self, artifact: values.Artifact, to: Path, limit: int) -> None:
+        with self._api.download(f"/actions/artifacts/{artifact.id}/zip") as chunks:
+            transfer.save(transfer.at_most(chunks, limit, f"the artifact {artifact.name!r}"), to)
+
+    def issue(self, number: int) -> values.Issue:
+        return self._get(shapes.Issue, f"/issues/{number}").value()
+
+    def own_issues(self, since: datetime | None = None) -> list[values.Issue]:
+        me = self._me().login
+        query = {"state": "all", self.author_filter: me, **({"since": stamp(since)} if since else {})}
+        listed = self._list(shapes.Issue, "/issues", **query)
+        own = {issue.number: issue.value() for issue in listed if issue.pull_request is None}
+        return [issue for _, issue in sorted(own.items()) if issue.author == me]
+
+    def comments(self, number: int) -> list[values.Comment]:
+        return [comment.value() for comment in self._list(shapes.Comment, f"/issues/{number}/comments")]
+
+    def recent_comments(self, since: datetime) -> list[values.Comment]:
+        listed = self._list(shapes.Comment, "/issues/comments", since=stamp(since))
+        new = {comment.id: comment.value() for comment in listed if comment.created_at >= whole_second(since)}
+        return [comment for _, comment in sorted(new.items())]
+
+    def hooks(self) -> list[values.Hook]:
+        return [hook.value(self.hook_events) for hook in self._list(shapes.Hook, "/hooks")]
+
+    def open_issue(self, title: str, body: str, labels: Sequence[values.Label] = ()) -> values.Issue:
+        keys = self._label_keys(self._labels(labels))
+        reply = self._send(
+            "POST", "/issues", title=cut(title, MAX_TITLE), body=cut(body, MAX_BODY), labels=keys
+        )
+        return read(shapes.Issue, reply).value()
+
+    def edit_issue(self, number: int, *, title: str | None = None, body: str | None = None) -> None:
+        if title is not None or body is not None:
+            title, body = title and cut(title, MAX_TITLE), body and cut(body, MAX_BODY)
+            self._send("PATCH", f"/issues/{number}", title=title, body=body)
+
+    def relabel(self, number: int, add: Sequence[values.Label] = (), remove: Sequence[str] = ()) -> None:
+        if add:
+            self._send("POST", f"/issues/{number}/labels", labels=self._label_keys(self._labels(add)))
+        if remove:
+            unwanted = {cut(name, MAX_LABEL).lower() for name in remove}
+            worn = self._get(shapes.Issue, f"/issues/{number}").labels or []
+            for key in self._label_keys([label for label in worn if label.name.lower() in unwanted]):
+                self._send("DELETE", f"/issues/{number}/labels/{segment(str(key))}")
+
+    def create_labels(self, labels: Sequence[values.Label]) -> None:
+        self._labels(labels)
+
+    def _labels(self, wanted: Sequence[values.Label]) -> list[shapes.Label]:
+        """Looks first, since Gitea would create a second label of the same name."""
+        known = {label.name.lower(): label for label in self._list(shapes.Label, "/labels")} if wanted else {}
+        found = {}
+        for label in wanted:
+            name = cut(label.name, MAX_LABEL)
+            if name.lower() not in known:
+                about = cut(label.description, MAX_LABEL_DESCRIPTION)
+                reply = self._send(
+                    "POST", "/labels", name=name, color=label.color.lstrip("#"), description=about
+                )
+                known[name.lower()] = read(shapes.Label, reply)
+            found[name.lower()] = known[name.lower()]
+        return list(found.values())
+
+    def comment(self, number: int, body: str) -> values.Comment:
+        reply = self._send("POST", f"/issues/{number}/comments", body=cut(body, MAX_BODY))
+        return read(shapes.Comment, reply).value()
+
+    def edit_comment(self, comment_id: int, body: str) -> None:
+        self._send("PATCH", f"/issues/comments/{comment_id}", body=cut(body, MAX_BODY))
+
+    def react(self, comment_id: int, reaction: values.Reaction) -> None:
+        self._send("POST", f"/issues/comments/{comment_id}/reactions", content=reaction)
+
+    def statuses(self, sha: str) -> list[values.Status]:
+        latest: dict[str, shapes.Status] = {}
+        for status in sorted(
+            self._list(shapes.Status, f"/commits/{segment(sha)}/statuses"), key=lambda s: s.id
+        ):
+            latest[status.context] = status
+        return [status.value() for status in latest.values()]
+
+    def set_status(self, sha: str, status: values.Status) -> None:
+        self._send(
+            "POST",
+            f"/statuses/{segment(sha)}",
+            context=status.context,
+            state=status.state,
+            description=cut(status.description, MAX_DESCRIPTION),
+            target_url=status.url,
+        )
+
+    def dispatch(self, workflow: str, branch: str, inputs: Mapping[str, str]) -> None:
+        self._send(
+            "POST", f"/actions/workflows/{segment(workflow)}/dispatches", ref=branch, inputs=dict(inputs)
+        )
+
+    def create_hook(self, url: str, secret: str) -> values.Hook:
+        config = {"url": url, "content_type": "json", "secret": secret}
+        reply = self._send(
+            "POST", "/hooks", **self.hook_kind, active=True, events=self.hook_events, config=config
+        )
+        return read(shapes.Hook, reply).value(self.hook_events)

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def repo(world):
+    return world.forge().repo(world.repo)
