@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import subprocess
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,16 +24,16 @@ def hold(folder: Path, *, alone: bool = False) -> Iterator[int]:
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder, fcntl.LOCK_EX if alone else fcntl.LOCK_SH) as lock:
             if lock is not None:
-                os.utime(folder)
+                os.utime(folder)  # The time of last use.
                 yield lock
                 return
 
 
-def discard(folder: Path) -> bool:
-    """Remove the folder unless someone holds it."""
+def discard(folder: Path, trash: Path) -> bool:
+    """Unless someone holds the folder, move it out in one step: half a build must never pass for one."""
     with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as lock:
         if lock is not None:
-            remove(folder)
+            folder.rename(trash / uuid.uuid4().hex)
         return lock is not None
 
 

@@ -6,6 +6,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -49,6 +50,10 @@ class Mirror:
         self._url = url
         self._token = token
 
+    def in_use(self) -> AbstractContextManager[int]:
+        """Marks the time of use, and keeps pruning away meanwhile."""
+        return hold(self._folder)
+
     def fetch(self, *commits: str) -> None:
         """Make sure of these commits, given by full id; a fork's too. With none, update every branch."""
         for commit in commits:
@@ -58,6 +63,8 @@ class Mirror:
             self._fetch("+refs/heads/*:refs/heads/*")
         elif missing := [commit for commit in commits if not self.has(commit)]:
             self._fetch(*(f"+{commit}:refs/kept/{commit}" for commit in missing))
+        else:
+            os.utime(self._folder)
 
     def tip(self, branch: str) -> str:
         """Fetch a branch, and return its newest commit."""
@@ -142,7 +149,7 @@ class Mirror:
         if token := self._token():
             secrets = [token, base64.b64encode(f"x-access-token:{token}".encode()).decode()]
             settings = {"http.extraHeader": f"Authorization: Basic {secrets[1]}"}
-        with hold(self._folder, alone=True) as lock:
+        with self.in_use(), hold(self.home / "locks/fetch", alone=True) as lock:
             self._repair()
             # git inherits the lock, so that one which outlives a killed bot still keeps others out.
             fetch = ("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--", self._url, *refspecs)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from flakebot.bot.workspaces.folders import folder_name
+
 
 @dataclass(frozen=True, slots=True)
 class Scope:
@@ -15,6 +17,12 @@ class Scope:
     def __post_init__(self) -> None:
         if self.fork and self.change is None:
             raise ValueError("a fork's code is never in the default branch's scope")
+
+    @property
+    def folder(self) -> str:
+        if self.change is None:
+            return "default"
+        return folder_name(f"{'fork' if self.fork else 'own'}/{self.change}")
 
 
 DEFAULT_BRANCH = Scope(None)

@@ -1,0 +1,204 @@
+"""A build: what one set-up left behind. Once it is finished, nothing writes to it again."""
+
+import shlex
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import uv
+from pydantic import BaseModel, ValidationError
+
+from flakebot.bot.workspaces.errors import SetupFailed
+from flakebot.bot.workspaces.folders import copy, remove
+from flakebot.bot.workspaces.plan import Plan
+from flakebot.bot.workspaces.reuse import Depends
+from flakebot.bot.workspaces.variables import for_installers, masked, named_files
+from flakebot.runners.launcher import Launcher, kill, tail
+from flakebot.settings.project import Environment
+from flakebot.soak.sandbox import Sandbox, View
+from flakebot.soak.sandbox.toolchains import find_toolchains, installation
+
+LOG_LINES = 60
+VERSION_VARIABLES = (
+    "SETUPTOOLS_SCM_PRETEND_VERSION",
+    "PDM_BUILD_SCM_VERSION",
+    "POETRY_DYNAMIC_VERSIONING_BYPASS",
+    "UV_DYNAMIC_VERSIONING_BYPASS",
+)
+
+
+class Receipt(BaseModel):
+    """Written last, where no sandbox reaches. A build without one is the remains of a killed job."""
+
+    format: Literal[1] = 1
+    recipe: str
+    fingerprints: dict[Depends, str]
+    depends: Depends
+    made: tuple[str, ...]
+    finished: float
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """All that goes into a build, apart from the commit's files."""
+
+    environment: Environment
+    plan: Plan
+    python: Path | None
+    variables: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    folder: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.folder / "tree"
+
+    @property
+    def virtualenv(self) -> Path:
+        return self.folder / "venv"
+
+    @property
+    def downloads(self) -> Path:
+        """Crates and Go modules, which trials only read."""
+        return self.folder / "downloads"
+
+    @property
+    def home(self) -> Path:
+        """Compilers' caches among other things. Each checkout gets a copy."""
+        return self.folder / "home"
+
+    def receipt(self) -> Receipt | None:
+        try:
+            return Receipt.model_validate_json((self.folder / "receipt.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def finish(self, receipt: Receipt) -> None:
+        (self.folder / "receipt.json").write_text(receipt.model_dump_json())
+
+    def run_setup(
+        self,
+        recipe: Recipe,
+        sandbox: Sandbox,
+        cache: Path,
+        version: str,
+        timeout: float,
+        stop: threading.Event,
+    ) -> None:
+        """`tree` holds the commit. Raises `SetupFailed`."""
+        temporary = self.folder / "tmp"  # On disk: some wheels unpack to gigabytes.
+        writable = [self.tree, self.virtualenv, self.downloads, self.home, temporary, cache]
+        for folder in writable:
+            folder.mkdir(exist_ok=True)
+        installer = Path(uv.find_uv_bin())
+        environ = self._environ(recipe, self.home)
+        own = environ | {
+            "PATH": f"{environ['PATH']}:{installer.parent}",
+            "TMPDIR": str(temporary),
+            "PIP_CACHE_DIR": str(cache / "pip"),
+            "npm_config_cache": str(cache / "npm"),
+            "UV_CACHE_DIR": str(cache / "uv"),
+            "UV_PROJECT_ENVIRONMENT": str(self.virtualenv),
+            "UV_PYTHON": str(self.virtualenv / "bin/python"),
+            "UV_SYSTEM_PYTHON": "0",
+            "UV_LINK_MODE": "copy",
+            # Trials cannot write here, so they would compile every import anew.
+            "UV_COMPILE_BYTECODE": "1",
+        }
+        given = {name: value for name, value in for_installers(recipe.variables).items() if name not in own}
+        versions = dict.fromkeys(VERSION_VARIABLES, version) if recipe.plan.version_from_git else {}
+        view = View(writable, [installer, *_interpreter(recipe), *named_files(given)], network=True)
+        launcher = sandbox.launcher(view, versions | given | own | recipe.environment.env)
+        deadline = time.monotonic() + timeout
+        for command in (*self._first_commands(recipe), *recipe.plan.commands):
+            problem, log = _run(launcher, command, self.tree / recipe.environment.root, deadline, stop)
+            if problem:
+                secrets = recipe.variables.values()
+                end = "\n".join(masked(log, secrets).splitlines()[-LOG_LINES:])
+                raise SetupFailed(masked(f"set-up {problem}: {command}", secrets), end)
+        remove(temporary)
+
+    def _first_commands(self, recipe: Recipe) -> list[str]:
+        if recipe.python is None:
+            return []
+        create = [
+            "uv",
+            "venv",
+            "--quiet",
+            "--no-project",
+            "--python",
+            str(recipe.python),
+            str(self.virtualenv),
+        ]
+        with_pip = "uv pip install --quiet --no-config pip || python -m ensurepip --default-pip"
+        return [shlex.join(create), *([] if recipe.plan.guessed else [with_pip])]
+
+    def add_made_files(self, receipt: Receipt, tree: Path) -> None:
+        """Put what set-up generated into another commit's tree."""
+        for path in receipt.made:
+            target = tree / path
+            # That commit may have a link where this one had a folder, and the link may lead anywhere.
+            inside = target.parent.is_dir() and target.parent.resolve() == target.parent
+            if inside and not target.is_symlink() and not target.exists():
+                copy(self.tree / path, target)
+
+    def launcher(self, recipe: Recipe, sandbox: Sandbox, tree: Path, scratch: Path, home: Path) -> Launcher:
+        """For trials. Whatever remembers the build's own tree or home finds the checkout's there."""
+        view = View(
+            writable=[tree, scratch, home],
+            readable=[self.virtualenv, self.downloads, *_interpreter(recipe)],
+            aliases={self.tree: tree, self.home: home},
+            network=sandbox.trial_network,
+        )
+        offline = {} if sandbox.trial_network else {"CARGO_NET_OFFLINE": "true", "GOPROXY": "off"}
+        return sandbox.launcher(view, self._environ(recipe, home) | offline | recipe.environment.env)
+
+    def _environ(self, recipe: Recipe, home: Path) -> dict[str, str]:
+        first = [self.virtualenv / "bin"] if recipe.python else []
+        path = [*first, self.downloads / "cargo/bin", find_toolchains().environ["PATH"]]
+        return {
+            "CI": "true",
+            "HOME": str(home),
+            "PATH": ":".join(map(str, path)),
+            "CARGO_HOME": str(self.downloads / "cargo"),
+            "GOMODCACHE": str(self.downloads / "go"),
+            **({"VIRTUAL_ENV": str(self.virtualenv)} if recipe.python else {}),
+        }
+
+
+def _interpreter(recipe: Recipe) -> list[Path]:
+    return installation(recipe.python) if recipe.python else []
+
+
+def _run(
+    launcher: Launcher, command: str, cwd: Path, deadline: float, stop: threading.Event
+) -> tuple[str | None, str]:
+    """What went wrong, if anything, and the end of the output."""
+    keep = 32 * 1024
+    shell = (
+        ["bash", "-eo", "pipefail"] if shutil.which("bash", path=launcher.environ["PATH"]) else ["sh", "-e"]
+    )
+    with tempfile.TemporaryFile() as output:
+        process = launcher.start([*shell, "-c", command], cwd=cwd, env={}, output=output)
+        problem = None
+        try:
+            while process.returncode is None and problem is None:
+                try:
+                    problem = f"ended with status {status}" if (status := process.wait(0.1)) else None
+                except subprocess.TimeoutExpired:
+                    late = "ran out of time" if time.monotonic() > deadline else None
+                    problem = "was cancelled" if stop.is_set() else late
+        finally:
+            kill(process)
+        log = tail(output, keep)
+        # A line that was cut may start with half a secret, which masking would miss.
+        return problem, log.partition("\n")[2] if output.tell() > keep else log

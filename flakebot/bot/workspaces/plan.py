@@ -1,0 +1,144 @@
+"""How to set a project up: as `.flakebot.toml` says, or as its files suggest."""
+
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from flakebot.settings.project import Environment
+from flakebot.settings.toml import parse_toml
+
+Read = Callable[[str], bytes | None]
+
+FOR_TESTS = ("test", "tests", "testing")
+FOR_WORK = ("dev", "develop", "development")
+"""Second choice: these tend to bring linters and documentation tools along."""
+REQUIREMENTS = r"requirements[-_./]({0})\.txt|({0})[-_/]requirements\.txt"
+PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
+PYTHON_COMMAND = re.compile(r"\b(pip3?|python3?|pytest|uv|poetry|pdm)\b")
+VERSION_FROM_GIT = re.compile(rb"setuptools[-_]scm|hatch[-_]vcs|dynamic[-_]versioning|pdm[-_.]backend")
+
+# These two only fill caches. What does not compile is for the engine to find: it may be a regression.
+WARM_CARGO = "cargo test --no-run --workspace || true"
+WARM_GO = "go test -vet=off -exec true ./... || true"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    commands: tuple[str, ...]
+    """Shell text, run one after another in the project's folder."""
+    virtualenv: bool
+    python: str | None = None
+    """The interpreter that the project asks for."""
+    guessed: bool = True
+    version_from_git: bool = False
+    """Its build would ask git for the version, and there is no `.git`."""
+
+
+def plan_setup(environment: Environment, files: Collection[str], read: Read) -> Plan:
+    """`files` and `read` are relative to the environment's root."""
+    runner = environment.runner
+    compiled = "Cargo.toml" in files or "go.mod" in files
+    python = (
+        runner == "pytest"
+        or environment.python is not None
+        or any(
+            PYTHON_COMMAND.search(text) for text in (*(environment.setup or ()), environment.command or "")
+        )
+        or (runner is None and (not compiled or any(PYTHON_TEST.search(path) for path in files)))
+    )
+    manifests = b"".join(read(name) or b"" for name in ("pyproject.toml", "setup.py", "setup.cfg") if python)
+    commands = environment.setup
+    if commands is None:
+        commands = (*(_python(files, read) if python else ()), *_others(runner, files, warm=not python))
+    return Plan(
+        commands,
+        virtualenv=python,
+        python=environment.python or (_pinned_python(read) if python else None),
+        guessed=environment.setup is None,
+        version_from_git=bool(VERSION_FROM_GIT.search(manifests)),
+    )
+
+
+def _others(runner: str | None, files: Collection[str], *, warm: bool) -> list[str]:
+    commands = []
+    if "Cargo.toml" in files or runner == "cargo":
+        commands += ["cargo fetch", *([WARM_CARGO] if warm or runner == "cargo" else [])]
+    if "go.mod" in files or runner == "go":
+        commands += ["go mod download", *([WARM_GO] if warm or runner == "go" else [])]
+    if "package-lock.json" in files and runner == "command":
+        commands.append("npm ci")
+    return commands
+
+
+def _python(files: Collection[str], read: Read) -> list[str]:
+    pyproject = parse_toml(read("pyproject.toml") or b"", "pyproject.toml")
+    offered = _table(pyproject, "project", "optional-dependencies")
+    extras = _each("--extra", _for_tests(offered))
+    groups = _each("--group", _for_tests(_table(pyproject, "dependency-groups")))
+    if "uv.lock" in files and "project" in pyproject:
+        return [shlex.join(["uv", "sync", "--frozen", *extras, *groups]), _install("pytest")]
+
+    wanted = [*groups, *_requirements(files), *_poetry_tools(pyproject), "pytest"]
+    builds = "setup.py" in files or "build-system" in pyproject or bool(_table(pyproject, "tool", "poetry"))
+    if _table(pyproject, "tool", "poetry").get("package-mode") is False:
+        return [_install(*_poetry_names(_table(pyproject, "tool", "poetry", "dependencies")), *wanted)]
+    if not builds and "project" not in pyproject:
+        return [_install(*wanted)]
+
+    # Only running setup.py would tell which extras it has, and an unknown one is just a warning.
+    project = f".[{','.join(_for_tests(offered) or FOR_TESTS)}]"
+    system = _table(pyproject, "build-system")
+    if system.get("build-backend") == "mesonpy" and isinstance(tools := system.get("requires"), list):
+        # Its editable installs rebuild on import, so the build tools have to stay.
+        return [_install("ninja", *map(str, tools), *wanted), _install("--no-build-isolation", "-e", project)]
+    if builds:
+        return [_install("-e", project, *wanted)]
+    # With no build system it may be an application, which lists its needs but cannot be built.
+    return [f"{_install('-e', project, *wanted)} || {_install('-r', 'pyproject.toml', *extras, *wanted)}"]
+
+
+def _install(*words: str) -> str:
+    return shlex.join(["uv", "pip", "install", *words])
+
+
+def _each(flag: str, values: Iterable[str]) -> list[str]:
+    return [word for value in values for word in (flag, value)]
+
+
+def _requirements(files: Collection[str]) -> list[str]:
+    def named(purposes: Iterable[str]) -> list[str]:
+        pattern = re.compile(REQUIREMENTS.format("|".join(purposes)), re.IGNORECASE)
+        return sorted(filter(pattern.fullmatch, files))
+
+    main = sorted(path for path in files if path.lower() in ("requirements.txt", "requirements/base.txt"))
+    return _each("-r", [*main, *(named(FOR_TESTS) or named(FOR_WORK))])
+
+
+def _poetry_tools(pyproject: dict[str, Any]) -> list[str]:
+    groups = _table(pyproject, "tool", "poetry", "group")
+    tables = [_table(groups, name, "dependencies") for name in _for_tests(groups)]
+    tables = tables or [_table(pyproject, "tool", "poetry", "dev-dependencies")]
+    return [name for table in tables for name in _poetry_names(table)]
+
+
+def _poetry_names(table: dict[str, Any]) -> list[str]:
+    # One that comes from a folder, git or a private index must not be looked up by name.
+    elsewhere = {"path", "git", "url", "source"}
+    return [name for name in table if name != "python" and not elsewhere & _table(table, name).keys()]
+
+
+def _for_tests(names: Collection[str]) -> list[str]:
+    return [n for n in names if n.lower() in FOR_TESTS] or [n for n in names if n.lower() in FOR_WORK]
+
+
+def _table(values: Any, *keys: str) -> dict[str, Any]:
+    for key in keys:
+        values = values.get(key) if isinstance(values, dict) else None
+    return values if isinstance(values, dict) else {}
+
+
+def _pinned_python(read: Read) -> str | None:
+    text = (read(".python-version") or b"").decode("utf-8-sig", errors="replace")
+    return found[1] if (found := re.search(r"^[ \t]*(3\.\d+)", text, re.MULTILINE)) else None

@@ -1,0 +1,57 @@
+"""The operator's variables for set-up: which files they name, what they mean to uv, and hiding them."""
+
+import os
+import re
+import ssl
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from urllib.parse import unquote
+
+SHORTEST_SECRET = 4
+"""Masking values such as `1` would garble a log, and hide nothing."""
+UV_FOR_PIP = {
+    "PIP_INDEX_URL": "UV_INDEX_URL",
+    "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL",
+    "PIP_CONSTRAINT": "UV_CONSTRAINT",
+    "PIP_TRUSTED_HOST": "UV_INSECURE_HOST",
+    "PIP_DEFAULT_TIMEOUT": "UV_HTTP_TIMEOUT",
+    "PIP_CERT": "SSL_CERT_FILE",
+}
+
+
+def for_installers(variables: Mapping[str, str]) -> dict[str, str]:
+    """Operators configure pip, and uv reads none of its variables."""
+    added = {theirs: variables[ours] for ours, theirs in UV_FOR_PIP.items() if variables.get(ours)}
+    if links := variables.get("PIP_FIND_LINKS"):
+        added["UV_FIND_LINKS"] = ",".join(links.split())
+    if "UV_EXTRA_INDEX_URL" in added:
+        added["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # What pip does, and so what CI did.
+    if variables.get("PIP_NO_INDEX", "").lower() in ("1", "true", "yes", "on"):
+        added["UV_OFFLINE"] = "1"
+    if system := ssl.get_default_verify_paths().openssl_cafile:
+        added = ({"SSL_CERT_FILE": system} if os.path.exists(system) else {}) | added
+    return added | dict(variables)
+
+
+def named_files(variables: Mapping[str, str]) -> list[Path]:
+    """Certificates, wheel folders and the like. A top folder such as /tmp is too much to show."""
+    found = []
+    for value in variables.values():
+        for word in (value, *re.split(r"[\s,]+", value)):
+            path = Path(os.path.normpath(unquote(word[7:]) if word.startswith("file://") else word))
+            if path.is_absolute() and os.path.exists(path) and (path.is_file() or len(path.parts) > 2):
+                found.append(path)
+    return list(dict.fromkeys(found))
+
+
+def masked(text: str, values: Iterable[str]) -> str:
+    """Also hides a value's lines and the credentials in an address, which tools print on their own."""
+    secrets = set()
+    for value in values:
+        logins = re.findall(r"://([^/@\s]+)@", value)
+        passwords = [login.partition(":")[2] or login for login in logins]
+        secrets |= {value, *map(str.strip, value.splitlines()), *passwords, *map(unquote, passwords)}
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return text
