@@ -2,15 +2,24 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from flakebot.model.failure import BUILD, CRASH, HANG, Failure, Signature
-from flakebot.model.trial import Outcome
+from flakebot.reports import gotest
+from flakebot.reports.go_log import CRASHED, go_id
+from flakebot.reports.libtest import read_panic
 from flakebot.reports.pytest_traceback import read_traceback
 from flakebot.reports.report import Case, clip
 
 PHASE = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
 PYTEST_CLASS = re.compile(r"(?:^|\.)(?:test_\w+|\w+_test)(?:\.[A-Z]\w*)*$")
+GO_TEST = re.compile(r"(?:Test|Example|Fuzz)\w*(?:/\S*)?")
+GO_PACKAGE_ENTRIES = frozenset({"TestMain", "Failure", "[build failed]", "[setup failed]"})
+JAVA_CLASS = re.compile(r"(?:[a-z_]\w*\.)+[A-Z][\w$]*")
+JAVA_METHOD = re.compile(r"(\w+)(?:[(\[{].*)?")
+EXCEPTION = re.compile(r"(?:[\w$]+\.)*(\w*(?:Error|Exception|Failure))")
+CTEST_KINDS = {"Timeout": HANG, "SEGFAULT": CRASH, "Subprocess aborted": CRASH}
 
 
 class Entry(NamedTuple):
@@ -18,6 +27,9 @@ class Entry(NamedTuple):
     suite: str
     classname: str
     name: str
+    by_go: bool
+    has_result: bool
+    """GoogleTest alone writes a `result` attribute."""
 
 
 class Problem(NamedTuple):
@@ -29,7 +41,7 @@ class Problem(NamedTuple):
 
 def identify(entry: Entry) -> tuple[str, str, str, str]:
     """The runner, the test's likely id, its group and its name."""
-    title, suite, classname, name = entry
+    title, suite, classname, name, by_go, _ = entry
     if (
         "pytest" in suite
         or title == "pytest tests"
@@ -37,7 +49,26 @@ def identify(entry: Entry) -> tuple[str, str, str, str]:
     ):
         group, name = (classname, name) if classname else (name, "")
         return "pytest", pytest_id(group, name), group, name
-    return "", name, classname, name
+    if title == "nextest-run":
+        return "cargo", name, classname, name
+    if by_go or ("/" in suite and (GO_TEST.fullmatch(name) or name in GO_PACKAGE_ENTRIES)):
+        package, name = suite or classname, "" if name in GO_PACKAGE_ENTRIES else name
+        return "go", go_id(package, name), package, name
+    return "", _other_id(entry), classname, name.strip()
+
+
+def _other_id(entry: Entry) -> str:
+    """As `--gtest_filter`, Surefire's `-Dtest`, Vitest's list, Jest's `-t` and `ctest -R` spell it."""
+    classname, name = entry.classname, entry.name.strip()
+    if classname == entry.name or not classname:
+        return name or entry.suite or "unnamed"
+    if entry.has_result or entry.title == "AllTests":
+        return f"{classname}.{name}"
+    if entry.title == "vitest tests":
+        return f"{classname} > {name}"
+    if JAVA_CLASS.fullmatch(classname) and (method := JAVA_METHOD.fullmatch(name)):
+        return f"{classname}#{method[1]}"
+    return name or classname
 
 
 def pytest_id(classname: str, name: str) -> str:
@@ -55,14 +86,34 @@ def failure_of(runner: str, test: str, entry: Entry, problem: Problem) -> Failur
             return Failure(Signature(test, BUILD), read_traceback(test, "", problem.body).message)
         phase = PHASE.fullmatch(problem.message)
         return read_traceback(test, entry.classname, problem.body, phase[1] if phase else problem.message)
-    return Failure(Signature(test), clip(problem.body) or clip(problem.message) or clip(problem.output))
+    text = problem.body.strip() or f"{problem.message}\n{problem.output}"
+    if runner == "go":
+        if re.search(r"\[(?:build|setup) failed\]|Build error", f"{entry.name} {problem.message} {text}"):
+            return Failure(Signature(test, BUILD), clip(text))
+        return gotest.read_failure(test, text)
+    if runner == "cargo":
+        if "timeout" in problem.type or "abort" in problem.type:
+            return Failure(Signature(test, HANG if "timeout" in problem.type else CRASH), clip(text))
+        # The body may be only an excerpt of the output.
+        return read_panic(test, entry.name, problem.output if "panicked" in problem.output else text)
+    exception = EXCEPTION.fullmatch(problem.type)
+    return Failure(
+        Signature(test, exception[1] if exception else CTEST_KINDS.get(problem.message, "")), clip(text)
+    )
 
 
-def outcome_of(failure: Failure) -> Outcome:
-    return {CRASH: Outcome.CRASHED, HANG: Outcome.TIMED_OUT}.get(failure.signature.kind, Outcome.FAILED)
+def without_echoes(cases: Sequence[Case]) -> tuple[Case, ...]:
+    """Go fails every parent of a failed subtest."""
+    failed = [case.test for case in cases if case.runner == "go" and case.failed and case.name]
+    parents = set(failed) - set(gotest.leaves(failed))
+    return tuple(replace(case, echo=True) if case.test in parents else case for case in cases)
 
 
 def cut_short(cases: Sequence[Case]) -> str:
-    if cases and all(case.runner == "pytest" and not case.name for case in cases):
-        return "pytest stopped at errors during collection" if any(case.failed for case in cases) else ""
+    failed = [case for case in cases if case.failed and case.failure]
+    if failed and all(case.runner == "pytest" and not case.name for case in cases):
+        return "pytest stopped at errors during collection"
+    fatal = (gotest.PANIC, CRASH, HANG)
+    if any(case.runner == "go" and case.failure and case.failure.signature.kind in fatal for case in failed):
+        return CRASHED
     return ""

@@ -1,16 +1,18 @@
 """From the names in a report to ids that the project's runner accepts."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
+from flakebot.reports.cargo_log import STOPPED
+from flakebot.reports.go_log import go_id
 from flakebot.reports.pytest_log import without_group
 from flakebot.reports.report import Case, Report
+from flakebot.reports.sites import Source, locate
 
-Source = Callable[[str], str | None]
-"""Gives a file's text by its path from the top of the tree, or None."""
-
+RUST_TARGET = re.compile(r"src/(?:lib|main)\.rs|(?:src/bin|tests)/[^/]+(?:/main)?\.rs")
+DOC_TEST = re.compile(r"//[/!] *```")
 ESCAPED = re.compile(r"#x([0-9A-F]{2})")
 
 
@@ -18,16 +20,17 @@ def resolve(report: Report, files: Iterable[str], root: str = ".", source: Sourc
     """`files` are paths from the top of the tree; ids come out relative to `root`.
 
     An entry that matches no file keeps its id. Rust and Go print only a file and a line, so their
-    signatures get a function and a statement only when `source` is given.
+    signatures get a function and a statement only when `source` is given, such as `sites.files_of(tree)`.
     """
-    tree = _Tree(files, root)
-    return replace(report, cases=tuple(_resolve(case, tree) for case in report.cases))
+    tree = _Tree(files, root, source)
+    cut_short = "" if report.cut_short == STOPPED and _nothing_followed(report, tree) else report.cut_short
+    return replace(report, cases=tuple(_resolve(case, tree) for case in report.cases), cut_short=cut_short)
 
 
 class _Tree:
     """Finds a path that was written from some other folder: the top, a package, or CI's own."""
 
-    def __init__(self, files: Iterable[str], root: str) -> None:
+    def __init__(self, files: Iterable[str], root: str, source: Source | None) -> None:
         self.prefix = "" if root.strip("/") in ("", ".") else root.strip("/").removeprefix("./") + "/"
         self.files = sorted(f.removeprefix(self.prefix) for f in files if f.startswith(self.prefix))
         self._by_stem: dict[str, list[tuple[list[str], str]]] = {}
@@ -35,6 +38,13 @@ class _Tree:
             if file.endswith(".py"):
                 parts = _dotted(self.prefix + file)
                 self._by_stem.setdefault(parts[-1], []).append((parts, file))
+        self._go_folders = {f.rpartition("/")[0] for f in self.files if f.endswith("_test.go")}
+        self._go_module = (
+            re.search(r'^module\s+"?([^\s"]+)', source(self.prefix + "go.mod") or "", re.M)
+            if source
+            else None
+        )
+        self.read = cache(lambda path: source(self.prefix + path) if source else None)
         self.module = cache(self._module)
         self.split = cache(self._split)
 
@@ -57,6 +67,16 @@ class _Tree:
             return 0, ""
         return fits[0][0], fits[0][2]
 
+    def package(self, import_path: str) -> str:
+        """The folder of a Go package: the longest ending of its import path that holds tests."""
+        if self._go_module and f"{import_path}/".startswith(f"{self._go_module[1]}/"):
+            return import_path[len(self._go_module[1]) + 1 :] or "."
+        parts = import_path.split("/")[-64:]
+        # A module on a forge is named host/owner/repository, whatever its folders are called.
+        start = 3 if parts[0] in ("github.com", "gitlab.com", "codeberg.org") else 0
+        endings = ("/".join(parts[n:]) for n in range(start, len(parts) + 1))
+        return next((ending or "." for ending in endings if ending in self._go_folders), import_path)
+
     def _split(self, classname: str) -> str:
         """`file::Class` for a dotted name that runs on from the module into classes."""
         names = classname.split(".")[-64:]
@@ -69,7 +89,11 @@ def _dotted(path: str) -> list[str]:
 
 
 def _resolve(case: Case, tree: _Tree) -> Case:
-    test = _pytest(case, tree) if case.runner == "pytest" else case.test
+    package = tree.package(case.group) if case.runner == "go" else None
+    if package is not None:
+        test = go_id(package, case.name)
+    else:
+        test = _pytest(case, tree) if case.runner == "pytest" else case.test
     failure = case.failure
     if failure is None:
         return case if test == case.test else replace(case, test=test)
@@ -78,7 +102,22 @@ def _resolve(case: Case, tree: _Tree) -> Case:
     if case.runner == "pytest":
         failure = replace(failure, file=test.partition("::")[0] if failure.file else "")
         replay = replace(replay, before=tuple(_node(earlier, tree) for earlier in replay.before))
+    else:
+        failure = locate(failure, tree.read, package)
     return replace(case, test=test, failure=failure, replay=replay)
+
+
+def _nothing_followed(report: Report, tree: _Tree) -> bool:
+    """cargo runs a library, its programs, `tests/` by name, and then the examples in comments."""
+    last = next((case.group for case in reversed(report.cases) if case.runner == "cargo"), "")
+    targets = [file for file in tree.files if RUST_TARGET.fullmatch(file)]
+    targets.sort(key=lambda file: (file != "src/lib.rs", file))
+    if targets[-1:] != [last] or sum(file.endswith("Cargo.toml") for file in tree.files) > 1:
+        return False
+    sources = (
+        tree.read(file) or "" for file in tree.files if file.startswith("src/") and file.endswith(".rs")
+    )
+    return not any(map(DOC_TEST.search, sources))
 
 
 def _pytest(case: Case, tree: _Tree) -> str:

@@ -10,7 +10,7 @@ from flakebot.model.failure import Failure
 from flakebot.model.trial import Outcome
 from flakebot.reports import dialects
 from flakebot.reports.dialects import Entry
-from flakebot.reports.report import Case, Report, Unreadable
+from flakebot.reports.report import Case, Report, Unreadable, outcome_of
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
@@ -47,7 +47,7 @@ def parse_junit(stream: IO[bytes], name: str) -> Report:
         return Report(unreadable=(Unreadable(name, str(refusal), refusal.foreign),))
     except etree.XMLSyntaxError as error:
         return Report(unreadable=(Unreadable(name, f"truncated, or not XML: {error.msg}"),))
-    return Report(tuple(reader.cases), cut_short=dialects.cut_short(reader.cases))
+    return Report(dialects.without_echoes(reader.cases), cut_short=dialects.cut_short(reader.cases))
 
 
 class _Reader:
@@ -56,7 +56,8 @@ class _Reader:
     def __init__(self) -> None:
         self.cases: list[Case] = []
         self._open: list[str] = []
-        self._suites: list[str] = []
+        self._suites: list[tuple[str, bool]] = []
+        """Each open suite's name, and whether Go wrote it."""
         self._title = ""
         self._case: dict[str, str] | None = None
         self._children: list[tuple[str, dict[str, str], list[str]]] = []
@@ -80,7 +81,9 @@ class _Reader:
         elif tag == "testcase":
             self._case, self._children, self._case_depth = attributes, [], len(self._open)
         elif tag == "testsuite":
-            self._suites.append(attributes.get("name", ""))
+            self._suites.append((attributes.get("name", ""), False))
+        elif tag == "property" and attributes.get("name") == "go.version" and self._suites:
+            self._suites[-1] = self._suites[-1][0], True
 
     def data(self, text: str) -> None:
         if self._case is not None and len(self._open) > self._case_depth:
@@ -100,15 +103,17 @@ class _Reader:
         pass
 
     def _finish(self, case: dict[str, str]) -> Case:
-        suite = self._suites[-1] if self._suites else ""
-        entry = Entry(self._title, suite, case.get("classname", ""), case.get("name", ""))
+        suite, by_go = self._suites[-1] if self._suites else ("", False)
+        entry = Entry(
+            self._title, suite, case.get("classname", ""), case.get("name", ""), by_go, "result" in case
+        )
         runner, test, group, name = dialects.identify(entry)
         tags = {tag for tag, _, _ in self._children}
         marks = {case.get("status", "").lower(), case.get("result", "").lower()}
         outcome, failure, flaky = Outcome.PASSED, None, False
         if tags & {"failure", "error"} or marks & {"fail", "failed"}:
             failure = self._failure(runner, test, entry, ("failure", "error"))
-            outcome = dialects.outcome_of(failure)
+            outcome = outcome_of(failure)
         elif "skipped" in tags or marks & SKIP_MARKS:
             outcome = Outcome.SKIPPED
         elif tags & {"flakyFailure", "flakyError"}:

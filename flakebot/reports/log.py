@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import IO
 
 from flakebot.reports import infrastructure
+from flakebot.reports.cargo_log import CargoLog
+from flakebot.reports.go_log import GoLog
 from flakebot.reports.pytest_log import PytestLog
 from flakebot.reports.report import Incident, Report
 from flakebot.reports.transcript import LogReader, Transcript
@@ -24,7 +26,7 @@ CANCELLED = ("The operation was canceled.", "has exceeded the maximum execution 
 
 def parse_log(stream: IO[bytes]) -> Report:
     transcript = Transcript()
-    readers: list[LogReader] = [PytestLog(transcript)]
+    readers: list[LogReader] = [PytestLog(transcript), CargoLog(transcript), GoLog(transcript)]
     incidents: dict[str, Incident] = {}
     for block in _blocks(stream):
         suspects = infrastructure.suspects(block)

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from flakebot.model.failure import BUILD, CRASH, Failure, Signature
 from flakebot.model.question import Replay
 from flakebot.model.trial import Outcome
-from flakebot.reports.dialects import outcome_of
 from flakebot.reports.pytest_traceback import read_frames, read_traceback
-from flakebot.reports.report import Case
+from flakebot.reports.report import Case, outcome_of
 from flakebot.reports.transcript import MAX_FAILURES, MAX_PASSES, Excerpt, Transcript
 
 STATUS = "PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN"
@@ -168,7 +167,7 @@ class PytestLog:
             return
         # A parameter may hold " - " too, so prefer the split that gives a name seen above.
         text = found[2]
-        ends = [dash.start() for dash in re.finditer(" - ", text)][:20] + [len(text)]
+        ends = [dash.start() for dash in re.finditer(" - |$", text)][:20]
         whole = [end for end in ends if "[" not in text[:end] or without_group(text[:end]).endswith("]")]
         end = next((e for e in whole if _heading(text[:e]) in session.tracebacks), (whole or ends)[0])
         session.summaries.setdefault(without_group(text[:end]), text[end + 3 :])

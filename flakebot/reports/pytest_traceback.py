@@ -37,6 +37,8 @@ class Frame:
 
 def read_traceback(test: str, module: str, text: str, summary: str = "") -> Failure:
     """`module` is the test's file, dotted; classes may follow. `summary` is the error's one-line form."""
+    if text.startswith(("def ", "async def ", "@")):
+        text = "    " + text  # JUnit strips the margin from the first line.
     lines = _last_exception(text.split("\n"))
     frames = read_frames(lines)
     message = _message(lines) or summary or text

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from flakebot.model.failure import Failure, Signature
+from flakebot.model.failure import CRASH, HANG, Failure, Signature
 from flakebot.model.question import Question, Replay
 from flakebot.model.trial import Outcome
 
@@ -31,6 +31,8 @@ class Case:
     """JUnit's `classname`, a Go package or a Rust test target."""
     name: str = ""
     """The name within the group. Empty when the group as a whole failed."""
+    echo: bool = False
+    """It failed only because a subtest did."""
 
     @property
     def failed(self) -> bool:
@@ -74,7 +76,7 @@ class Report:
         """Each distinct failure once. A pass of the same name never cancels one: it may be another test."""
         found: dict[str, dict[Signature, Case]] = {}
         for case in self.cases:
-            if case.failed and case.failure:
+            if case.failed and case.failure and not case.echo:
                 _keep(found.setdefault(case.test, {}), case, case.failure.signature)
         return tuple(case for variants in found.values() for case in variants.values())
 
@@ -95,6 +97,10 @@ def combine(reports: Iterable[Report]) -> Report:
         next((part.cut_short for part in parts if part.cut_short), ""),
         tuple(file for part in parts for file in part.unreadable),
     )
+
+
+def outcome_of(failure: Failure) -> Outcome:
+    return {CRASH: Outcome.CRASHED, HANG: Outcome.TIMED_OUT}.get(failure.signature.kind, Outcome.FAILED)
 
 
 def clip(message: str) -> str:
