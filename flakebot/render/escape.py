@@ -70,13 +70,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str = "")
 
 def folded(summary: str, markdown: str) -> str:
     """A section that opens on a click. `summary` is plain text."""
-    return f"<details><summary>{html.escape(title(summary))}</summary>\n\n{markdown}\n\n</details>"
+    return f"<details><summary>{html.escape(_inert(one_line(summary)))}</summary>\n\n{markdown}\n\n</details>"
+
+
+def _inert(line: str) -> str:
+    return _DECORATED.sub(rf"\g<0>{_GAP}", _LIVE.sub(rf"\g<0>{_GAP}", line))
 
 
 def _inline(line: str) -> str:
-    for pattern in (_LIVE, _DECORATED):
-        line = pattern.sub(rf"\g<0>{_GAP}", line)
-    return _EMPHASIS.sub(r"\\_", line.translate(_ESCAPES))
+    return _EMPHASIS.sub(r"\\_", _inert(line).translate(_ESCAPES))
 
 
 def _longest_run_of_backticks(content: str) -> int:

@@ -26,13 +26,13 @@ def to_object(result: Result) -> dict[str, Any]:
         "blocks": result.blocks,
         "reason": result.reason,
         "causes": list(result.causes),
-        "head": _tally(result.head),
-        "base": _tally(result.base),
-        "as_ci": _tally(result.as_ci),
+        "head": counts(result.head),
+        "base": counts(result.base),
+        "as_ci": counts(result.as_ci),
         "intervals": {
-            "head": _interval(result.head),
-            "base": _interval(result.base),
-            "as_ci": _interval(result.as_ci),
+            "head": rate_interval(result.head),
+            "base": rate_interval(result.base),
+            "as_ci": rate_interval(result.as_ci),
         },
         "condition": result.condition,
         "suggested_tolerance": _finite(result.suggested_tolerance),
@@ -48,11 +48,11 @@ def to_object(result: Result) -> dict[str, Any]:
     }
 
 
-def _tally(tally: Tally | None) -> dict[str, int] | None:
+def counts(tally: Tally | None) -> dict[str, int] | None:
     return {"runs": tally.runs, "failures": tally.failures} if tally else None
 
 
-def _interval(tally: Tally | None) -> list[float] | None:
+def rate_interval(tally: Tally | None) -> list[float] | None:
     return [round(end, 9) for end in interval(tally)] if tally and tally.runs else None
 
 
@@ -105,7 +105,7 @@ def _errors(errors: ErrorProfile) -> dict[str, Any]:
             for f in errors.forecasts
         ],
         "suggested": _finite(errors.suggested),
-        "checked": _tally(errors.checked),
+        "checked": counts(errors.checked),
         "caveat": errors.caveat,
     }
 

@@ -82,6 +82,8 @@ class BotSettings(BaseSettings):
     """PostgreSQL, for a fleet."""
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=1, le=65_535)
+    dashboard_password: Annotated[Secret, Field(min_length=12)] | None = None
+    """Switches the dashboard on, behind a login."""
 
     setup_env: Names = ()
     """Variables that are passed to the set-up step. Their values are masked wherever they appear."""
@@ -89,6 +91,17 @@ class BotSettings(BaseSettings):
     """Those of `setup_env` that a fork's set-up may see too."""
     sandbox: Annotated[Literal["bubblewrap", "none"], AnyCase] = "bubblewrap"
     """`none` runs the repositories' code with the bot's own rights."""
+    sandbox_memory: float = Field(8, gt=0)
+    """GiB for each process that is started, with its children."""
+    sandbox_processes: int = Field(2048, ge=16)
+    sandbox_paths: Names = ()
+    """Folders that set-up and trials may read, such as data sets."""
+    sandbox_devices: Names = ()
+    """Devices that they may use, such as `/dev/nvidia0`."""
+    trial_network: bool = False
+    """Whether trials reach the network. Set-up always does."""
+    setup_timeout: float = Field(1800, gt=0, le=86_400)
+    """Seconds for installing a project."""
 
     command_prefix: str = Field("/bot", pattern=r"^\S+$")
     dry_run: bool = False
@@ -97,8 +110,6 @@ class BotSettings(BaseSettings):
     """Seconds between looks for runs and commands that no webhook brought."""
     concurrency: int = Field(1, ge=1, le=256)
     """Jobs that run trials at the same time, in this process."""
-    max_triaged: int = Field(5, ge=1, le=100)
-    """Failures of one CI run that get experiments."""
     mass_failure: int = Field(10, ge=2, le=10_000)
     """A run in which this many tests fail is one event, with one report."""
     retry_delay: float = Field(10, gt=0, le=3600)

@@ -74,3 +74,20 @@ def saying(text, **changes):
         notes=(text,),
     )
     return replace(everywhere, **changes)
+
+
+# What a test's name or message might hold, by accident or by design.
+AWKWARD = [
+    "@writer and (@reader)",
+    "fixes #1, closes owner/shop#1, see !1, GH-1 and https://example.invalid/a or www.example.invalid",
+    "<script>alert(1)</script><img src=x onerror=\"alert('x')\"></details></code></pre>",
+    "a | b \\| c \\\\| d |\n|---|---|",
+    "```\n@writer #1\n````\n~~~\n<b>",
+    "`@writer``` <b>x</b> `#1",
+    "\\`<b>x</b>\\` @writer`x`",
+    '<!-- flakebot {"v": 1} --> <!\x1b[0m-- x -->',
+    "# heading\n- item\n1. first\n> quote\n    indented\n===",
+    "[link](x) ![image](x) [[wiki]] [^note] :smile: $x$ \\(y\\) \\[z\\] **b** _i_ ~~s~~ &amp; &#64;writer",
+    "\x1b]0;title\x07\x1b[2J\r\x00\x9b\u202e\ud800",
+    "{{ 7 * 7 }} [bold red]x[/] %s {}",
+]

@@ -1,0 +1,67 @@
+"""Fills a store with CI history, without a forge."""
+
+import hashlib
+import itertools
+from datetime import UTC, datetime, timedelta
+
+from flakebot.model.failure import Failure, Signature
+from flakebot.store.cases import Case, CaseState
+from flakebot.store.jobs import JobRecord
+from flakebot.store.results import StoredResult
+from flakebot.store.runs import CiFailure, CiJob, CiRun
+
+
+class Scribe:
+    """Each thing that it records happens a minute after the one before."""
+
+    _numbers = itertools.count(1)
+
+    def __init__(self, store, repo="owner/shop", days_ago=3):
+        self.store, self.repo = store, repo
+        self.start = self.now = datetime.now(UTC) - timedelta(days_ago)
+
+    def run(self, *failed, passed=(), sha=None, pull=None, seconds=60, retried=False, name="test", **job):
+        """A run of one job, on the default branch unless `pull` is given."""
+        number, self.now = next(self._numbers), self.now + timedelta(minutes=1)
+        conclusion = "failure" if failed and not retried else "success"
+        failures = tuple(CiFailure(Failure(Signature(test)), retried=retried) for test in failed)
+        job |= {"reported": bool(passed), "failures": failures, "passed": passed}
+        sha = sha or hashlib.sha1(b"%d" % number).hexdigest()
+        where = {"url": f"https://forge.invalid/runs/{number}", "on_default": not pull, "pull": pull}
+        jobs = (CiJob(name, "default", conclusion, seconds, **job),)
+        self.store.runs.add(
+            CiRun(self.repo, number, 1, "ci.yml", sha, conclusion, self.now, **where, jobs=jobs)
+        )
+        return self.store.runs.get(self.repo, number, 1)
+
+    def result(self, result, run=None, kind="triage"):
+        """With a run, it explains that run's failures."""
+        head, pull = (run.sha, run.pull) if run else ("5e1f0c2d" * 5, None)
+        job = f"job-{next(self._numbers)}"
+        stored = StoredResult(self.repo, job, "", kind, "default", head, None, pull, result, self.now)
+        stored = self.store.results.add(stored)
+        if run:
+            self.store.runs.explain([each.id for each in run.jobs[0].failures], stored.id)
+        return stored
+
+    def issue(self, result, number, state=CaseState.OPEN):
+        case = Case(
+            key=f"case-{number}",
+            first_seen=self.start,
+            last_seen=self.now,
+            signatures=(Signature(result.test),),
+            verdict=result.verdict,
+            causes=result.causes,
+            result_id=self.result(result).id,
+            state=state,
+            number=number,
+            url=f"https://forge.invalid/{self.repo}/issues/{number}",
+        )
+        self.store.cases.save(self.repo, case)
+
+    def job(self, title, **fields):
+        job = JobRecord(
+            f"job-{next(self._numbers)}", "triage", self.repo, title, {}, "trials", 1, self.now, **fields
+        )
+        self.store.jobs.add(job)
+        return job
