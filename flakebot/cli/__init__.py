@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from flakebot.cli.compare import compare
 from flakebot.cli.reports import reports
 from flakebot.model.errors import UserError
 
@@ -14,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(compare)
 app.command()(reports)
 
 

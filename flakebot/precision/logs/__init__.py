@@ -1,0 +1,1 @@
+"""Training logs: text, tables and JSON."""

@@ -1,0 +1,1 @@
+"""Views of where two runs part. `outline` words the report once, and each view lays it out."""

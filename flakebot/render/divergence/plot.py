@@ -1,0 +1,86 @@
+"""Both runs' curves, and below each the gap between them."""
+
+import io
+import math
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from flakebot.model.errors import UserError
+from flakebot.precision.results import Comparison, Curve
+from flakebot.render.text import clip, one_line
+
+FORMATS = ("png", "svg", "pdf")
+MAX_PANELS = 3
+_BLUE, _ORANGE, _RED = "#1f5cc4", "#e08a1e", "#b92f1f"
+
+
+def check_plot(path: Path) -> str:
+    kind = path.suffix[1:].lower()
+    if kind not in FORMATS:
+        raise UserError(f"cannot plot to {path}: the name must end in .png, .svg or .pdf")
+    return kind
+
+
+def write_plot(comparison: Comparison, path: Path) -> None:
+    try:
+        path.write_bytes(draw(comparison, check_plot(path)))
+    except OSError as error:
+        raise UserError(f"cannot write the plot to {path}: {error.strerror}") from None
+
+
+def draw(comparison: Comparison, kind: str) -> bytes:
+    from matplotlib.figure import Figure
+
+    curves = sorted(comparison.curves, key=lambda curve: curve.a == curve.b)[:MAX_PANELS]
+    columns = max(1, len(curves))
+    figure = Figure(figsize=(max(7.5, 4.8 * columns), 5.5 if curves else 3), layout="constrained")
+    axes = figure.subplots(2 if curves else 1, columns, sharex="col", squeeze=False)
+    for column, curve in enumerate(curves):
+        _curve(axes[0][column], axes[1][column], curve, comparison)
+    if not curves:
+        steps = [step.step for step in comparison.growth]
+        _gaps(axes[0][0], steps, [step.largest.gap.max_abs or 0.0 for step in comparison.growth])
+        axes[0][0].set_title("Largest difference in each step", loc="left")
+    for each in axes.flat:
+        each.spines[["top", "right"]].set_visible(False)
+        each.grid(alpha=0.25)
+    image = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # About letters that the font lacks.
+        figure.savefig(image, format=kind, dpi=130)
+    return image.getvalue()
+
+
+def _curve(top: Any, bottom: Any, curve: Curve, comparison: Comparison) -> None:
+    # Steps that start over in every epoch would draw over each other.
+    in_order = list(curve.steps) == sorted(curve.steps)
+    steps = curve.steps if in_order else range(len(curve.steps))
+    a, b = ([math.nan if value is None else value for value in side] for side in (curve.a, curve.b))
+    marker = "." if len(steps) < 40 else ""
+    lines = top.plot(steps, a, color=_BLUE, marker=marker) + top.plot(
+        steps, b, "--", color=_ORANGE, marker=marker
+    )
+    top.legend(lines, [_label(side) for side in comparison.sides], frameon=False)
+    top.set_title(_label(curve.name), loc="left")
+    _gaps(bottom, steps, [abs(x - y) for x, y in zip(a, b, strict=True)])
+    if not in_order:
+        bottom.set_xlabel("reading")
+    atol, rtol = comparison.tolerance.atol, comparison.tolerance.rtol
+    if atol or rtol:
+        bounds = [atol + rtol * max(abs(x), abs(y)) for x, y in zip(a, b, strict=True)]
+        bottom.legend(bottom.plot(steps, bounds, ":", color="grey"), ["tolerance"], frameon=False)
+
+
+def _gaps(axes: Any, steps: Sequence[int], gaps: Sequence[float]) -> None:
+    axes.plot(steps, gaps, color=_RED, marker="." if len(steps) < 200 else "")
+    if positive := [gap for gap in gaps if 0 < gap < math.inf]:
+        # Logarithmic, but with a place for the steps that agree.
+        axes.set_yscale("symlog", linthresh=10.0 ** math.floor(math.log10(max(min(positive), 1e-300))))
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.set(xlabel="step", ylabel="absolute gap")
+
+
+def _label(untrusted: str) -> str:
+    """Between dollar signs, text would be read as a formula."""
+    return clip(one_line(untrusted), 60).replace("$", r"\$")
