@@ -25,7 +25,7 @@ def print_result(result: Result, console: Console | None = None) -> None:
     badge = Text(f" {result.verdict or 'soak'} ", f"bold reverse {colour}")
     console.print(Text.assemble(badge, " ", (one_line(result.test), "bold")), soft_wrap=True)
 
-    answer = Text.assemble((said.answer, f"bold {colour}"), f" The test {said.behaviour}.")
+    answer = Text.assemble((said.answer, f"bold {colour}"), " ", said.observation)
     _print(console, [answer, _prose(said.next_step), *map(_prose, wording.warnings(result))])
     for section in _sections(result, alone):
         if section:

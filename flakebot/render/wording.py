@@ -20,6 +20,11 @@ class Headline:
     """Completes a sentence that begins with the test's name."""
     next_step: str
 
+    @property
+    def observation(self) -> str:
+        """The behaviour as a sentence, for a view that has named the test already."""
+        return f"{'It' if 'test' in self.answer else 'The test'} {self.behaviour}."
+
 
 _FIX_IT = "Reproduce the failure, fix it, and prove the fix with `flakebot verify`."
 _UNSETTLED = "Give it more time: run `flakebot triage` on it with a larger `--budget`."
@@ -134,7 +139,7 @@ def _soak_headline(tally: Tally) -> Headline:
     if not tally.failures:
         rarest = f"A failure as rare as {odds(interval(tally)[1])} could still hide; more runs narrow that."
         return Headline("good", "No failures.", f"failed {tally} runs", rarest)
-    answer = "It fails now and then." if tally.passes else "It failed every time."
+    answer = "Some runs failed." if tally.passes else "Every run failed."
     return Headline("bad", answer, f"failed {tally} runs", "Run `flakebot triage` on it to learn why.")
 
 
@@ -167,7 +172,7 @@ def counts(result: Result, on_default_branch: bool = False) -> list[Count]:
     elif isinstance(result.verdict, Proof):
         head, base = "With the fix", "Without it"
     elif on_default_branch:
-        head, base = "This commit", "Last good commit"
+        head, base = "This commit", "Last green commit"
     else:
         head, base = "With this change", "Without it"
     rows = ((head, result.head), (base, result.base), (f"{head}, as CI runs it", result.as_ci))
