@@ -60,6 +60,7 @@ def remove(folder: Path) -> None:
 
 def copy(source: Path, target: Path) -> None:
     """Keeps links as links, and the times by which build tools tell what is fresh."""
-    command = ["cp", "-RPT", "--preserve=mode,timestamps,links", "--reflink=auto", "--", source, target]
-    if (done := subprocess.run(command, capture_output=True, text=True, errors="replace")).returncode:
+    command = ["cp", "-RPT", "--preserve=mode,timestamps,links", "--reflink=auto", "--"]
+    done = subprocess.run([*command, source, target], capture_output=True, text=True, errors="replace")
+    if done.returncode:
         raise OSError(done.stderr[-500:])

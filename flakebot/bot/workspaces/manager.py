@@ -140,7 +140,7 @@ class Workspaces:
                 environment, own, lambda p: mirror.read(commit, prefix + p) if p in own else None
             )
         except UserError as error:
-            raise SetupFailed(f"set-up could not be guessed: {error}") from None
+            raise SetupFailed(f"set-up cannot start: {error}") from None
         python = find_python(plan.python) if plan.virtualenv else None
         if plan.virtualenv and python is None:
             if environment.python is not None:

@@ -69,7 +69,7 @@ class Mirror:
     def tip(self, branch: str) -> str:
         """Fetch a branch, and return its newest commit."""
         ref = f"refs/heads/{branch}"
-        if self._run("check-ref-format", ref).returncode:
+        if "\0" in ref or self._run("check-ref-format", ref).returncode:
             raise UnknownCommit(f"{branch!r} is not a branch's name")
         self._fetch(f"+{ref}:{ref}")
         return self.resolve(ref)
@@ -101,7 +101,7 @@ class Mirror:
 
     def changed_paths(self, base: str, head: str) -> list[str]:
         """Paths that differ between the two trees. A renamed file is there under both names."""
-        return self._fields("diff-tree", "-rz", "--name-only", self.resolve(base), self.resolve(head))
+        return self._fields("diff-tree", "-r", "-z", "--name-only", self.resolve(base), self.resolve(head))
 
     def commits(self, base: str, head: str, limit: int = 100) -> list[Commit]:
         """What `head` has and `base` lacks, newest first."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from flakebot.model.errors import UserError
 from flakebot.settings.project import Environment
 from flakebot.settings.toml import parse_toml
 
@@ -50,8 +51,13 @@ def plan_setup(environment: Environment, files: Collection[str], read: Read) -> 
     )
     manifests = b"".join(read(name) or b"" for name in ("pyproject.toml", "setup.py", "setup.cfg") if python)
     commands = environment.setup
+    for name in environment.env:
+        if not name or "=" in name:
+            raise UserError(f"{name!r} in env is not a variable's name")
     if commands is None:
         commands = (*(_python(files, read) if python else ()), *_others(runner, files, warm=not python))
+    if any("\0" in text for text in (*commands, *environment.env, *environment.env.values())):
+        raise UserError("a command or a variable holds a NUL character")
     return Plan(
         commands,
         virtualenv=python,

@@ -9,9 +9,10 @@ import stat
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from flakebot.model.errors import UserError
 from flakebot.runners.launcher import Stream, run_to_end
@@ -116,7 +117,7 @@ class SandboxLauncher:
         pass_fds: Sequence[int] = (),
     ) -> subprocess.Popen[bytes]:
         environ = {**self._environ, **env}
-        popen = functools.partial(
+        popen: Callable[..., subprocess.Popen[Any]] = functools.partial(
             subprocess.Popen, stdin=stdin, stdout=output, stderr=subprocess.STDOUT, start_new_session=True
         )
         if not self._command:
