@@ -14,11 +14,12 @@ from typing import Literal
 import uv
 from pydantic import BaseModel, ValidationError
 
+from flakebot.bot.masking import Masker
 from flakebot.bot.workspaces.errors import SetupFailed
 from flakebot.bot.workspaces.folders import copy, remove
 from flakebot.bot.workspaces.plan import Plan
 from flakebot.bot.workspaces.reuse import Depends
-from flakebot.bot.workspaces.variables import for_installers, masked, named_files
+from flakebot.bot.workspaces.variables import for_installers, named_files
 from flakebot.runners.launcher import Launcher, kill, tail
 from flakebot.settings.project import Environment
 from flakebot.soak.sandbox import Sandbox, View
@@ -122,9 +123,9 @@ class Build:
         for command in (*self._first_commands(recipe), *recipe.plan.commands):
             problem, log = _run(launcher, command, self.tree / recipe.environment.root, deadline, stop)
             if problem:
-                secrets = recipe.variables.values()
-                end = "\n".join(masked(log, secrets).splitlines()[-LOG_LINES:])
-                raise SetupFailed(masked(f"set-up {problem}: {command}", secrets), end)
+                mask = Masker(recipe.variables.values())
+                end = "\n".join(mask(log).splitlines()[-LOG_LINES:])
+                raise SetupFailed(mask(f"set-up {problem}: {command}"), end)
         remove(temporary)
 
     def _first_commands(self, recipe: Recipe) -> list[str]:

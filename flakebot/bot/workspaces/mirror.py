@@ -13,7 +13,7 @@ from pathlib import Path
 
 from flakebot.bot.workspaces.errors import FetchFailed, GitFailed, UnknownCommit
 from flakebot.bot.workspaces.folders import hold, remove
-from flakebot.model.errors import UserError
+from flakebot.model.errors import CannotRun, UserError
 
 TIMEOUT = 1800
 MAX_FILE_BYTES = 4 * 1024 * 1024
@@ -98,6 +98,21 @@ class Mirror:
 
     def tree_id(self, commit: str) -> str:
         return self._text("rev-parse", f"{self.resolve(commit)}^{{tree}}")
+
+    def merge(self, base: str, head: str) -> str:
+        """The commit that CI tests for a pull request. It has the same id on every worker."""
+        base, head = self.resolve(base), self.resolve(head)
+        if self.is_ancestor(base, head):
+            return head
+        merged = self._run("merge-tree", "--write-tree", "--no-messages", base, head)
+        if merged.returncode:
+            why = merged.stderr.decode(errors="replace").strip() or "they conflict"
+            why = "it takes git 2.38 or later" if why.startswith("usage:") else why
+            raise CannotRun(f"{head[:10]} cannot be merged into {base[:10]}: {why}")
+        who = {"NAME": "flakebot", "EMAIL": "flakebot@localhost", "DATE": "2000-01-01T00:00:00Z"}
+        env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
+        tree = merged.stdout.decode().strip()
+        return self._git("commit-tree", tree, "-p", base, "-p", head, "-m", "Merge", env=env).decode().strip()
 
     def changed_paths(self, base: str, head: str) -> list[str]:
         """Paths that differ between the two trees. A renamed file is there under both names."""

@@ -1,14 +1,12 @@
-"""The operator's variables for set-up: which files they name, what they mean to uv, and hiding them."""
+"""The operator's variables for set-up: which files they name, and what they mean to uv."""
 
 import os
 import re
 import ssl
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
-SHORTEST_SECRET = 4
-"""Masking values such as `1` would garble a log, and hide nothing."""
 UV_FOR_PIP = {
     "PIP_INDEX_URL": "UV_INDEX_URL",
     "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL",
@@ -42,16 +40,3 @@ def named_files(variables: Mapping[str, str]) -> list[Path]:
             if path.is_absolute() and os.path.exists(path) and (path.is_file() or len(path.parts) > 2):
                 found.append(path)
     return list(dict.fromkeys(found))
-
-
-def masked(text: str, values: Iterable[str]) -> str:
-    """Also hides a value's lines and the credentials in an address, which tools print on their own."""
-    secrets = set()
-    for value in values:
-        logins = re.findall(r"://([^/@\s]+)@", value)
-        passwords = [login.partition(":")[2] or login for login in logins]
-        secrets |= {value, *map(str.strip, value.splitlines()), *passwords, *map(unquote, passwords)}
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= SHORTEST_SECRET:
-            text = text.replace(secret, "***")
-    return text

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from flakebot.bot.workspaces import FetchFailed, Mirror, UnknownCommit
+from flakebot.model.errors import CannotRun
 from tests.support.repository import Repository
 
 
@@ -39,6 +40,20 @@ def test_questions_about_history(origin, mirror):
     assert [c.sha for c in mirror.commits(main, empty)] == [empty, merge, topic]
     assert mirror.commits(root, topic)[0].subject == "Rename"
     assert mirror.changed_since(empty, datetime(2024, 1, 15, tzinfo=UTC)) == ["sub/né w", "a"]
+
+
+def test_a_merge_has_both_changes_and_always_the_same_id(origin, mirror):
+    root = origin.commit({"a": "1", "b": "1"})
+    base = origin.commit({"a": "2"})
+    origin.git("switch", "-qc", "topic", root)
+    head, clash = origin.commit({"b": "2"}), origin.commit({"a": "3"})
+    mirror.fetch()
+    merged = mirror.merge(base, head)
+    assert [mirror.read(merged, name) for name in "ab"] == [b"2", b"2"]
+    assert (mirror.merge(base, head), mirror.first_parent(merged)) == (merged, base)
+    assert mirror.merge(root, head) == head
+    with pytest.raises(CannotRun, match="they conflict"):
+        mirror.merge(base, clash)
 
 
 def test_unrelated_commits_have_no_merge_base(origin, mirror):

@@ -1,10 +1,12 @@
+import shlex
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from flakebot.bot.workspaces.plan import WARM_CARGO, WARM_GO, plan_setup
 from flakebot.bot.workspaces.reuse import Depends, Effects, depends
-from flakebot.bot.workspaces.variables import for_installers, masked, named_files
+from flakebot.bot.workspaces.variables import for_installers, named_files
 from flakebot.settings.project import Environment
 
 PACKAGE = '[build-system]\nrequires = ["x"]\n[project]\nname = "p"\n'
@@ -90,6 +92,30 @@ def test_files_that_variables_name(tmp_path):
     assert named_files(dict(enumerate(values))) == [tmp_path / "a b", tmp_path]
 
 
-@given(st.text("abcdef", min_size=4), st.text(), st.text())
-def test_a_password_is_masked_even_outside_its_address(password, before, after):
-    assert password not in masked(before + password + after, [f"https://me:{password}@example.invalid/"])
+NAMES = st.sampled_from(
+    [
+        "project",
+        "optional-dependencies",
+        "dependency-groups",
+        "build-system",
+        "build-backend",
+        "requires",
+        "tool",
+        "poetry",
+        "group",
+        "test",
+        "dependencies",
+        "package-mode",
+        "mesonpy",
+    ]
+)
+TOML = st.recursive(
+    st.sampled_from(["1", "false", '"mesonpy"', "[1]", """["a'; b"]"""]),
+    lambda inner: st.dictionaries(NAMES, inner).map(lambda d: "{" + ",".join(map("=".join, d.items())) + "}"),
+)
+
+
+@given(st.dictionaries(NAMES, TOML))
+def test_a_pyproject_of_any_shape_gives_only_install_commands(tables):
+    for command in plan({"pyproject.toml": "\n".join(map("=".join, tables.items()))}).commands:
+        assert shlex.split(command)[:3] == ["uv", "pip", "install"]

@@ -159,7 +159,7 @@ def test_setup_variables_reach_only_setup_and_not_a_forks(bench):
 def test_a_failed_setup_has_the_masked_end_of_its_log_and_is_not_kept(bench):
     with pytest.raises(SetupFailed, match="ended with status 3: seq") as caught:
         bench.says("", bench.origin.commit({}), commands("seq 99999; echo key $INDEX_KEY; exit 3"))
-    assert caught.value.log.endswith("99999\nkey ***")
+    assert caught.value.log.endswith("99999\nkey [masked]")
     assert len(caught.value.log) < 1000
     assert bench.builds() == []
 
