@@ -6,6 +6,7 @@ import typer
 
 from flakebot.cli.compare import compare
 from flakebot.cli.reports import reports
+from flakebot.cli.serve import serve
 from flakebot.model.errors import UserError
 
 app = typer.Typer(
@@ -17,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(compare)
 app.command()(reports)
+app.command()(serve)
 
 
 @app.callback()

@@ -76,6 +76,8 @@ class BotSettings(BaseSettings):
     repos: Annotated[Names, AfterValidator(_repositories)]
     """The repositories to watch, as `owner/name`."""
 
+    config: Place | None = None
+    """The file that these settings came from. The sandbox hides it."""
     data: Place = Path("~/.local/share/flakebot")
     """The folder for the database, git mirrors and checkouts."""
     database_url: Annotated[Secret, AfterValidator(_database)] | None = None
@@ -138,14 +140,13 @@ class BotSettings(BaseSettings):
         # A dry run keeps a record of its own, or a real run would later skip all that it had seen.
         return f"sqlite:///{self.data / ('dry-run.db' if self.dry_run else 'flakebot.db')}"
 
-    def setup_variables(self, *, fork: bool) -> dict[str, str]:
-        names = self.fork_setup_env if fork else self.setup_env
-        return {name: os.environ[name] for name in names if name in os.environ}
+    def setup_variables(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in self.setup_env if name in os.environ}
 
     def secrets(self) -> list[str]:
         """All that must never be logged or posted."""
         own = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
-        return [*own, *self.setup_variables(fork=False).values()]
+        return [*own, *self.setup_variables().values()]
 
 
 def load_bot_settings(file: Path | None = None) -> BotSettings:
@@ -161,7 +162,7 @@ def load_bot_settings(file: Path | None = None) -> BotSettings:
     for key in written.keys() - BotSettings.model_fields.keys():
         raise UserError(f"{file}: unknown setting {key}{did_you_mean(key, set(BotSettings.model_fields))}")
     try:
-        return BotSettings(**values)
+        return BotSettings(**values | {"config": file})
     except ValidationError as error:
         raise UserError("\n".join(_explain(p, file, values) for p in error.errors())) from None
 

@@ -57,6 +57,7 @@ class Case:
     closed_at: datetime | None = None
     fix: str | None = None
     """Once closed: a failure counts again only on a commit that contains this one."""
+    fixed_at: datetime | None = None
 
     @property
     def tests(self) -> tuple[str, ...]:
@@ -79,6 +80,9 @@ class Cases:
         }
         insert = self._db.insert(cases).values(repo=repo, key=case.key, **row)
         self._db.write(insert.on_conflict_do_update(index_elements=["repo", "key"], set_=row))
+
+    def remove(self, repo: str, key: str) -> None:
+        self._db.write(cases.delete().where(cases.c.repo == repo, cases.c.key == key))
 
     def all(self, repo: str, *states: CaseState) -> list[Case]:
         """In any of `states`; with none given, in any state."""

@@ -25,6 +25,7 @@ class CiFailure:
     untried: str = ""
     """Why it gets no experiments. With neither this nor a result, it is waiting for them."""
     result: Result | None = None
+    result_id: int | None = None
     id: int = 0
 
 
@@ -44,6 +45,10 @@ class CiJob:
     passed: Sequence[str] = field(default=(), compare=False)
     """Written by `Runs.add`, and read back only through `Runs.history`."""
 
+    @property
+    def failed(self) -> bool:
+        return self.conclusion in ("failure", "timed_out")
+
 
 @dataclass(frozen=True, slots=True)
 class CiRun:
@@ -57,15 +62,21 @@ class CiRun:
     conclusion: str
     ended_at: datetime
     url: str = ""
+    event: str = "push"
     on_default: bool = False
     pull: int | None = None
     from_fork: bool = False
     head: str | None = None
-    """What CI checked out. This and `base` are looked up for failed runs only."""
+    """What CI checked out. Only for a failed run is it looked up, and `base` with it."""
     base: str | None = None
     merge: bool = False
     """`base` must be merged into `head` to get the tree that CI ran."""
     jobs: tuple[CiJob, ...] = ()
+
+    def same_tree(self, other: "CiRun") -> bool:
+        """Two runs for one pull request head may have been merged with different bases."""
+        plain = "pull_request" not in (self.event, other.event)
+        return self.forge_id == other.forge_id or (self.sha == other.sha and plain)
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ runs = Table(
     Column("forge_id", sa.BigInteger, nullable=False),
     Column("attempt", Integer, nullable=False),
     Column("workflow", Text, nullable=False),
+    Column("event", Text, nullable=False),
     Column("sha", Text, nullable=False),
     Column("conclusion", Text, nullable=False),
     Column("ended_at", Time, nullable=False),

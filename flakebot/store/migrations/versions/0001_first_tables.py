@@ -88,6 +88,7 @@ def upgrade() -> None:
         sa.Column("forge_id", sa.BigInteger(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("workflow", sa.Text(), nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
         sa.Column("sha", sa.Text(), nullable=False),
         sa.Column("conclusion", sa.Text(), nullable=False),
         sa.Column("ended_at", sa.DateTime(), nullable=False),

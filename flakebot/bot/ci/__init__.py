@@ -1,0 +1,1 @@
+"""From a CI run that ended to a status and a comment."""

@@ -1,0 +1,204 @@
+"""Experiments on the failures of one CI run."""
+
+from dataclasses import replace
+from datetime import timedelta
+from typing import ClassVar
+
+from flakebot.bot import experiments
+from flakebot.bot.ci.report import report
+from flakebot.bot.ci.standing import FORK, ONE_OF_MANY
+from flakebot.bot.ci.suspects import Suspect, choose, is_mass, suspects
+from flakebot.bot.context import Bot
+from flakebot.bot.environments import environment_named
+from flakebot.bot.issues import digest
+from flakebot.bot.issues.lifecycle import Sighting, as_of_base
+from flakebot.bot.issues.mass import file_mass_failure
+from flakebot.bot.issues.tracker import Tracker
+from flakebot.bot.jobs.task import QUICK, TRIALS, Running, Task, Ticket
+from flakebot.bot.lab import Bench
+from flakebot.bot.pulls import current_pull, out_of_date
+from flakebot.model.profile import Profile
+from flakebot.model.question import Question
+from flakebot.model.result import Result, Verdict
+from flakebot.settings.project import FILE_NAME, Environment
+from flakebot.store.runs import CiRun
+
+# How long a failure on the default branch counts as history.
+MEMORY = timedelta(days=90)
+
+_UNSETTLED = (Verdict.INCONCLUSIVE, Verdict.NOT_REPRODUCED)
+
+
+def request_triage(bot: Bot, run: CiRun, *, again: str = "", approved: str = "") -> None:
+    """One job for each environment with failures. `again` and `approved` name the reason, to make a new job.
+
+    `approved` is for a maintainer's command: it lets a fork's code run, and repeats what ended in `error`.
+    """
+    if run.from_fork and not approved:
+        return
+    wanted = (each for each in suspects(run) if approved or not each.failures[0].untried)
+    for environment in dict.fromkeys(each.environment for each in wanted):
+        about = run.sha if run.pull else None
+        task = TriageRun(
+            repo=run.repo,
+            run_id=run.forge_id,
+            attempt=run.attempt,
+            environment=environment,
+            pull=run.pull,
+            sha=about,
+            again=again,
+            approved=approved,
+        )
+        bot.queue.submit(task)
+
+
+class TriageRun(Task):
+    kind: ClassVar[str] = "triage"
+    run_id: int
+    attempt: int
+    environment: str | None
+    pull: int | None = None
+    sha: str | None = None
+    again: str = ""
+    """The job has since passed on the same tree, which may settle what was unsettled."""
+    approved: str = ""
+
+    def ticket(self) -> Ticket:
+        return Ticket(
+            f"{self.run_id}:{self.attempt}:{self.environment or ''}:{self.again}{self.approved}",
+            f"Triage CI run {self.run_id}",
+            queue=TRIALS if self.environment else QUICK,
+            number=self.pull,
+            sha=self.sha,
+        )
+
+    def run(self, job: Running) -> None:
+        bot, run = job.bot, self._stored(job.bot)
+        if run.pull and (why := out_of_date(current_pull(bot, self.repo, run.pull), run.sha)):
+            raise job.cancel(why)
+        chosen = self._choose(bot, run)
+        asks = {each: ask for each in chosen if (ask := self._ask(bot, run, each))}
+        if self.environment is None:
+            self._fail(job, run, list(asks), "")
+        elif asks:
+            project = bot.project(self.repo)
+            environment = environment_named(project, self.environment)
+            bench = self._bench(run, environment, project.profile("default"))
+            for each, stored in zip(asks, experiments.run(job, bench, list(asks.values())), strict=True):
+                bot.store.runs.explain(each.ids, stored.id)
+        self._publish(job)
+
+    def abandon(self, job: Running, why: str) -> None:
+        bot, run = job.bot, self._stored(job.bot)
+        waiting = [
+            each for each in self._mine(run) if not (each.failures[0].result or each.failures[0].untried)
+        ]
+        if job.record.cancel:
+            bot.store.runs.set_untried([number for each in waiting for number in each.ids], why)
+        else:
+            self._fail(job, run, waiting, why)
+        report(bot, self.repo, run.sha)
+        if run.on_default and not job.record.cancel:
+            digest.show_errors(bot, self._stored(bot))
+
+    def _stored(self, bot: Bot) -> CiRun:
+        if run := bot.store.runs.get(self.repo, self.run_id, self.attempt):
+            return run
+        raise LookupError(f"run {self.run_id} is no longer stored")
+
+    def _mine(self, run: CiRun) -> list[Suspect]:
+        return [each for each in suspects(run) if each.environment == self.environment]
+
+    def _choose(self, bot: Bot, run: CiRun) -> list[Suspect]:
+        sample = {each.ids[0] for each in choose(suspects(run), bot.settings.mass_failure)}
+        mine = [each for each in self._mine(run) if self.approved or not each.failures[0].untried]
+        chosen = [each for each in mine if each.ids[0] in sample]
+        left = [number for each in mine if each.ids[0] not in sample for number in each.ids]
+        bot.store.runs.set_untried(left, ONE_OF_MANY)
+        if held := [number for each in chosen if each.failures[0].untried == FORK for number in each.ids]:
+            bot.store.runs.set_untried(held, "")
+            report(bot, self.repo, run.sha)
+        return chosen
+
+    def _ask(self, bot: Bot, run: CiRun, suspect: Suspect) -> experiments.Ask | None:
+        first = suspect.failures[0]
+        passed = _passed_on_same_tree(bot, run, suspect)
+        known = (run.on_default and passed) or _in_history(bot, run, suspect)
+        if first.result:
+            news = self.again and known and first.result.verdict in _UNSETTLED
+            if not (news or (self.approved and first.result.verdict in (*_UNSETTLED, Verdict.ERROR))):
+                return None
+        question = Question(suspect.signature.test, suspect.signature, first.replay, known, passed)
+        return experiments.Ask("triage", question)
+
+    def _bench(self, run: CiRun, environment: Environment, profile: Profile) -> Bench:
+        head, name = run.head or run.sha, self.environment or ""
+        return Bench(head, run.base, name, environment, profile, run.pull, run.from_fork, run.merge)
+
+    def _fail(self, job: Running, run: CiRun, failed: list[Suspect], why: str) -> None:
+        bench = self._bench(run, Environment(), Profile())
+        for each in failed[: job.bot.settings.mass_failure]:
+            ask = experiments.Ask("triage", Question(each.signature.test, each.signature))
+            reason = why or f"No environment in `{FILE_NAME}` matches the job `{each.jobs[0]}`."
+            stored = experiments.record(job, bench, ask, experiments.cannot_run(ask, reason))
+            job.bot.store.runs.explain(each.ids, stored.id)
+        rest = [number for each in failed[job.bot.settings.mass_failure :] for number in each.ids]
+        job.bot.store.runs.set_untried(rest, ONE_OF_MANY)
+
+    def _publish(self, job: Running) -> None:
+        """Issues first, so that the pull request's comment can link to them."""
+        bot, run = job.bot, self._stored(job.bot)
+        if not is_mass(suspects(run), bot.settings.mass_failure):
+            seen = (_sighting(bot, run, each) for each in self._mine(run))
+            Tracker(bot, self.repo).record([each for each in seen if each])
+        elif run.on_default:
+            file_mass_failure(bot, run, [each.failures[0] for each in suspects(run)])
+        if run.on_default:
+            digest.show_errors(bot, run)
+        report(bot, self.repo, run.sha)
+
+
+def _passed_on_same_tree(bot: Bot, run: CiRun, suspect: Suspect) -> bool:
+    others = bot.store.runs.on_commit(run.repo, run.sha)
+    return suspect.failures[0].retried or any(
+        job.name in suspect.jobs and job.conclusion == "success"
+        for other in others
+        if other.workflow == run.workflow and other.same_tree(run)
+        for job in other.jobs
+    )
+
+
+def _in_history(bot: Bot, run: CiRun, suspect: Suspect) -> bool:
+    """Failures from before a fix that head contains say nothing about head."""
+    if suspect.environment is None:
+        return False
+    since, tracker = run.ended_at - MEMORY, Tracker(bot, run.repo)
+    case = tracker.known(suspect.signature)
+    if case and case.fixed_at and tracker.contains_fix(case, run.head or run.sha):
+        since = max(since, case.fixed_at)
+    return bool(
+        bot.store.runs.failed_on_default(run.repo, suspect.signature, suspect.environment, since) - {run.sha}
+    )
+
+
+def _sighting(bot: Bot, run: CiRun, suspect: Suspect) -> Sighting | None:
+    first = suspect.failures[0]
+    result: Result | None = first.result
+    if result is None or suspect.environment is None:
+        return None
+    sighting = Sighting(
+        first.failure,
+        suspect.environment,
+        run.ended_at,
+        result,
+        first.result_id,
+        commit=run.sha if run.on_default else None,
+        last_green=run.base if run.on_default else None,
+        intermittent=run.on_default and _passed_on_same_tree(bot, run, suspect),
+        run=run.url,
+        pull=run.pull,
+    )
+    on_base = not result.blocks and result.base and result.base.failures
+    if run.pull and run.base and on_base and Tracker(bot, run.repo).on_default(run.base):
+        return replace(sighting, commit=run.base, result=as_of_base(result))
+    return sighting

@@ -1,0 +1,42 @@
+"""Which environment a CI job ran in."""
+
+import re
+
+from flakebot.model.errors import CannotRun
+from flakebot.settings.project import FILE_NAME, Environment, ProjectSettings
+
+DEFAULT = "default"
+
+_NOT_LINUX = re.compile(r"(?<![a-z])(windows|win32|win64|msvc|macos|osx|darwin)(?![a-z])", re.IGNORECASE)
+_PYTHON = re.compile(r"(?<![\d.])3\.\d{1,2}(?![\d])")
+
+
+def environment_of(project: ProjectSettings, job: str) -> str | None:
+    """The name of the first environment that covers the job.
+
+    Without a mapping, each job of a matrix is an environment of its own, so that none excuses another.
+    """
+    if project.environments:
+        return next((name for name, each in project.environments.items() if each.covers(job)), None)
+    if _NOT_LINUX.search(job):
+        return None
+    return job if "(" in job or _PYTHON.search(job) else DEFAULT
+
+
+def environment_named(project: ProjectSettings, name: str) -> Environment:
+    if name in project.environments:
+        return project.environments[name]
+    if project.environments:
+        # History from before the mapping was written names a job, or the default.
+        if mapped := environment_of(project, name):
+            return project.environments[mapped]
+        raise CannotRun(
+            f"`{FILE_NAME}` has no environment `{name}`; it has {', '.join(project.environments)}"
+        )
+    version = _PYTHON.search(name)
+    return Environment(python=f"python{version[0]}" if version else None)
+
+
+def first_environment(project: ProjectSettings) -> str:
+    """For work that no CI job started."""
+    return next(iter(project.environments), DEFAULT)

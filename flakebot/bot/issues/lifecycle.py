@@ -1,0 +1,171 @@
+"""When a failure gets an issue, and when that issue is updated, closed or reopened. No I/O."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import Enum, auto
+from typing import TypeVar
+
+from flakebot.forges.values import Issue
+from flakebot.model.failure import Failure, Signature
+from flakebot.model.result import Proof, Result, Verdict
+from flakebot.store.cases import Case, CaseState
+
+Item = TypeVar("Item")
+
+# What an issue's marker remembers. The rest is in the database.
+MAX_SIGNATURES = 20
+MAX_RUNS = 10
+MAX_PULLS = 50
+
+_SETTLED = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.FLAKE, Verdict.BROKEN)
+_RECENT = (Verdict.REGRESSION, Verdict.NEW_FLAKE)
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A failure, with what the experiments made of it."""
+
+    failure: Failure
+    environment: str
+    at: datetime
+    result: Result
+    result_id: int | None = None
+    commit: str | None = None
+    """The default branch's commit on which it failed. None if only a pull request has it."""
+    last_green: str | None = None
+    intermittent: bool = False
+    """CI has both failed and passed on that commit."""
+    run: str = ""
+    """The CI run's address. Empty for a failure that flakebot found by itself."""
+    pull: int | None = None
+
+    @property
+    def culprits(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for finding in self.result.findings for name in finding.culprits))
+
+
+class Step(Enum):
+    IGNORE = auto()
+    OPEN = auto()
+    UPDATE = auto()
+    REOPEN = auto()
+
+
+def family(signature: Signature) -> Signature:
+    """The signature that all parametrised variants of a test share."""
+    path, colons, name = signature.test.partition("::")
+    return replace(signature, test=path + colons + name.partition("[")[0])
+
+
+def key_of(signature: Signature) -> str:
+    shared = family(signature)
+    parts = (shared.test, shared.kind, shared.function, shared.statement)
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def find(cases: Iterable[Case], signature: Signature, culprits: Sequence[str] = ()) -> Case | None:
+    """The case with this signature, or else a live one with the same culprit."""
+    key, shared = key_of(signature), family(signature)
+    live = (CaseState.OPEN, CaseState.WAITING)
+    ranked = sorted(cases, key=lambda case: (case.key != key, case.state not in live))
+    for case in ranked:
+        if case.key == key or any(family(known).matches(shared) for known in case.signatures):
+            return case
+    return next((case for case in ranked if case.state in live and set(case.culprits) & set(culprits)), None)
+
+
+def decide(case: Case | None, sighting: Sighting, contains_fix: bool) -> Step:
+    """`contains_fix` is whether the sighting's commit contains the closed case's fix."""
+    result, on_default = sighting.result, sighting.commit is not None
+    # A failure that a pull request is blamed for is that pull request's, even in a known flaky test.
+    belongs = on_default or not result.blocks
+    proven = on_default and (result.head.failures > 0 or result.verdict in _SETTLED or sighting.intermittent)
+    if case is None:
+        return Step.OPEN if proven else Step.IGNORE
+    match case.state:
+        case CaseState.WAITING if proven:
+            return Step.OPEN
+        case CaseState.WAITING | CaseState.OPEN if belongs:
+            return Step.UPDATE
+        case CaseState.CLOSED | CaseState.DELETED if on_default and contains_fix:
+            return Step.REOPEN
+        case _:
+            return Step.IGNORE
+
+
+def shows(case: Case | None, sighting: Sighting, step: Step) -> bool:
+    """Whether the sighting's result should replace the one on the issue. Less never replaces more."""
+    if case is None or step is Step.OPEN:
+        return True
+    result = sighting.result
+    if sighting.commit is None or sighting.pull or sighting.at < case.last_seen or not result.head.failures:
+        return False
+    if step is Step.REOPEN:
+        return True
+    as_settled = result.verdict in _SETTLED or case.verdict not in _SETTLED
+    return as_settled and (bool(result.causes) or not case.causes or result.verdict != case.verdict)
+
+
+def absorb(case: Case | None, sighting: Sighting, shown: bool) -> Case:
+    """The case with the sighting in it. Absorbing the same one again changes nothing."""
+    signature, result = sighting.failure.signature, sighting.result
+    case = case or Case(key_of(signature), sighting.at, sighting.at, file=sighting.failure.file)
+    is_known = any(known.matches(signature) for known in case.signatures)
+    case = replace(
+        case,
+        signatures=(case.signatures if is_known else (*case.signatures, signature))[:MAX_SIGNATURES],
+        culprits=_plus(case.culprits, *sighting.culprits)[:MAX_SIGNATURES],
+        environments=_plus(case.environments, sighting.environment),
+        first_seen=min(case.first_seen, sighting.at),
+        last_seen=max(case.last_seen, sighting.at),
+        sha=sighting.commit
+        if sighting.commit and (sighting.at >= case.last_seen or not case.sha)
+        else case.sha,
+        runs=_plus(case.runs, sighting.run)[-MAX_RUNS:],
+        pulls=_plus(case.pulls, sighting.pull)[-MAX_PULLS:],
+    )
+    if not shown or not isinstance(result.verdict, Verdict):
+        return case
+    if result.verdict in _RECENT and (result.verdict, sighting.last_green) != (case.verdict, case.since_sha):
+        case = replace(case, since_sha=sighting.last_green, until_sha=sighting.commit)
+    return replace(case, verdict=result.verdict, causes=result.causes, result_id=sighting.result_id)
+
+
+def _plus(items: tuple[Item, ...], *more: Item | None) -> tuple[Item, ...]:
+    return tuple(dict.fromkeys((*items, *(item for item in more if item))))
+
+
+def as_of_base(result: Result) -> Result:
+    """What a pull request's result says about the default branch."""
+    note = "Found while checking a pull request. The cause and the command were tried on its commit."
+    return replace(
+        result, head=result.base or result.head, base=None, as_ci=None, notes=(*result.notes, note)
+    )
+
+
+def observe(case: Case, issue: Issue) -> Case:
+    """The case as its issue now stands. A newly closed one has no `fix` yet, for the caller to find."""
+    case = replace(case, number=issue.number, url=issue.url, opened_at=issue.created_at)
+    if issue.open:
+        return replace(case, state=CaseState.OPEN, closed_at=None)
+    if issue.close_reason in ("not_planned", "duplicate"):
+        return replace(case, state=CaseState.DISMISSED, closed_at=issue.closed_at)
+    closed = case.state in (CaseState.CLOSED, CaseState.DELETED)
+    if closed and case.closed_at in (None, issue.closed_at):
+        return replace(case, closed_at=issue.closed_at)
+    return replace(
+        case, state=CaseState.CLOSED, closed_at=issue.closed_at, fix=None, fixed_at=issue.closed_at
+    )
+
+
+def is_proof(case: Case, results: Iterable[tuple[str, Result]]) -> bool:
+    """Every test, in every environment where it failed, is fixed without a weaker check."""
+    fixed = {
+        (name, result.test)
+        for name, result in results
+        if result.verdict is Proof.FIXED and not result.loosened
+    }
+    needed = {(name, test) for name in case.environments for test in case.tests}
+    return bool(needed) and needed <= fixed

@@ -1,0 +1,1 @@
+"""Durable jobs: what one is, how it is queued, and how it is run."""

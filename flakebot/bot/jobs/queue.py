@@ -1,0 +1,108 @@
+"""Putting jobs on the DBOS queues. Any process with the database may do that."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos.error import DBOSException
+
+from flakebot.bot.jobs.task import QUICK, Task
+from flakebot.store import Store
+from flakebot.store.jobs import JobRecord, JobState
+
+APPLICATION = "flakebot"
+WORKFLOW = "job"
+# DBOS runs only workflows of its own application version. Ours is one step that takes a job's id,
+# so it stays the same from release to release, and jobs queued by one finish under the next.
+VERSION = "1"
+
+_ALIVE = ("ENQUEUED", "DELAYED", "PENDING")
+_GRACE = timedelta(seconds=10)
+
+
+class Queue:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @cached_property
+    def _client(self) -> DBOSClient:
+        return DBOSClient(
+            system_database_engine=self._store.db.engine,
+            application_name=APPLICATION,
+            serializer=DBOSPortableJSONSerializer(),
+            retry_connection_errors=False,
+            lazy=True,
+        )
+
+    def submit(self, task: Task) -> bool:
+        """False if this job was submitted before."""
+        ticket = task.ticket()
+        record = JobRecord(
+            id=task.id,
+            kind=task.kind,
+            repo=task.repo,
+            title=ticket.title,
+            arguments=task.model_dump(mode="json"),
+            queue=ticket.queue,
+            priority=ticket.priority,
+            number=ticket.number,
+            sha=ticket.sha,
+            created_at=datetime.now(UTC),
+        )
+        added = self._store.jobs.add(record)
+        if added:
+            self._enqueue(record)
+        return added
+
+    def requeue(self, job: JobRecord, *, delay: float = 0, **changes: Any) -> None:
+        """Give the job another turn, which also ends the claim of whoever has the current one."""
+        changes |= {"state": JobState.QUEUED, "turn": job.turn + 1, "starts": 0}
+        if self._store.jobs.update(job, **changes):
+            self._enqueue(replace(job, **changes), delay)
+
+    def cancel(self, jobs: Sequence[JobRecord], why: str) -> int:
+        """Returns how many were still to be stopped."""
+        count = self._store.jobs.cancel([job.id for job in jobs], why)
+        for job in jobs:
+            if job.state is JobState.QUEUED:
+                # It has only its goodbye left to say, which need not wait for a worker.
+                self.requeue(job, queue=QUICK)
+        return count
+
+    def mend(self) -> None:
+        """Enqueue jobs that DBOS does not have, after a kill or an outage between our write and its own."""
+        cutoff = datetime.now(UTC) - _GRACE
+        jobs = [job for job in self._store.jobs.unfinished() if job.created_at < cutoff][:500]
+        if not jobs:
+            return
+        found = self._client.list_workflows(
+            workflow_ids=[_workflow_id(job) for job in jobs], load_input=False, load_output=False
+        )
+        status = {workflow.workflow_id: workflow.status for workflow in found}
+        for job in jobs:
+            if _workflow_id(job) not in status:
+                self._enqueue(job)
+            elif status[_workflow_id(job)] not in _ALIVE:
+                self.requeue(job)
+
+    def _enqueue(self, job: JobRecord, delay: float = 0) -> None:
+        options: EnqueueOptions = {
+            "workflow_name": WORKFLOW,
+            "workflow_id": _workflow_id(job),
+            "queue_name": job.queue,
+            "priority": job.priority,
+            "app_version": VERSION,
+        }
+        if delay:
+            options["delay_seconds"] = delay
+        self._client.enqueue(options, job.id, job.turn)
+        with contextlib.suppress(DBOSException):  # This process may not be one that runs the queue.
+            DBOS.wake_queue(job.queue)
+
+
+def _workflow_id(job: JobRecord) -> str:
+    return f"{job.id}#{job.turn}"

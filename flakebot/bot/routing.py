@@ -1,0 +1,46 @@
+"""Which job each event starts. Webhooks and polls both come here, so an event seen twice is one job."""
+
+import hashlib
+
+from flakebot.bot.ci.ingest import IngestRun
+from flakebot.bot.ci.triage import TriageRun
+from flakebot.bot.context import Bot
+from flakebot.bot.issues.deleted import CheckPush, ConfirmDeleted
+from flakebot.bot.issues.fixes import VerifyFix
+from flakebot.bot.issues.tracker import SyncIssues
+from flakebot.bot.jobs.task import Task
+from flakebot.bot.pulls import FollowPull
+from flakebot.forges.events import Commented, Event, IssueChanged, PullChanged, Pushed, RunEnded
+
+KINDS: list[type[Task]] = [
+    IngestRun,
+    TriageRun,
+    FollowPull,
+    VerifyFix,
+    SyncIssues,
+    CheckPush,
+    ConfirmDeleted,
+]
+
+
+def route(bot: Bot, event: Event) -> bool:
+    """Whether the event started a job. Makes no request, since a forge waits only seconds for our answer."""
+    repo = event.repo.lower()
+    task = _task(bot, repo, event) if repo in bot.settings.repos else None
+    return task is not None and bot.queue.submit(task)
+
+
+def _task(bot: Bot, repo: str, event: Event) -> Task | None:
+    match event:
+        case RunEnded(run_id=run_id, ended_at=ended_at):
+            return IngestRun(repo=repo, run_id=run_id, ended=int(ended_at.timestamp()) if ended_at else 0)
+        case PullChanged(pull=pull):
+            state = (pull.head_sha, pull.open, pull.title, pull.body, pull.updated_at.timestamp())
+            change = hashlib.sha256(ascii(state).encode()).hexdigest()[:16]
+            return FollowPull(repo=repo, number=pull.number, change=change)
+        case IssueChanged(number=number):
+            return SyncIssues(repo=repo) if bot.store.cases.by_number(repo, number) else None
+        case Pushed(branch=branch, after=after):
+            return CheckPush(repo=repo, branch=branch, sha=after) if bot.store.cases.all(repo) else None
+        case Commented():
+            return None
