@@ -73,7 +73,7 @@ class GoLog:
                 failure = Failure(Signature(go_id(end[2], ""), BUILD), clip(str(self._errors)) or line)
                 self._fail(end[2], "", failure, 0.0, Replay())
             else:
-                self._end(end[2], self._binaries.pop(key, None) or GoTest(), failed=end[1] == "FAIL")
+                self._end(end[2], self._binaries.pop(key, GoTest()), failed=end[1] == "FAIL")
         elif key in self._binaries:
             self._binaries[key].feed(line)
         elif line.startswith(OPENING) and len(self._binaries) < MAX_PACKAGES:

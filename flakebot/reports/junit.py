@@ -31,7 +31,8 @@ class Refused(Exception):
 def parse_junit(stream: IO[bytes], name: str) -> Report:
     """A file that breaks off gives no cases at all, so that it is never taken for a complete run."""
     reader = _Reader()
-    parser = etree.XMLParser(target=reader, resolve_entities="internal", no_network=True, huge_tree=True)
+    # The reader refuses any DOCTYPE, so the only entities left to resolve are XML's own five.
+    parser = etree.XMLParser(target=reader, resolve_entities="internal", huge_tree=True)  # type: ignore[call-overload]
     size = 0
     try:
         while chunk := stream.read(2**16):

@@ -1,0 +1,188 @@
+"""Go: each package's test binary is built once, and trials run it directly.
+
+An id is `folder::TestName/subtest`, without the folder for the root's package, or a folder for its
+package as a whole. A bare name that the root's package lacks is looked for in the others.
+"""
+
+import contextlib
+import difflib
+import posixpath
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from flakebot.model.errors import CannotRun
+from flakebot.model.profile import Profile
+from flakebot.model.trial import Condition, Isolation, Order, Outcome, Seeds, Trial
+from flakebot.reports.go_log import go_id
+from flakebot.runners import go_build, shell
+from flakebot.runners.builds import Builds, DoesNotBuild
+from flakebot.runners.compiled import quietly_until_failure, shuffle_that_ends_with, worst
+from flakebot.runners.go_build import Package
+from flakebot.runners.go_trial import GRACE, GoTrials, arguments, read_output, selected, top
+from flakebot.runners.protocol import Checkout, Recipe
+from flakebot.runners.session import Program, Session
+from flakebot.runners.session_worker import Bench, SessionWorker, source_of
+
+CPU_COUNTS = (1, 4, 16)
+
+
+class GoRunner:
+    name = "go"
+    isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
+    probes = frozenset({"race"})
+
+    def __init__(self, checkout: Checkout, profile: Profile) -> None:
+        self._checkout, self._profile = checkout, profile
+        self._builds, self._source = Builds(checkout), source_of(checkout)
+        self._build_args, self._binary_args = go_build.split_args(profile.args)
+        self._shuffles: dict[tuple[str, ...], int] = {}
+        self._hangs: dict[str, float] = {}
+
+    def worker(self, tree: Path, scratch: Path) -> SessionWorker:
+        return SessionWorker(self._checkout, self._profile, self._builds, self._prepare, tree, scratch)
+
+    def tests(self, selection: Sequence[str]) -> list[str]:
+        with self._builds.patiently() as session:
+            found = [test for name in selection or ["./..."] for test in self._expand(name.strip(), session)]
+            if len(found) == 1:
+                # Built here, the binary costs nothing of the test's budget.
+                with contextlib.suppress(DoesNotBuild):
+                    self._binary(session, self._find(found[0], session)[0][0], Condition())
+        return list(dict.fromkeys(found))
+
+    def scopes(self, test: str, changed: Sequence[str]) -> list[tuple[str, ...]]:
+        return [(".",)]
+
+    def amplifiers(self, condition: Condition) -> list[Condition]:
+        cpus = [replace(condition, threads=count) for count in CPU_COUNTS if count != condition.threads]
+        racing = "-race" in self._args(condition)
+        return cpus if racing else [*cpus, condition.probed(race={})]
+
+    def repro(self, recipe: Recipe) -> str | None:
+        with self._builds.patiently() as session:
+            try:
+                found = self._find(recipe.test, session)
+            except CannotRun:
+                return None
+        return shell.in_folder(" && ".join(self._repro(recipe, *pair) for pair in found), self._checkout.root)
+
+    def _repro(self, recipe: Recipe, package: Package, name: str) -> str:
+        condition, env = recipe.condition, {**self._profile.env, **recipe.condition.env}
+        args = [*self._binary_args, *arguments(package, name, condition)]
+        if condition.order is Order.SHUFFLED:
+            args.append(f"-test.shuffle={recipe.seeds.test if recipe.seeds else 'on'}")
+        elif (shuffle := self._shuffles.get(_key(package, name, condition))) is not None:
+            args.append(f"-test.shuffle={shuffle}")
+        if recipe.test in self._hangs:
+            args.append(f"-test.timeout={self._hangs[recipe.test]:.2f}s")
+        go, folder = (
+            ["go", "test", *self._args(condition)],
+            posixpath.join(".", package.folder).rstrip("/.") or ".",
+        )
+        if recipe.repeats == 1 and not condition.load:
+            return shell.with_env(shlex.join([*go, "-count=1", folder, *args]), env)
+        # `-count` would repeat inside one process, where a test meets what it left behind.
+        build = shell.with_env(f'{shlex.join(go)} -c -o "$t" {shlex.quote(folder)}', env)
+        loop = quietly_until_failure(shell.with_env(f'"$t" {shlex.join(args)}', env), recipe.repeats)
+        steps = [
+            build,
+            *([] if folder == "." else [f"cd {shlex.quote(folder)}"]),
+            shell.under_load(loop, condition),
+        ]
+        return f"""(export t="$(mktemp)"; trap 'rm -f "$t"' EXIT; {" && ".join(steps)})"""
+
+    def _packages(self, session: Session) -> list[Package]:
+        def find(own: Session) -> list[Package]:
+            return go_build.packages(own, self._go(), self._build_args, self._source)
+
+        return self._builds.get("packages", find, session)
+
+    def _go(self) -> Program:
+        return go_build.go(self._checkout, self._profile.env)
+
+    def _args(self, condition: Condition) -> tuple[str, ...]:
+        race = "race" in condition.probes and "-race" not in self._build_args
+        return (*self._build_args, "-race") if race else self._build_args
+
+    def _binary(self, session: Session, package: Package, condition: Condition) -> str:
+        args = self._args(condition)
+
+        def build(own: Session) -> str:
+            return go_build.build(own, self._go(), self._checkout, package.folder, args)
+
+        return self._builds.get((package.folder, args), build, session)
+
+    def _find(self, test: str, session: Session) -> list[tuple[Package, str]]:
+        packages = self._packages(session)
+        if whole := [package for package in packages if package.folder == posixpath.normpath(test)]:
+            return [(whole[0], "")]
+        folder, name = ("", test) if go_build.TEST.match(f"func {top(test)}(") else test.partition("::")[::2]
+        having = [package for package in packages if top(name) in package.tests]
+        found = [package for package in having if package.folder == posixpath.normpath(folder)]
+        found = found or ([] if folder else having)
+        if not found:
+            known = [go_id(package.folder, name) for package in packages for name in package.tests]
+            close = difflib.get_close_matches(test, known, 1)
+            raise CannotRun(f"go has no test {test}" + (f"; did you mean {close[0]}?" if close else ""))
+        return [(package, name.replace(" ", "_")) for package in found]
+
+    def _expand(self, name: str, session: Session) -> list[str]:
+        path = posixpath.normpath(name.removesuffix("..."))
+        inside = [p for p in self._packages(session) if path == "." or f"{p.folder}/".startswith(f"{path}/")]
+        if found := [go_id(package.folder, test) for package in inside for test in package.tests]:
+            return found
+        if name.endswith("_test.go") and (text := self._source(path)):
+            return [go_id(posixpath.dirname(path), test) for test in go_build.tests_in(text)]
+        return [go_id(package.folder, test) for package, test in self._find(name, session)]
+
+    def _prepare(self, bench: Bench) -> Callable[[Seeds], Trial]:
+        request = bench.request
+        runs = []
+        for package, name in self._find(request.test, bench.session):
+            path = self._binary(bench.session, package, request.condition)
+            if not name and not package.tests:
+                continue  # It has no binary, and stands for its own build.
+            flags = [
+                "-test.paniconexit0",
+                f"-test.timeout={request.timeout:.3f}s",
+                *self._binary_args,
+                "-test.v",
+            ]
+            argv = (path, *arguments(package, name, request.condition), *flags)
+            # The race detector otherwise sleeps for a second before every exit.
+            env = {"GORACE": "atexit_sleep_ms=0", **bench.env}
+            program = Program(argv, bench.root / package.folder, tuple(env.items()))
+            shuffle = self._siblings_first(bench, package, name, program)
+            runs.append(GoTrials(bench, package, name, program, shuffle, self._source))
+
+        def run_one(seeds: Seeds) -> Trial:
+            trial = worst([run(seeds, {}) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
+            if trial.outcome is Outcome.TIMED_OUT:
+                self._hangs[request.test] = request.timeout
+            return trial
+
+        return run_one
+
+    def _siblings_first(self, bench: Bench, package: Package, name: str, program: Program) -> int | None:
+        """Listed siblings must run before the test, wherever they stand in the source."""
+        condition = bench.request.condition
+        tops = list(dict.fromkeys(map(top, selected(package, name, condition))))
+        if condition.order is not Order.LISTED or tops[-1:] in ([], [top(name)]):
+            return None
+
+        def order(seed: int) -> list[str]:
+            ending = bench.session.run(
+                program, [f"-test.shuffle={seed}"], timeout=bench.request.timeout + GRACE
+            )
+            return [test for test in read_output(ending.output).began if "/" not in test]
+
+        key = _key(package, name, condition)
+        if key not in self._shuffles:
+            self._shuffles[key] = shuffle_that_ends_with(top(name), len(tops) - 1, order)
+        return self._shuffles[key]
+
+
+def _key(package: Package, name: str, condition: Condition) -> tuple[str, ...]:
+    return package.folder, name, condition.order, *selected(package, name, condition)

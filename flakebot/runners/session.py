@@ -1,0 +1,174 @@
+"""One launched shell that runs many programs, so that a trial costs a fork and not a sandbox."""
+
+import contextlib
+import fcntl
+import os
+import re
+import select
+import shlex
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from flakebot.runners.launcher import Launcher, kill
+
+TICK = 0.05
+KEEP = 4 * 2**20
+MAX_OUTPUT = 256 * 2**20
+"""A program that prints more is taken to be stuck in a loop."""
+NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+
+# Only flakebot holds the pipe's other end. However it dies, the read returns and the group is ended.
+WATCHDOG = "ulimit -c 0; (read -r _ </dev/fd/{fd}; kill -s KILL 0) &\n"
+
+
+class Over(Exception):
+    """The deadline came, or the work was stopped."""
+
+
+class Program(NamedTuple):
+    argv: tuple[str, ...]
+    cwd: Path
+    env: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    status: int | None
+    """As a shell gives it. None for a hang."""
+    output: str
+    seconds: float
+
+    @property
+    def signalled(self) -> bool:
+        return self.status is not None and 128 < self.status <= 128 + 64
+
+
+class Session:
+    """The shell starts when it is first needed, and again after a hang."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        folder: Path,
+        stop: threading.Event,
+        deadline: float,
+        core: int | None = None,
+    ) -> None:
+        self._launcher, self._folder, self._core = launcher, folder, core
+        self._stop, self._deadline = stop, deadline
+        self._shell: _Shell | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end_processes()
+
+    def end_processes(self) -> None:
+        if self._shell:
+            self._shell.close()
+            self._shell = None
+
+    def check(self) -> None:
+        if self._stop.is_set() or time.monotonic() >= self._deadline:
+            raise Over
+
+    def run(
+        self,
+        program: Program,
+        args: Sequence[str] = (),
+        env: Mapping[str, str] = {},
+        *,
+        timeout: float = float("inf"),
+        keep: int = KEEP,
+    ) -> Ending:
+        """`program` is sent to the shell once. Only `args` and `env` are sent for each run."""
+        self.check()
+        if self._shell is None:
+            self._shell = _Shell(self._launcher, self._folder, self._core)
+        shell = self._shell
+        shell.begin(program, args, env)
+        began = time.monotonic()
+        while (status := shell.wait(min(TICK, timeout))) is None:
+            self.check()
+            if time.monotonic() - began >= timeout or shell.printed > MAX_OUTPUT:
+                break
+        ending = Ending(status, shell.take_output(keep), time.monotonic() - began)
+        if status is None or ending.signalled:
+            self.end_processes()
+        return ending
+
+
+class _Shell:
+    def __init__(self, launcher: Launcher, folder: Path, core: int | None) -> None:
+        pin = [] if core is None else ["taskset", "-c", str(core)]
+        self._functions: dict[Program, str] = {}
+        with contextlib.ExitStack() as stack, contextlib.ExitStack() as theirs:
+            self._output = stack.enter_context(tempfile.TemporaryFile()).fileno()
+            fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
+            # The shell reads its script from this socket and writes each status back to it.
+            self._socket, far = socket.socketpair()
+            stack.enter_context(self._socket)
+            theirs.enter_context(far)
+            watched, held = os.pipe()
+            stack.callback(os.close, held)
+            theirs.callback(os.close, watched)
+            process = launcher.start(
+                [*pin, "sh", "-s"],
+                cwd=folder,
+                env={},
+                stdin=far.fileno(),
+                output=self._output,
+                pass_fds=[watched],
+            )
+            stack.callback(kill, process)
+            self.close = stack.pop_all().close
+        self._poll = select.poll()
+        self._poll.register(self._socket, select.POLLIN)
+        self._send(WATCHDOG.format(fd=watched))
+
+    def begin(self, program: Program, args: Sequence[str], env: Mapping[str, str]) -> None:
+        if program not in self._functions:
+            name = self._functions[program] = f"program{len(self._functions)}"
+            command = f"{_assignments(dict(program.env))}{shlex.join(program.argv)}"
+            self._send(f'{name}() {{ cd {shlex.quote(str(program.cwd))} || return 127; {command} "$@"; }}\n')
+        self._send(
+            f"{_assignments(env)}{self._functions[program]} {shlex.join(args)} </dev/null; echo $? >&0\n"
+        )
+
+    def wait(self, seconds: float) -> int | None:
+        if not self._poll.poll(seconds * 1000):
+            return None
+        try:
+            return int(self._socket.recv(16))
+        except (ValueError, OSError):
+            return 128 + 9  # The program took the shell with it.
+
+    @property
+    def printed(self) -> int:
+        return os.fstat(self._output).st_size
+
+    def take_output(self, keep: int) -> str:
+        """All of it, or its start and its end."""
+        size, half = self.printed, keep // 2
+        spans = [(size, 0)] if size <= keep else [(half, 0), (half, size - half)]
+        output = b"\n".join(os.pread(self._output, *span) for span in spans)
+        os.ftruncate(self._output, 0)
+        return output.decode(errors="replace")
+
+    def _send(self, script: str) -> None:
+        with contextlib.suppress(OSError):  # It has died, which `wait` reports.
+            self._socket.sendall(os.fsencode(script))
+
+
+def _assignments(env: Mapping[str, str]) -> str:
+    """`env` costs a process, so it is used only for names that a shell cannot assign."""
+    plain = [f"{name}={shlex.quote(value)} " for name, value in env.items() if NAME.fullmatch(name)]
+    other = [f"{shlex.quote(f'{name}={value}')} " for name, value in env.items() if not NAME.fullmatch(name)]
+    return "".join([*plain, *(["env ", *other] if other else [])])
