@@ -1,4 +1,4 @@
-"""What a webhook delivery means. Deliveries come late, twice and out of order: ask the forge what is so now."""
+"""What a delivery means. They come late, twice and out of order, so ask the forge how things stand now."""
 
 from dataclasses import dataclass
 from datetime import datetime

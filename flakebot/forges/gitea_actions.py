@@ -1,4 +1,4 @@
-"""Gitea's workflow runs. Lists start from `actions/tasks`, the one list that a write collaborator may read."""
+"""Gitea's workflow runs. Lists start from `actions/tasks`, which a write collaborator may read."""
 
 import itertools
 import re
@@ -14,7 +14,7 @@ from flakebot.forges.rest import Api, RestRepo
 from flakebot.forges.run_ids import RunIds
 from flakebot.forges.shapes import whole_second
 
-# Tasks are listed by their start, so one that ended lately may be this far down. Gitea stops jobs after 3 hours.
+# Tasks are listed by their start, so one that has just ended may be this far down the list.
 LONGEST_JOB = timedelta(hours=12)
 # How far back to look for a green run.
 MAX_TASKS = 2000

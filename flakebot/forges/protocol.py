@@ -55,7 +55,7 @@ class Actions(Protocol):
         """Runs that ended at or after `since`, newest run first, fetched as they are asked for."""
 
     def dispatched(self, workflow: str, since: datetime) -> list[Run]:
-        """Runs of `workflow` dispatched since then, ended or not. Match one by the `run-name` in its title."""
+        """Runs dispatched since then, ended or not; on Gitea, once started. The title is the `run-name`."""
 
     def jobs(self, run: Run) -> list[Job]:
         """The jobs of `run.attempt`. One that was not rerun is listed with its earlier result."""
@@ -70,7 +70,7 @@ class Actions(Protocol):
         """Saves the zip file. Raises `TooLarge` past `limit` bytes."""
 
     def tested(self, run: Run) -> Tested:
-        """Base is the merge's first parent or the merge base for a pull request, else the last green commit."""
+        """Base is a pull request's merge base or the merge's first parent, else the last green commit."""
 
     def last_green(self, run: Run) -> str | None:
         """The newest other commit on which this workflow passed, on this branch, before this run."""

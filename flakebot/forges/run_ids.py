@@ -1,8 +1,8 @@
 """From a Gitea run's number to its id.
 
-Gitea 1.25 shows a write collaborator the numbers of a repository's runs but not their ids, and its API takes only
-ids. Ids count all runs on the server and numbers those of one repository, so both rise together: a run's id
-lies between those of its known neighbours, and is found by trying the ids in between.
+Gitea 1.25 shows a write collaborator the numbers of a repository's runs but not their ids, and its API
+takes only ids. Ids count all runs on the server and numbers those of one repository, so both rise together:
+a run's id lies between those of its known neighbours, and is found by trying the ids in between.
 """
 
 from collections.abc import Callable

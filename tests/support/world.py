@@ -8,8 +8,8 @@
         world.comment(pull.number, "/bot soak", by="reader")
         until(lambda: world.status(pull.sha), "a status")
 
-The people are `owner`, `writer`, `reader` and `stranger`. The bot is `world.bot`, a write collaborator; give it
-`world.bot_env()`. What is read back comes straight from the API, not through flakebot's own client.
+The people are `owner`, `writer`, `reader` and `stranger`. The bot is `world.bot`, a write collaborator;
+give it `world.bot_env()`. What is read back comes straight from the API, not through flakebot's client.
 """
 
 import base64
@@ -134,7 +134,7 @@ class World:
     # Code
 
     def commit(self, files, branch="main", message="Update", start="main", fork=False):
-        """Push `{path: text, bytes or None to delete}`, and return the SHA. A new branch begins at `start`."""
+        """Push `{path: content, or None to delete}` and return the SHA. A new branch begins at `start`."""
         if not self._branches:
             files = {f"{self.workflows}/ci.yml": workflow(self.jobs), **files}
         else:
@@ -192,7 +192,7 @@ class World:
     # CI
 
     def take_job(self, sha=None, name=None, workflow="ci.yml", patience=PATIENCE):
-        """Wait for a job and start it. It has `.run_id`, `.sha`, `.inputs`, `.finish(result, log, artifacts)`."""
+        """Wait for a job and start it: `.run_id`, `.sha`, `.inputs`, `.finish(result, log, artifacts)`."""
 
         def fits(job):
             return job.workflow == workflow and sha in (None, job.sha) and name in (None, job.name)
@@ -235,7 +235,7 @@ class World:
     # Reading back
 
     def issues(self, state="all"):
-        """Oldest first, without pull requests: `.number`, `.title`, `.body`, `.open`, `.labels`, `.author`, `.url`."""
+        """Oldest first, without pull requests."""
         listed = [issue for issue in self._all("/issues", state=state) if not issue.get("pull_request")]
         return [
             SimpleNamespace(
@@ -276,9 +276,10 @@ class World:
         )
 
     def _all(self, path, **query):
-        found = {}
-        for page in itertools.count(1):
-            listed = self.api("GET", path, params={**query, "page": page, "limit": 50, "per_page": 50}) or []
+        found, page = {}, 0
+        while True:
+            page += 1
+            listed = self.api("GET", path, params={**query, "page": page, self.page_size: 50}) or []
             before = len(found)
             found |= {entry["id"]: entry for entry in listed}
             if len(listed) < 50 or len(found) == before:

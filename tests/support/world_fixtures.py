@@ -1,4 +1,4 @@
-"""One server of each kind for the whole session, and a new repository for each test."""
+"""One Gitea for the whole test run, and a new repository for each test."""
 
 import pytest
 
@@ -21,6 +21,24 @@ def gitea_world(gitea_server):
         yield world
 
 
-@pytest.fixture(params=["gitea"])
+@pytest.fixture(scope="session")
+def github_schemas():
+    """None until they have been fetched. The fake works without them, unchecked."""
+    from tests.support import github_schemas
+
+    return github_schemas.Schemas() if github_schemas.fetched() else None
+
+
+@pytest.fixture
+def github_world(github_schemas):
+    from tests.support.github import FakeGitHub
+    from tests.support.github_world import GitHubWorld
+
+    with FakeGitHub(github_schemas) as hub, GitHubWorld(hub) as world:
+        yield world
+    assert not hub.faults, "\n".join(sorted(set(hub.faults)))
+
+
+@pytest.fixture(params=["gitea", "github"])
 def world(request):
     return request.getfixturevalue(f"{request.param}_world")
