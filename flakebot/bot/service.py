@@ -30,7 +30,6 @@ def create_app(bot: Bot) -> FastAPI:
     app = FastAPI(title="flakebot", openapi_url=None)
     app.include_router(webhook.router(bot))
     app.include_router(dashboard(bot.store, bot.settings))
-    app.include_router(dashboard(bot.store, bot.settings))
     return app
 
 

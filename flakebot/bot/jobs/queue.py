@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
-from dbos.error import DBOSException
+from dbos import error as dbos_error
 
 from flakebot.bot.jobs.task import QUICK, Task
 from flakebot.store import Store
@@ -100,7 +100,7 @@ class Queue:
         if delay:
             options["delay_seconds"] = delay
         self._client.enqueue(options, job.id, job.turn)
-        with contextlib.suppress(DBOSException):  # This process may not be one that runs the queue.
+        with contextlib.suppress(dbos_error.DBOSException):  # This process may run no jobs.
             DBOS.wake_queue(job.queue)
 
 
