@@ -65,25 +65,26 @@ class GiteaRepo(GiteaActions):
         raise NotFound(f"{self.name} has no branch {branch}")
 
     def can_write(self, login: str) -> bool:
-        """Gitea states a person's rights only to an admin, and even then leaves out those from teams."""
+        """Gitea states rights only to an admin, and leaves out those from teams. In doubt, this says no."""
         assignees = {user.login.lower() for user in self._list(shapes.User, "/assignees")}
         if login.lower() not in assignees:
             return False
+        # Assignees are those who can push, and also the members of any team, even one that only reads.
         try:
             teams = list(self._list(Team, "/teams"))
-        except Refused:
-            teams = []
-        # A team's readers can be assigned too, so its members must be told from the rest.
-        theirs = [
-            team for team in teams if _exists(self._server, f"/teams/{team.id}/members/{segment(login)}")
-        ]
-        if any(team.can_push() for team in theirs) or login.lower() == self.name.partition("/")[0].lower():
+        except Refused as error:
+            return "not owned by an organization" in str(error)
+        who = segment(login)
+        member = [(team, _exists(self._server, f"/teams/{team.id}/members/{who}")) for team in teams]
+        if any(is_in and team.can_push() for team, is_in in member):
+            return True
+        if all(is_in is False or team.can_push() for team, is_in in member):
             return True
         try:
-            _, reply = self._api.call("GET", f"/collaborators/{segment(login)}/permission")
+            return self._api.call("GET", f"/collaborators/{who}/permission")[1]["permission"] in WRITERS
         except Refused:
-            return not theirs and _exists(self._api, f"/collaborators/{segment(login)}")
-        return reply["permission"] in WRITERS
+            owner = self.name.partition("/")[0]
+            return _exists(self._server, f"/orgs/{segment(owner)}/members/{who}") is False
 
     def closing_commit(self, issue: values.Issue) -> str | None:
         if issue.open:
@@ -146,9 +147,12 @@ class GiteaRepo(GiteaActions):
         return [label.id for label in labels]
 
 
-def _exists(api: Api, path: str) -> bool:
+def _exists(api: Api, path: str) -> bool | None:
+    """None when the bot may not know."""
     try:
         api.call("GET", path)
-    except Refused:
+    except NotFound:
         return False
+    except Refused:
+        return None
     return True

@@ -96,7 +96,7 @@ class GitHubActions(RestRepo):
         return None
 
     def tested(self, run: values.Run) -> values.Tested:
-        """A pull request's run checks out a merge with the base branch as it then was, which no API records."""
+        """A pull request's run checks out a merge with the base as it then was, which no API records."""
         if run.pull is None:
             return values.Tested(run.sha, self.last_green(run))
         pull = self._get(shapes.Pull, f"/pulls/{run.pull}")

@@ -30,23 +30,30 @@ def test_runs_are_caught_up_among_other_repositories_runs(gitea_server, world, r
         repo.rerun_failed(ours[0])
 
 
-def test_in_an_organisation_only_teams_that_can_push_may_command(gitea_server, world):
+def test_in_an_organisation_only_those_known_to_push_may_command(gitea_server, world):
     org = f"org-{world.repo.partition('/')[2]}"
     world.api("POST", "//orgs", username=org)
     world.api("POST", f"//orgs/{org}/repos", name="shop")
-    for member, code in {"flakebot": "write", "writer": "write", "reader": "read"}.items():
+    world.api("PUT", f"//repos/{org}/shop/collaborators/stranger", permission="write")
+    world.api("PUT", f"//repos/{org}/shop/collaborators/reader", permission="read")
+
+    def add_team(code, *members):
         units = {"repo.code": code, "repo.issues": "write", "repo.pulls": "read"}
         team = world.api(
-            "POST", f"//orgs/{org}/teams", name=member, units_map=units, includes_all_repositories=True
+            "POST", f"//orgs/{org}/teams", name=code, units_map=units, includes_all_repositories=True
         )
-        world.api("PUT", f"//teams/{team['id']}/members/{member}")
+        for member in members:
+            world.api("PUT", f"//teams/{team['id']}/members/{member}")
 
     def allowed(*scopes):
         token = gitea_server.token("flakebot", ["write:repository", "write:issue", "read:user", *scopes])
         repo = connect("gitea", world.url, token=token).repo(f"{org}/shop")
         return [login for login in ("owner", "writer", "reader", "stranger") if repo.can_write(login)]
 
-    assert allowed("read:organization") == ["owner", "writer"]
+    add_team("write", "flakebot", "writer")
+    assert allowed() == ["owner", "writer", "stranger"]
+    add_team("read", "reader")
+    assert allowed("read:organization") == ["writer", "stranger"]
     assert allowed() == []
 
 

@@ -80,7 +80,7 @@ def app(_, ask):
 @route("GET", R + "/installation", needs="jwt")
 def installation(repo, ask):
     found("flakebot[bot]" in repo.rights)
-    return {"id": ask.hub.installation, "account": user(ask.owner)}
+    return {"id": ask.hub.installation, "account": user(ask.owner) | {"name": ask.owner}}
 
 
 @route("POST", "/app/installations/{installation_id}/access_tokens", needs="jwt", status=201)

@@ -51,7 +51,9 @@ class Document:
         likeness = id(schema), re.sub(r"[0-9a-f]{7,}|\d+", "0", json.dumps(value))
         if likeness in self._seen:
             return []
-        validator = self._validator({**schema, "components": self.spec["components"]})
+        # A discriminator names a field, so it cannot pick the list that stands for a folder's contents.
+        plain = {key: part for key, part in schema.items() if key != "discriminator"}
+        validator = self._validator({**plain, "components": self.spec["components"]})
         faults = [f"{error.json_path}: {error.message[:300]}" for error in validator.iter_errors(value)]
         if not faults:
             self._seen.add(likeness)
