@@ -26,6 +26,10 @@ from flakebot.soak.sandbox import Sandbox, View
 from flakebot.soak.sandbox.toolchains import find_toolchains, installation
 
 LOG_LINES = 60
+ADD_PIP = "uv pip install --quiet --no-config pip || python -m ensurepip --default-pip"
+# Trials cannot write to the virtual environment, so each would compile every import anew.
+# The packages' own tests are half of the scientific stack, and nothing imports them.
+COMPILE = 'python -I -m compileall -qq -j0 -x "packages/.*/tests/" "$VIRTUAL_ENV/lib" || true'
 VERSION_VARIABLES = (
     "SETUPTOOLS_SCM_PRETEND_VERSION",
     "PDM_BUILD_SCM_VERSION",
@@ -112,15 +116,13 @@ class Build:
             "UV_PYTHON": str(self.virtualenv / "bin/python"),
             "UV_SYSTEM_PYTHON": "0",
             "UV_LINK_MODE": "copy",
-            # Trials cannot write here, so they would compile every import anew.
-            "UV_COMPILE_BYTECODE": "1",
         }
         given = {name: value for name, value in for_installers(recipe.variables).items() if name not in own}
         versions = dict.fromkeys(VERSION_VARIABLES, version) if recipe.plan.version_from_git else {}
         view = View(writable, [installer, *_interpreter(recipe), *named_files(given)], network=True)
         launcher = sandbox.launcher(view, versions | given | own | recipe.environment.env)
         deadline = time.monotonic() + timeout
-        for command in (*self._first_commands(recipe), *recipe.plan.commands):
+        for command in self._commands(recipe):
             problem, log = _run(launcher, command, self.tree / recipe.environment.root, deadline, stop)
             if problem:
                 mask = Masker(recipe.variables.values())
@@ -128,20 +130,12 @@ class Build:
                 raise SetupFailed(mask(f"set-up {problem}: {command}"), end)
         remove(temporary)
 
-    def _first_commands(self, recipe: Recipe) -> list[str]:
+    def _commands(self, recipe: Recipe) -> list[str]:
         if recipe.python is None:
-            return []
-        create = [
-            "uv",
-            "venv",
-            "--quiet",
-            "--no-project",
-            "--python",
-            str(recipe.python),
-            str(self.virtualenv),
-        ]
-        with_pip = "uv pip install --quiet --no-config pip || python -m ensurepip --default-pip"
-        return [shlex.join(create), *([] if recipe.plan.guessed else [with_pip])]
+            return list(recipe.plan.commands)
+        python, virtualenv = shlex.quote(str(recipe.python)), shlex.quote(str(self.virtualenv))
+        create = f"uv venv --quiet --no-project --python {python} {virtualenv}"
+        return [create, *([] if recipe.plan.guessed else [ADD_PIP]), *recipe.plan.commands, COMPILE]
 
     def add_made_files(self, receipt: Receipt, tree: Path) -> None:
         """Put what set-up generated into another commit's tree."""

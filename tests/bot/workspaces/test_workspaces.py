@@ -87,6 +87,7 @@ def test_requirements_are_installed_once_until_they_change(bench):
     first = bench.origin.commit({"requirements.txt": "helper\n", "app.py": "print(1)"})
     with bench.checkout(first) as checkout:
         assert run(checkout, f"{checkout.python} -c 'import helper, pytest, app'") == "1"
+        assert run(checkout, "find $VIRTUAL_ENV -name 'helper.*.pyc' | wc -l") == "1"
         assert run(checkout, f"ls -A . {checkout.scratch} | grep git") == ""
     assert not checkout.tree.exists()
 
