@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from flakebot.cli.backfill import backfill
 from flakebot.cli.compare import compare
+from flakebot.cli.diverge import diverge
 from flakebot.cli.reports import reports
 from flakebot.cli.serve import serve
 from flakebot.model.errors import UserError
@@ -16,9 +18,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(diverge)
 app.command()(compare)
 app.command()(reports)
 app.command()(serve)
+app.command()(backfill)
 
 
 @app.callback()

@@ -17,9 +17,9 @@ _WIDEST = 110
 """Longer lines are hard to read."""
 
 
-def print_result(result: Result, console: Console | None = None) -> None:
+def print_result(result: Result, console: Console | None = None, *, on_default_branch: bool = False) -> None:
     console = console or Console(highlight=False)
-    alone = wording.stands_alone(result)
+    alone = on_default_branch or wording.stands_alone(result)
     said = wording.headline(result, alone)
     colour = _COLOURS[said.tone]
     badge = Text(f" {result.verdict or 'soak'} ", f"bold reverse {colour}")

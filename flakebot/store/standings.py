@@ -18,6 +18,7 @@ from flakebot.store.tables import ci_jobs, failures, outcomes, results, runs, te
 NO_ISSUE = "no-issue"
 ACTIVE = (CaseState.OPEN, CaseState.WAITING, NO_ISSUE)
 
+_MERGED = "pull_request"
 _MOST_JOBS = 2000
 """The latest CI jobs that a test's history is drawn from."""
 
@@ -212,7 +213,8 @@ def _passed_on_the_same_commit() -> sa.Exists:
     )
     return sa.exists().where(
         *(run.c.repo == runs.c.repo, run.c.sha == runs.c.sha, run.c.workflow == runs.c.workflow),
-        run.c.pull.is_not_distinct_from(runs.c.pull),
+        # As in `CiRun.same_tree`: two runs for one pull request may have been merged with different bases.
+        (run.c.forge_id == runs.c.forge_id) | ((run.c.event != _MERGED) & (runs.c.event != _MERGED)),
         *(job.c.run_id == run.c.id, job.c.name == ci_jobs.c.name, job.c.id != ci_jobs.c.id),
         _silently_green(job) | passed.correlate(failures, job),
     )

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from flakebot.model.trial import Tally
-from flakebot.render.json import SCHEMA, counts, rate_interval, to_object
+from flakebot.render.json import SCHEMA, counts, to_object
+from flakebot.render.ranking import standing_object
 from flakebot.store.jobs import JobRecord
 from flakebot.store.results import StoredResult
-from flakebot.store.standings import Commit, Standing
+from flakebot.store.standings import Commit
 from flakebot.web.pages import History, Queue, Ranking
 
 
@@ -15,14 +15,14 @@ def ranking(page: Ranking) -> dict[str, Any]:
         "schema": SCHEMA,
         "total": page.total,
         "next_page": page.filters.page + 1 if page.has_more else None,
-        "tests": [standing(each, ci) for each, ci in page.rows],
+        "tests": [standing_object(each, ci) for each, ci in page.rows],
     }
 
 
 def history(page: History) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
-        **standing(page.standing, page.ci),
+        **standing_object(page.standing, page.ci),
         "commits": [_commit(commit) for commit in page.commits],
         "results": [_result(stored) for stored in page.results],
     }
@@ -30,25 +30,6 @@ def history(page: History) -> dict[str, Any]:
 
 def queue(page: Queue) -> dict[str, Any]:
     return {"schema": SCHEMA, "jobs": [_job(job) for job in (*page.running, *page.queued, *page.ended)]}
-
-
-def standing(each: Standing, ci: Tally) -> dict[str, Any]:
-    case = each.case
-    return {
-        "repo": each.repo,
-        "test": each.test,
-        "state": each.state,
-        "evidence": each.evidence,
-        "verdict": each.verdict,
-        "causes": list(each.causes),
-        "issue": {"number": case.number, "url": case.url} if case and case.number else None,
-        "blocked_pulls": list(each.pulls),
-        "lost_seconds": round(each.seconds, 1),
-        "failed_jobs": each.failures,
-        "last_failed": each.last_failed and each.last_failed.isoformat(),
-        "ci": counts(ci),
-        "ci_interval": rate_interval(ci),
-    }
 
 
 def _commit(commit: Commit) -> dict[str, Any]:

@@ -29,8 +29,9 @@ def ranked(ci, since=None):
 
 
 def test_a_test_is_listed_only_with_a_sign_of_flakiness(ci):
-    ci.run("rerun", sha="a", pull=1)
-    ci.run(sha="a", pull=1)
+    ci.run(again=ci.run("rerun", pull=1))
+    ci.run("cured by a newer base", sha="a", pull=6)
+    ci.run(sha="a", pull=6)
     ci.run("retried", retried=True)
     ci.run("recurs", "broken once")
     ci.run()
@@ -38,12 +39,10 @@ def test_a_test_is_listed_only_with_a_sign_of_flakiness(ci):
     ci.run("still broken")
     ci.run("fixed by a push", sha="b", pull=2)
     ci.run(sha="c", pull=2)
-    ci.run("another job passed", sha="d", pull=3)
-    ci.run(sha="d", pull=3, name="lint")
+    ci.run(name="lint", again=ci.run("another job passed", pull=3))
     ci.run("only the merge fails", sha="e", pull=4)
     ci.run(sha="e")
-    ci.run("skipped on the rerun", sha="f", pull=5)
-    ci.run(passed=["other"], sha="f", pull=5)
+    ci.run(passed=["other"], again=ci.run("skipped on the rerun", pull=5))
     ci.result(FLAKE)
     assert {test: each.evidence for test, each in ranked(ci).items()} == {
         "rerun": Evidence.RERUN,

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from flakebot.model.failure import Failure, Signature
@@ -20,19 +21,20 @@ class Scribe:
         self.store, self.repo = store, repo
         self.start = self.now = datetime.now(UTC) - timedelta(days_ago)
 
-    def run(self, *failed, passed=(), sha=None, pull=None, seconds=60, retried=False, name="test", **job):
-        """A run of one job, on the default branch unless `pull` is given."""
+    def run(self, *failed, sha=None, pull=None, again=None, retried=False, **job):
+        """A run of one job, on the default branch unless `pull` is given. `again` is a run that it reruns."""
         number, self.now = next(self._numbers), self.now + timedelta(minutes=1)
         conclusion = "failure" if failed and not retried else "success"
         failures = tuple(CiFailure(Failure(Signature(test)), retried=retried) for test in failed)
-        job |= {"reported": bool(passed), "failures": failures, "passed": passed}
+        job = {"name": "test", "environment": "default", "seconds": 60, "reported": "passed" in job, **job}
         sha = sha or hashlib.sha1(b"%d" % number).hexdigest()
-        where = {"url": f"https://forge.invalid/runs/{number}", "on_default": not pull, "pull": pull}
-        jobs = (CiJob(name, "default", conclusion, seconds, **job),)
-        self.store.runs.add(
-            CiRun(self.repo, number, 1, "ci.yml", sha, conclusion, self.now, **where, jobs=jobs)
-        )
-        return self.store.runs.get(self.repo, number, 1)
+        run = CiRun(self.repo, number, 1, "ci.yml", sha, "", self.now, f"https://forge.invalid/runs/{number}")
+        run = replace(run, pull=pull, event="pull_request") if pull else replace(run, on_default=True)
+        if again:
+            run = replace(again, attempt=again.attempt + 1, ended_at=self.now)
+        jobs = (CiJob(conclusion=conclusion, failures=failures, **job),)
+        self.store.runs.add(replace(run, conclusion=conclusion, jobs=jobs))
+        return self.store.runs.get(self.repo, run.forge_id, run.attempt)
 
     def result(self, result, run=None, kind="triage"):
         """With a run, it explains that run's failures."""
