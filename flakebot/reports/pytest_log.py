@@ -24,6 +24,7 @@ SUMMARY = re.compile(
 STOPPED = re.compile(r"!+ (?:\S+Interrupted: )?(.*(?:stopping after|Interrupt|Exit).*?) !+")
 SEED = re.compile(r"Using --randomly-seed=(\d{1,20})")
 HASH_SEED = re.compile(r"PYTHONHASHSEED(?:=|: )['\"]?(\d{1,10})\b")
+FATAL = "Fatal Python error: "
 FATAL_FRAME = re.compile(r' {2}File "(.+\.py)", line \d+ in (test\w*)')
 OUTCOMES = {
     "PASSED": Outcome.PASSED,
@@ -77,10 +78,11 @@ class PytestLog:
             self._summary(line)
         elif session.part:
             pass
+        elif FATAL in line:
+            self._progress(line[: line.index(FATAL)].rstrip())
+            session.fatal = line[line.index(FATAL) :]
         elif ".py::" in line:
             self._progress(line)
-        elif "Fatal Python error: " in line:
-            session.fatal = line[line.index("Fatal Python error: ") :]
         elif session.fatal and not session.running and (frame := FATAL_FRAME.fullmatch(line)):
             session.running = f"{frame[1]}::{frame[2]}"
         elif first == "U" and (seed := SEED.match(line)):
@@ -105,6 +107,8 @@ class PytestLog:
             self._session.started = True
         elif TOTALS.match(title):
             self._finish()
+        elif title.startswith("xdist: "):
+            self._transcript.cut(f"pytest stopped early ({title[:80]})")
         elif title in ("FAILURES", "ERRORS"):
             session.part, session.excerpt = "tracebacks", None
         elif title.endswith("test summary info"):
@@ -179,7 +183,7 @@ class PytestLog:
             file = test.partition("::")[0]
             # Files may share a test's name. Tracebacks that do not mention this one come in order.
             own = [t for t in tracebacks if file in str(t[1])] or tracebacks[:1] or [(False, Excerpt())]
-            for traceback in own[:2]:
+            for traceback in own[:2]:  # The test's own, and its teardown's.
                 if traceback in tracebacks:
                     tracebacks.remove(traceback)
                 self._fail(test, str(traceback[1]), session.summaries.get(test, ""))
@@ -218,6 +222,8 @@ def _heading(test: str) -> str:
 
 def _guess(heading: str, text: str) -> str:
     """With neither a summary nor `-v`, only the traceback names the file."""
+    if crashed := re.search(r"crashed while running '(.+)'", text):
+        return crashed[1]
     frames = read_frames(text.split("\n"))
     path, bracket, parameters = heading.partition("[")
     function = path.rpartition(".")[2]

@@ -22,7 +22,7 @@ from flakebot.runners.cargo_trial import UNSTABLE, CargoTrials, arguments, read_
 from flakebot.runners.compiled import quietly_until_failure, shuffle_that_ends_with, worst
 from flakebot.runners.protocol import Checkout, Recipe
 from flakebot.runners.session import Program, Session
-from flakebot.runners.session_worker import Bench, SessionWorker, source_of
+from flakebot.runners.session_worker import Place, SessionWorker, source_of
 
 THREAD_COUNTS = (2, 4, 16)
 OWN_FLAGS = ("--test-threads", "--format", "--color")
@@ -41,7 +41,6 @@ class CargoRunner:
         if has_flag(self._binary_args, (*OWN_FLAGS, "-q", "--quiet")):
             raise CannotRun(f"flakebot sets {', '.join(OWN_FLAGS)} itself; for the first, use `threads`")
         self._shuffles: dict[tuple[str, ...], int] = {}
-        self._hangs: dict[str, float] = {}
 
     def worker(self, tree: Path, scratch: Path) -> SessionWorker:
         return SessionWorker(self._checkout, self._profile, self._builds, self._prepare, tree, scratch)
@@ -89,8 +88,8 @@ class CargoRunner:
             ]
         # The variable is set for the binary alone: in cargo's own environment it would change the build.
         run = shell.with_env('"$0" "$@"', UNSTABLE if "-Zunstable-options" in rest else {})
-        if recipe.test in self._hangs:
-            run = run.replace('"$0"', f'timeout -v {self._hangs[recipe.test]:.3g} "$0"')
+        if recipe.timeout:
+            run = run.replace('"$0"', f'timeout -v {recipe.timeout:.2f} "$0"')
         script = quietly_until_failure(run, recipe.repeats)
         wrapped = runner_flag(script) if script != '"$0" "$@"' else ()
         command = shell.with_env(shlex.join([*cargo, *wrapped, *(["--", *rest] if rest else [])]), env)
@@ -142,28 +141,25 @@ class CargoRunner:
             self._find(name, session)
         return found or [name]
 
-    def _prepare(self, bench: Bench) -> Callable[[Seeds], Trial]:
-        request = bench.request
+    def _prepare(self, place: Place) -> Callable[[Seeds], Trial]:
+        request = place.request
         runs = []
-        for binary, name in self._find(request.test, bench.session):
-            program = binary.program(bench.root, bench.env)
+        for binary, name in self._find(request.test, place.session):
+            program = binary.program(place.root, place.env)
             args = [*self._binary_args, *arguments(binary, name, request.condition, None)]
-            shuffle = self._siblings_first(bench, binary, name, program, args)
-            runs.append(CargoTrials(bench, binary, name, program, args, shuffle, self._source))
+            shuffle = self._siblings_first(place, binary, name, program, args)
+            runs.append(CargoTrials(place, binary, name, program, args, shuffle, self._source))
 
         def run_one(seeds: Seeds) -> Trial:
-            trial = worst([run(seeds, {}) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
-            if trial.outcome is Outcome.TIMED_OUT:
-                self._hangs[request.test] = request.timeout
-            return trial
+            return worst([run(seeds, {}) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
 
         return run_one
 
     def _siblings_first(
-        self, bench: Bench, binary: Binary, name: str, program: Program, args: Sequence[str]
+        self, place: Place, binary: Binary, name: str, program: Program, args: Sequence[str]
     ) -> int | None:
         """On one thread, listed siblings must run before the test, whatever their names."""
-        condition = bench.request.condition
+        condition = place.request.condition
         key = _key(binary, name, condition)
         if condition.order is not Order.LISTED or condition.threads != 1 or not name or key[-1] == name:
             return None
@@ -171,7 +167,7 @@ class CargoRunner:
         def order(seed: int) -> list[str]:
             shuffled = [*args, "-Zunstable-options", "--shuffle-seed", str(seed)]
             run = read_output(
-                bench.session.run(program, shuffled, UNSTABLE, timeout=bench.request.timeout).output
+                place.session.run(program, shuffled, UNSTABLE, timeout=place.request.timeout).output
             )
             return [*run.outcomes, run.running]
 

@@ -11,7 +11,7 @@ from flakebot.reports.report import clip
 from flakebot.reports.sites import Source, locate
 from flakebot.runners.cargo_build import Binary
 from flakebot.runners.session import Ending, Program
-from flakebot.runners.session_worker import Bench, failed
+from flakebot.runners.session_worker import Place, failed
 
 # libtest keeps `--shuffle-seed` for nightly compilers, and for this variable.
 UNSTABLE = {"RUSTC_BOOTSTRAP": "1"}
@@ -42,7 +42,7 @@ def read_output(output: str) -> Libtest:
 
 @dataclass(frozen=True, slots=True)
 class CargoTrials:
-    bench: Bench
+    place: Place
     binary: Binary
     name: str
     """Empty when the binary as a whole is the test."""
@@ -53,18 +53,18 @@ class CargoTrials:
     source: Source
 
     def __call__(self, seeds: Seeds, env: dict[str, str]) -> Trial:
-        request = self.bench.request
+        request = self.place.request
         shuffle = seeds.test if request.condition.order is Order.SHUFFLED else self.shuffle
         args = self.args
         if shuffle is not None:
             args, env = [*args, "-Zunstable-options", "--shuffle-seed", str(shuffle)], {**env, **UNSTABLE}
-        ending = self.bench.session.run(self.program, args, env, timeout=request.timeout)
+        ending = self.place.session.run(self.program, args, env, timeout=request.timeout)
         if ending.status == 0 and (not self.name or f"\ntest {self.name} ... ok\n" in ending.output):
             return Trial(Outcome.PASSED, seeds, ending.seconds)
         return self._judge(ending, seeds)
 
     def _judge(self, ending: Ending, seeds: Seeds) -> Trial:
-        run, test, name = read_output(ending.output), self.bench.request.test, self.name
+        run, test, name = read_output(ending.output), self.place.request.test, self.name
         if not name and run.finished:
             name = next((n for n, outcome in run.outcomes.items() if outcome is Outcome.FAILED), "")
         outcome = run.outcomes.get(name)
@@ -85,7 +85,7 @@ class CargoTrials:
             how = "hung" if ending.status is None else "crashed"
             return Trial(Outcome.NOT_RUN, seeds, ending.seconds, note=f"the binary {how} in {other}")
         elif ending.status is None:
-            failure = Failure(Signature(test, HANG), f"no result within {self.bench.request.timeout:g} s")
+            failure = Failure(Signature(test, HANG), f"no result within {self.place.request.timeout:g} s")
         else:
             said = f"the binary ended with status {ending.status}\n{ending.output[-2000:]}"
             failure = Failure(Signature(test, CRASH), clip(said))
@@ -95,7 +95,7 @@ class CargoTrials:
         """Who, if not the test, stopped the binary. With several threads libtest does not say."""
         if run.running:
             return "" if run.running == self.name else run.running
-        request = self.bench.request
+        request = self.place.request
         unfinished = [t for t in selected(self.binary, self.name, request.condition) if t not in run.outcomes]
         others = [test for test in unfinished if test != self.name]
         if not others:
@@ -106,12 +106,12 @@ class CargoTrials:
             hung = unfinished[: self._threads] if in_order or len(unfinished) <= self._threads else []
             return "" if self.name in hung else others[0]
         args = ["--test-threads", "1", "--exact", *others]
-        again = read_output(self.bench.session.run(self.program, args, timeout=request.timeout).output)
+        again = read_output(self.place.session.run(self.program, args, timeout=request.timeout).output)
         return "" if again.finished else again.running or others[0]
 
     @property
     def _threads(self) -> int:
-        request = self.bench.request
+        request = self.place.request
         asked = dict(self.program.env).get("RUST_TEST_THREADS", "")
         cores = 1 if request.core is not None else os.cpu_count() or 1
         return request.condition.threads or (int(asked) if asked.isdigit() else cores)
@@ -120,5 +120,5 @@ class CargoTrials:
         if self._threads == 1:
             ended = list(run.outcomes)
             return ended[: ended.index(self.name)] if self.name in ended else ended
-        shared = selected(self.binary, self.name, self.bench.request.condition)
+        shared = selected(self.binary, self.name, self.place.request.condition)
         return [t for t in shared if t != self.name and run.outcomes.get(t) is not Outcome.SKIPPED]

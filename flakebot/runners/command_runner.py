@@ -18,7 +18,7 @@ from flakebot.runners import shell
 from flakebot.runners.builds import LIMIT, Builds
 from flakebot.runners.protocol import Checkout, Recipe
 from flakebot.runners.session import Ending, Program, Session
-from flakebot.runners.session_worker import Bench, SessionWorker, failed, source_of
+from flakebot.runners.session_worker import Place, SessionWorker, failed, source_of
 
 SEED = "FLAKEBOT_SEED"
 TEST = "FLAKEBOT_TEST"
@@ -41,7 +41,6 @@ class CommandRunner:
         self._checkout, self._profile = checkout, profile
         self._command = " ".join([checkout.command.strip(), *map(shlex.quote, profile.args)])
         self._builds, self._source = Builds(checkout), source_of(checkout)
-        self._hangs: dict[str, float] = {}
 
     def worker(self, tree: Path, scratch: Path) -> SessionWorker:
         return SessionWorker(self._checkout, self._profile, self._builds, self._prepare, tree, scratch)
@@ -71,7 +70,7 @@ class CommandRunner:
     def repro(self, recipe: Recipe) -> str | None:
         env = {name: value for name, value in self._variables(recipe.test, recipe.condition).items() if value}
         env = {**self._profile.env, **env, **recipe.condition.env}
-        limit = f"timeout -v {self._hangs[recipe.test]:.3g} " if recipe.test in self._hangs else ""
+        limit = f"timeout -v {recipe.timeout:.2f} " if recipe.timeout else ""
         seed = recipe.seeds.test if recipe.seeds else "$i" if recipe.repeats > 1 else 1
         run = shell.with_env(f"{SEED}={seed} {limit}sh -c {shlex.quote(self._command)}", env)
         loop = shell.until_failure(run, recipe.repeats)
@@ -95,7 +94,14 @@ class CommandRunner:
 
     def _list(self, session: Session) -> Report | None:
         root = self._checkout.tree / self._checkout.root
-        env = {**self._profile.env, **self._variables(self._whole, Condition()), SEED: "1"}
+        temporary = self._checkout.scratch / "listing"
+        temporary.mkdir(exist_ok=True)
+        env = {
+            "TMPDIR": str(temporary),
+            SEED: "1",
+            **self._variables(self._whole, Condition()),
+            **self._profile.env,
+        }
         return self._run(session, root, env, LIMIT)[1]
 
     def _run(
@@ -113,16 +119,14 @@ class CommandRunner:
         session.end_processes()
         return ending, None if report is None or report.unreadable else report
 
-    def _prepare(self, bench: Bench) -> Callable[[Seeds], Trial]:
-        request = bench.request
-        env = {**self._variables(request.test, request.condition), **bench.env}
+    def _prepare(self, place: Place) -> Callable[[Seeds], Trial]:
+        request = place.request
+        env = {**self._variables(request.test, request.condition), **place.env}
 
         def run_one(seeds: Seeds) -> Trial:
             ending, report = self._run(
-                bench.session, bench.root, {SEED: str(seeds.test), **env}, request.timeout
+                place.session, place.root, {SEED: str(seeds.test), **env}, request.timeout
             )
-            if ending.status is None:
-                self._hangs[request.test] = request.timeout
             if report is None or request.test == self._whole:
                 return self._by_status(request.test, ending, report, seeds)
             return self._by_report(request.test, report, ending, seeds)

@@ -25,6 +25,4 @@ def quietly_until_failure(command: str, repeats: int) -> str:
     """For a subshell or a script. Of thousands of runs, only the one that fails is printed."""
     if repeats == 1:
         return command
-    return (
-        f'for i in $(seq {repeats}); do out=$({command} 2>&1) || {{ echo "$out"; exit 1; }}; done'
-    )
+    return f'for i in $(seq {repeats}); do out=$({command} 2>&1) || {{ echo "$out"; exit 1; }}; done'

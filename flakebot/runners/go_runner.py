@@ -23,7 +23,7 @@ from flakebot.runners.go_build import Package
 from flakebot.runners.go_trial import GRACE, GoTrials, arguments, read_output, selected, top
 from flakebot.runners.protocol import Checkout, Recipe
 from flakebot.runners.session import Program, Session
-from flakebot.runners.session_worker import Bench, SessionWorker, source_of
+from flakebot.runners.session_worker import Place, SessionWorker, source_of
 
 CPU_COUNTS = (1, 4, 16)
 
@@ -38,7 +38,6 @@ class GoRunner:
         self._builds, self._source = Builds(checkout), source_of(checkout)
         self._build_args, self._binary_args = go_build.split_args(profile.args)
         self._shuffles: dict[tuple[str, ...], int] = {}
-        self._hangs: dict[str, float] = {}
 
     def worker(self, tree: Path, scratch: Path) -> SessionWorker:
         return SessionWorker(self._checkout, self._profile, self._builds, self._prepare, tree, scratch)
@@ -75,8 +74,8 @@ class GoRunner:
             args.append(f"-test.shuffle={recipe.seeds.test if recipe.seeds else 'on'}")
         elif (shuffle := self._shuffles.get(_key(package, name, condition))) is not None:
             args.append(f"-test.shuffle={shuffle}")
-        if recipe.test in self._hangs:
-            args.append(f"-test.timeout={self._hangs[recipe.test]:.2f}s")
+        if recipe.timeout:
+            args.append(f"-test.timeout={recipe.timeout:.2f}s")
         go, folder = (
             ["go", "test", *self._args(condition)],
             posixpath.join(".", package.folder).rstrip("/.") or ".",
@@ -137,11 +136,11 @@ class GoRunner:
             return [go_id(posixpath.dirname(path), test) for test in go_build.tests_in(text)]
         return [go_id(package.folder, test) for package, test in self._find(name, session)]
 
-    def _prepare(self, bench: Bench) -> Callable[[Seeds], Trial]:
-        request = bench.request
+    def _prepare(self, place: Place) -> Callable[[Seeds], Trial]:
+        request = place.request
         runs = []
-        for package, name in self._find(request.test, bench.session):
-            path = self._binary(bench.session, package, request.condition)
+        for package, name in self._find(request.test, place.session):
+            path = self._binary(place.session, package, request.condition)
             if not name and not package.tests:
                 continue  # It has no binary, and stands for its own build.
             flags = [
@@ -152,29 +151,26 @@ class GoRunner:
             ]
             argv = (path, *arguments(package, name, request.condition), *flags)
             # The race detector otherwise sleeps for a second before every exit.
-            env = {"GORACE": "atexit_sleep_ms=0", **bench.env}
-            program = Program(argv, bench.root / package.folder, tuple(env.items()))
-            shuffle = self._siblings_first(bench, package, name, program)
-            runs.append(GoTrials(bench, package, name, program, shuffle, self._source))
+            env = {"GORACE": "atexit_sleep_ms=0", **place.env}
+            program = Program(argv, place.root / package.folder, tuple(env.items()))
+            shuffle = self._siblings_first(place, package, name, program)
+            runs.append(GoTrials(place, package, name, program, shuffle, self._source))
 
         def run_one(seeds: Seeds) -> Trial:
-            trial = worst([run(seeds, {}) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
-            if trial.outcome is Outcome.TIMED_OUT:
-                self._hangs[request.test] = request.timeout
-            return trial
+            return worst([run(seeds, {}) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
 
         return run_one
 
-    def _siblings_first(self, bench: Bench, package: Package, name: str, program: Program) -> int | None:
+    def _siblings_first(self, place: Place, package: Package, name: str, program: Program) -> int | None:
         """Listed siblings must run before the test, wherever they stand in the source."""
-        condition = bench.request.condition
+        condition = place.request.condition
         tops = list(dict.fromkeys(map(top, selected(package, name, condition))))
         if condition.order is not Order.LISTED or tops[-1:] in ([], [top(name)]):
             return None
 
         def order(seed: int) -> list[str]:
-            ending = bench.session.run(
-                program, [f"-test.shuffle={seed}"], timeout=bench.request.timeout + GRACE
+            ending = place.session.run(
+                program, [f"-test.shuffle={seed}"], timeout=place.request.timeout + GRACE
             )
             return [test for test in read_output(ending.output).began if "/" not in test]
 

@@ -12,7 +12,7 @@ from flakebot.reports.report import clip
 from flakebot.reports.sites import Source, locate
 from flakebot.runners.go_build import Package
 from flakebot.runners.session import Ending, Program
-from flakebot.runners.session_worker import Bench, failed
+from flakebot.runners.session_worker import Place, failed
 
 GRACE = 2.0
 """Seconds for the binary to print its goroutines after its own timeout."""
@@ -24,9 +24,9 @@ def selected(package: Package, name: str, condition: Condition) -> list[str]:
         return []
     prefix = go_id(package.folder, "\0").removesuffix("\0")
     listed = condition.siblings if condition.order is Order.LISTED else ()
-    place = {test: number for number, test in enumerate(package.tests)}
+    position = {test: number for number, test in enumerate(package.tests)}
     names = {name, *(sibling.removeprefix(prefix) for sibling in listed if sibling.startswith(prefix))}
-    return sorted((n for n in names if top(n) in place), key=lambda n: (place[top(n)], n))
+    return sorted((n for n in names if top(n) in position), key=lambda n: (position[top(n)], n))
 
 
 def arguments(package: Package, name: str, condition: Condition) -> list[str]:
@@ -53,7 +53,7 @@ def read_output(output: str) -> GoTest:
 
 @dataclass(frozen=True, slots=True)
 class GoTrials:
-    bench: Bench
+    place: Place
     package: Package
     name: str
     """Empty when the package as a whole is the test."""
@@ -62,16 +62,16 @@ class GoTrials:
     source: Source
 
     def __call__(self, seeds: Seeds, env: dict[str, str]) -> Trial:
-        request = self.bench.request
+        request = self.place.request
         shuffle = seeds.test if request.condition.order is Order.SHUFFLED else self.shuffle
         args = [] if shuffle is None else [f"-test.shuffle={shuffle}"]
-        ending = self.bench.session.run(self.program, args, env, timeout=request.timeout + GRACE)
+        ending = self.place.session.run(self.program, args, env, timeout=request.timeout + GRACE)
         if ending.status == 0 and f"--- PASS: {self.name} (" in ending.output:
             return Trial(Outcome.PASSED, seeds, ending.seconds)
         return self._judge(ending, seeds)
 
     def _judge(self, ending: Ending, seeds: Seeds) -> Trial:
-        run, test, name = read_output(ending.output), self.bench.request.test, self.name
+        run, test, name = read_output(ending.output), self.place.request.test, self.name
         died = bool(run.fatal) or ending.status not in (0, 1) or bool(run.running)
         victims = run.victims() if died else []
         if not name:
@@ -94,7 +94,7 @@ class GoTrials:
         return failed(failure, seeds, ending.seconds, self._siblings(run))
 
     def _died_silently(self, ending: Ending) -> Failure:
-        request = self.bench.request
+        request = self.place.request
         if ending.status is None:
             return Failure(Signature(request.test, HANG), f"no result within {request.timeout:g} s")
         said = f"the binary ended with status {ending.status}\n{ending.output[-2000:]}"

@@ -18,6 +18,7 @@ from typing import NamedTuple, Self
 from flakebot.runners.launcher import Launcher, kill
 
 TICK = 0.05
+LIFETIME = 2.0
 KEEP = 4 * 2**20
 MAX_OUTPUT = 256 * 2**20
 """A program that prints more is taken to be stuck in a loop."""
@@ -70,6 +71,12 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.end_processes()
 
+    def renew(self, stop: threading.Event, deadline: float, core: int | None) -> None:
+        """Serve another request. A shell is not kept for long, since it holds what tests left running."""
+        if core != self._core or (self._shell and time.monotonic() - self._shell.born > LIFETIME):
+            self.end_processes()
+        self._stop, self._deadline, self._core = stop, deadline, core
+
     def end_processes(self) -> None:
         if self._shell:
             self._shell.close()
@@ -77,6 +84,7 @@ class Session:
 
     def check(self) -> None:
         if self._stop.is_set() or time.monotonic() >= self._deadline:
+            self.end_processes()
             raise Over
 
     def run(
@@ -108,6 +116,7 @@ class Session:
 class _Shell:
     def __init__(self, launcher: Launcher, folder: Path, core: int | None) -> None:
         pin = [] if core is None else ["taskset", "-c", str(core)]
+        self.born = time.monotonic()
         self._functions: dict[Program, str] = {}
         with contextlib.ExitStack() as stack, contextlib.ExitStack() as theirs:
             self._output = stack.enter_context(tempfile.TemporaryFile()).fileno()

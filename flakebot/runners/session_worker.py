@@ -1,7 +1,8 @@
 """The worker of every runner whose trial is one run of a program."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -17,17 +18,17 @@ from flakebot.runners.session import Over, Session
 
 
 @dataclass(frozen=True, slots=True)
-class Bench:
+class Place:
     """Where one request's trials run."""
 
     request: Request
     session: Session
     root: Path
     """The project's folder in the worker's own tree."""
-    env: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str]
 
 
-Prepare = Callable[[Bench], Callable[[Seeds], Trial]]
+Prepare = Callable[[Place], Callable[[Seeds], Trial]]
 """Does what a request's trials share, and gives the function that runs one."""
 
 
@@ -41,38 +42,39 @@ class SessionWorker:
         tree: Path,
         scratch: Path,
     ) -> None:
-        self._checkout, self._profile, self._prepare = checkout, profile, prepare
-        self._tree, self._temporary = tree, scratch / "tmp"
+        self._profile, self._prepare = profile, prepare
+        self._root, self._temporary = tree / checkout.root, scratch / "tmp"
         self._temporary.mkdir(parents=True, exist_ok=True)
-        self._session: Session | None = None
+        self._session = Session(checkout.launcher, tree, threading.Event(), 0.0)
+        self._last: tuple[object, Callable[[Seeds], Trial]] | None = None
         self._builds: Builds | None = builds
         builds.join()
 
     def run(self, request: Request) -> Iterator[Trial]:
-        launcher = self._checkout.launcher
-        env = {"TMPDIR": str(self._temporary), **self._profile.env, **request.condition.env}
-        with Session(launcher, self._tree, request.stop, request.deadline, request.core) as session:
-            self._session = session
-            try:
-                run_one = self._prepared(Bench(request, session, self._tree / self._checkout.root, env))
-                for seeds in request.seeds:
-                    session.check()
-                    yield run_one(seeds)
-            except Over:
-                return
+        """A request may be for a single trial, so the shell and what was prepared serve the next one too."""
+        key = request.test, request.condition, request.timeout, request.core
+        try:
+            for seeds in request.seeds:
+                self._session.renew(request.stop, request.deadline, request.core)
+                self._session.check()
+                if self._last is None or self._last[0] != key:
+                    env = {"TMPDIR": str(self._temporary), **self._profile.env, **request.condition.env}
+                    self._last = key, self._prepared(Place(request, self._session, self._root, env))
+                yield self._last[1](seeds)
+        except Over:
+            return
 
     def close(self) -> None:
-        if self._session:
-            self._session.end_processes()
+        self._session.end_processes()
         if self._builds:
             self._builds.leave()
             self._builds = None
 
-    def _prepared(self, bench: Bench) -> Callable[[Seeds], Trial]:
+    def _prepared(self, place: Place) -> Callable[[Seeds], Trial]:
         try:
-            return self._prepare(bench)
+            return self._prepare(place)
         except DoesNotBuild as error:
-            failure = Failure(Signature(bench.request.test, BUILD), clip(str(error)))
+            failure = Failure(Signature(place.request.test, BUILD), clip(str(error)))
             return lambda seeds: Trial(Outcome.FAILED, seeds, failure=failure)
         except CannotRun as error:
             note = str(error)

@@ -1,5 +1,6 @@
 """Tiny real projects for the runners, and a way to run trials in them."""
 
+import os
 import shutil
 import subprocess
 import textwrap
@@ -57,6 +58,7 @@ class Project:
         return subprocess.run(
             ["sh", "-c", command],
             cwd=copy,
+            env={**os.environ, "TMPDIR": str(copy.parent)},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -1,0 +1,115 @@
+import io
+import os
+import subprocess
+import threading
+
+import pytest
+
+from flakebot.model.profile import Profile
+from flakebot.model.trial import Condition, Order, Outcome
+from flakebot.reports.ids import resolve
+from flakebot.reports.log import parse_log
+from flakebot.reports.sites import files_of
+from flakebot.runners.cargo_runner import CargoRunner
+from flakebot.runners.protocol import Recipe
+from tests.support.programs import need
+from tests.support.projects import CARGO_TOML, Project, request
+
+WORKSPACE = {
+    "Cargo.toml": '[workspace]\nmembers = ["crates/demo"]\nresolver = "2"',
+    ".cargo/config.toml": '[env]\nFROM_CONFIG = "yes"',
+    "crates/demo/Cargo.toml": CARGO_TOML + '[features]\nfast = []\n[[test]]\nname = "own"\nharness = false',
+    "crates/demo/data.txt": "",
+    "crates/demo/tests/own.rs": "fn main() { std::process::exit(3) }",
+    "crates/demo/src/lib.rs": """
+        #[cfg(test)]
+        mod checks {
+            use std::env::var;
+            #[test] fn as_cargo_runs_it() {
+                assert!(std::path::Path::new("data.txt").exists());
+                assert_eq!(var("FROM_CONFIG").unwrap(), "yes");
+                assert_eq!(var("CARGO_PKG_NAME").unwrap(), "demo");
+                assert!(cfg!(feature = "fast") && !cfg!(debug_assertions));
+            }
+            #[test] fn compares() {
+                assert_eq!(
+                    1.5, 2.0
+                );
+            }
+            #[test] fn returns() -> Result<(), u8> { Err(1) }
+            #[test] fn through_a_thread() { std::thread::spawn(|| panic!("inner")).join().unwrap() }
+        }
+    """,
+    "crates/demo/tests/dying.rs": """
+        fn stay() { loop { std::thread::park() } }
+        #[test] fn aborts() { if std::env::var("ABORT").is_ok() { std::process::abort() } }
+        #[test] fn bystander() { if std::env::var("ABORT").is_ok() { stay() } }
+        #[test] fn hangs() { if std::env::var("HANG").is_ok() { stay() } }
+        #[test] fn later() {}
+    """,
+}
+ARGS = ("--release", "--features", "fast")
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    need("cargo")
+    return Project(CargoRunner, tmp_path_factory.mktemp("workspace"), WORKSPACE, Profile(args=ARGS))
+
+
+def test_workers_share_one_build_and_get_what_cargo_would_give(project):
+    trials = []
+
+    def work(number):
+        worker = project.runner.worker(project.tree, project.checkout.scratch / str(number))
+        trials.extend(worker.run(request("checks::as_cargo_runs_it")))
+        worker.close()
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert [trial.outcome for trial in trials] == [Outcome.PASSED] * 3
+    assert not (project.tree / "target").exists()
+
+
+def test_selections(project):
+    assert len(project.runner.tests(["checks"])) == 4
+    assert project.runner.tests(["crates/demo/tests"]) == ["aborts", "bystander", "hangs", "later"]
+    assert project.trial("demo::dying later").outcome is Outcome.PASSED
+    assert "documentation test" in project.trial("src/lib.rs - f (line 1)").note
+
+
+@pytest.mark.parametrize("flags", [[], ["--nocapture", "--test-threads=1"], ["-q"]], ids=" ".join)
+def test_logs_and_trials_agree(project, flags):
+    env = {**os.environ, "CARGO_TARGET_DIR": str(project.checkout.scratch / "cargo"), "RUST_BACKTRACE": "1"}
+    command = ["cargo", "test", "--lib", "--color=always", *ARGS, "--", *flags]
+    done = subprocess.run(
+        command, cwd=project.tree, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    report = resolve(parse_log(io.BytesIO(done.stdout)), WORKSPACE, source=files_of(project.tree))
+    logged = {case.test: case.failure.signature for case in report.failures}
+    assert set(logged) == {"checks::compares", "checks::returns", "checks::through_a_thread"}
+    assert all(project.trial(test).failure.signature.matches(seen) for test, seen in logged.items())
+    assert logged["checks::compares"].statement == "assert_eq!(1.5, 2.0"
+
+
+def test_a_crash_among_threads_is_pinned_on_the_test_that_causes_it(project):
+    condition = Condition(order=Order.SUITE, threads=4, env={"ABORT": "1"})
+    trial = project.trial("bystander", condition)
+    assert (trial.outcome, trial.note) == (Outcome.NOT_RUN, "the binary crashed in aborts")
+    assert project.trial("tests/dying.rs", condition).outcome is Outcome.CRASHED
+
+
+def test_a_hang_is_not_blamed_on_a_test_that_never_began(project):
+    condition = Condition(order=Order.SUITE, threads=1, env={"HANG": "1"})
+    assert project.trial("later", condition, timeout=0.3).outcome is Outcome.NOT_RUN
+
+
+def test_the_repro_of_a_hang_ends(project):
+    condition = Condition(env={"HANG": "1"})
+    assert project.trial("hangs", condition, timeout=0.3).outcome is Outcome.TIMED_OUT
+    done = project.shell(project.runner.repro(Recipe("hangs", condition, timeout=0.3)))
+    assert done.returncode == 124
+    assert "timeout" in done.stdout
