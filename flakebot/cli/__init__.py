@@ -7,6 +7,8 @@ import typer
 from flakebot.cli.backfill import backfill
 from flakebot.cli.compare import compare
 from flakebot.cli.diverge import diverge
+from flakebot.cli.doctor import doctor
+from flakebot.cli.init import init
 from flakebot.cli.reports import reports
 from flakebot.cli.serve import serve
 from flakebot.model.errors import UserError
@@ -22,6 +24,8 @@ app.command()(diverge)
 app.command()(compare)
 app.command()(reports)
 app.command()(serve)
+app.command()(init)
+app.command()(doctor)
 app.command()(backfill)
 
 

@@ -4,6 +4,9 @@
 class ForgeError(Exception):
     """The message names the request and the forge's answer, and never holds a token."""
 
+    status: int | None = None
+    """The reply's HTTP status, if there was a reply."""
+
 
 class RetryLater(ForgeError):
     """An outage or a rate limit. A write may have happened all the same: look before repeating it."""

@@ -20,6 +20,14 @@ LONGEST_PAUSE = 3600.0
 
 def failure(request: str, status: int, headers: Mapping[str, str], text: str, now: float) -> ForgeError:
     """`headers` must answer to lower-case names."""
+    error = _kind_of_failure(request, status, headers, text, now)
+    error.status = status
+    return error
+
+
+def _kind_of_failure(
+    request: str, status: int, headers: Mapping[str, str], text: str, now: float
+) -> ForgeError:
     message = f"{request}: {status} {' '.join(text.split())[:300]}".rstrip()
     pause = _pause(headers, now)
     if status == 429 or (status == 403 and (pause is not None or "rate limit" in text.lower())):

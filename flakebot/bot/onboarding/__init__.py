@@ -1,0 +1,1 @@
+"""The first ten minutes: `flakebot init` and `flakebot doctor`."""
