@@ -39,7 +39,7 @@ def align(a: Iterable[Event], b: Iterable[Event]) -> Iterator[Pair]:
 
 
 def _identity(event: Event) -> Hashable:
-    """Operations go by their statement, because line numbers move. A function's step may be a count of calls."""
+    """Operations go by their statement, as line numbers move. A function's step may only count calls."""
     if event.kind == "function":
         return event.name, event.module
     return event.name, event.module, event.phase, event.step, event.kind == "operation" and event.code

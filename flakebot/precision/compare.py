@@ -7,12 +7,12 @@ from flakebot.model.errors import UserError
 from flakebot.precision.logs.matching import compare_logs
 from flakebot.precision.logs.readings import read_log
 from flakebot.precision.ranking import rank_errors
-from flakebot.precision.results import AddedError, Comparison, Tolerance
+from flakebot.precision.results import EXACT, AddedError, Comparison, Tolerance
 from flakebot.precision.traces import is_trace, read_trace
 
 
 def compare_paths(
-    a: Path, b: Path, tolerance: Tolerance = Tolerance(), metrics: Sequence[str] = ()
+    a: Path, b: Path, tolerance: Tolerance = EXACT, metrics: Sequence[str] = ()
 ) -> tuple[Comparison, tuple[AddedError, ...]]:
     """Also ranks the operations of `b`, if it is a trace that was recorded with a reference."""
     sides = (str(a), str(b))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flakebot.model.errors import UserError
-from flakebot.precision.results import Gap, Tolerance
+from flakebot.precision.results import EXACT, Gap, Tolerance
 from flakebot.precision.traces import Output, Stream
 from flakebot.probe.tracing.writer import BLOCKS
 
@@ -84,7 +84,7 @@ def _unsampled(
     size = _largest(np.abs(moved))
     scale = max(_largest(np.abs(sample.astype(np.float64))), size)
     if not size:
-        if retyped or tolerance != Tolerance():
+        if retyped or tolerance != EXACT:
             return None
         return Gap(exact=False, detail="the bytes differ, but neither the sample nor the sums do")
     if size <= tolerance.atol + tolerance.rtol * scale:

@@ -8,7 +8,17 @@ from dataclasses import dataclass, field, replace
 from flakebot.model.errors import UserError
 from flakebot.precision import gaps
 from flakebot.precision.alignment import Pair, align
-from flakebot.precision.results import Comparison, Curve, Difference, Flaw, Gap, Origin, Place, Tolerance
+from flakebot.precision.results import (
+    EXACT,
+    Comparison,
+    Curve,
+    Difference,
+    Flaw,
+    Gap,
+    Origin,
+    Place,
+    Tolerance,
+)
 from flakebot.precision.summary import Summary, size
 from flakebot.precision.traces import Event, Key, Stream, Trace
 from flakebot.probe.tracing.track import MAIN
@@ -20,9 +30,7 @@ class NothingToCompare(UserError):
     """Two runs share no value, which must never read as agreement."""
 
 
-def compare_traces(
-    a: Trace, b: Trace, sides: tuple[str, str], tolerance: Tolerance = Tolerance()
-) -> Comparison:
+def compare_traces(a: Trace, b: Trace, sides: tuple[str, str], tolerance: Tolerance = EXACT) -> Comparison:
     shared = _Shared(sides, tolerance, (a, b))
     walks = [
         _Walk(shared, key, a.streams.get(key), b.streams.get(key)) for key in sorted({*a.streams, *b.streams})
@@ -74,7 +82,7 @@ class _Shared:
     _work: set[Hashable] | None = None
 
     def done_elsewhere(self, event: Event) -> bool:
-        """Workers that share a queue take its items in any order, which is no difference in what is computed."""
+        """Workers that share a queue take its items in any order, and still compute the same."""
         if self._work is None:
             self._work = {
                 hash((other.name, other.inputs, other.result))
@@ -168,7 +176,7 @@ class _Walk:
             side, lone = self._lone
             if lone.step == b.step:
                 why = f"Only {sides[side]} runs it. The sizes are those of the next value, `{place.title}`."
-                return Difference(lone.place(self.key.rank), Origin.CHANGED, gap, why)
+                return Difference(lone.place(self.key.rank), Origin.CHANGED, gap, why, place)
         if same_inputs and a.args != b.args:
             why = f"Its arguments are `{a.args}` in {sides[0]} and `{b.args}` in {sides[1]}."
             return Difference(place, Origin.CHANGED if first else Origin.INHERITED, gap, why)
@@ -239,5 +247,5 @@ def _notes(shared: _Shared) -> Iterator[str]:
             yield f"The trace of {side} reached its cap on size, so what ran later was not compared."
         if count:
             yield f"Values that only {side} computes, and that were not compared: {count:,}."
-    if shared.sampled and shared.tolerance != Tolerance():
+    if shared.sampled and shared.tolerance != EXACT:
         yield "Large arrays were held against the tolerance by a sample of their elements."

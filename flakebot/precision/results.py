@@ -20,6 +20,9 @@ class Tolerance:
                 raise UserError(f"--{name} must be a finite number that is not negative, not {value}")
 
 
+EXACT = Tolerance()
+
+
 @dataclass(frozen=True, slots=True)
 class Gap:
     """How far apart two arrays are. A size is None where there is none, as between NaN and a number."""
@@ -84,6 +87,8 @@ class Difference:
     gap: Gap
     why: str = ""
     """What else is known of the origin, as prose."""
+    measured_at: Place | None = None
+    """Where `gap` was taken, if only one run has `place`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +142,7 @@ class Comparison:
     flaws: tuple[Flaw, ...] = ()
     curves: tuple[Curve, ...] = ()
     notes: tuple[str, ...] = ()
-    tolerance: Tolerance = Tolerance()
+    tolerance: Tolerance = EXACT
 
 
 @dataclass(frozen=True, slots=True)

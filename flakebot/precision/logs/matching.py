@@ -8,7 +8,17 @@ from fnmatch import fnmatchcase
 from flakebot.model.errors import UserError
 from flakebot.precision.logs import names
 from flakebot.precision.logs.readings import Reading, Slot
-from flakebot.precision.results import Comparison, Curve, Difference, Flaw, Gap, Origin, Place, Tolerance
+from flakebot.precision.results import (
+    EXACT,
+    Comparison,
+    Curve,
+    Difference,
+    Flaw,
+    Gap,
+    Origin,
+    Place,
+    Tolerance,
+)
 from flakebot.precision.summary import Summary
 
 Log = Mapping[Slot, Reading]
@@ -19,7 +29,7 @@ _ROUNDING = 2**-51
 
 
 def compare_logs(
-    a: Log, b: Log, sides: tuple[str, str], tolerance: Tolerance = Tolerance(), metrics: Sequence[str] = ()
+    a: Log, b: Log, sides: tuple[str, str], tolerance: Tolerance = EXACT, metrics: Sequence[str] = ()
 ) -> Comparison:
     """`metrics` are patterns. With none, all is compared but what measures the machine."""
     chosen, notes = _choose(a, b, sides, metrics)
@@ -86,11 +96,12 @@ def _choose(
             chosen |= matched
         return chosen, ()
     machine = set(filter(names.is_about_machine, every))
-    # A run may log more than the other. One that lacks the other's loss, though, has not been shown to agree.
+    # One run may log more. But one that lacks the other's loss is not shown to agree.
     extra = {name for name in logged[0] ^ logged[1] if not names.is_about_learning(name)} - machine
     if not (logged[0] & logged[1]) - machine:
         raise UserError(
-            f"nothing to compare: {sides[0]} has {_listed(logged[0])}, and {sides[1]} has {_listed(logged[1])}"
+            f"nothing to compare: {sides[0]} has {_listed(logged[0])}, "
+            f"and {sides[1]} has {_listed(logged[1])}"
             + ("; times are compared only if --metric names them" if machine else "")
         )
     notes = [f"Not compared, as measures of time or memory: {_listed(machine)}."] if machine else []

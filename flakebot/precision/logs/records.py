@@ -13,10 +13,13 @@ MAX_LINE = 100_000
 _HEADER_WITHIN = 50
 _DEPTH = 4
 
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# What loggers put around a message: dates, times, levels and places in the code.
 _NOISE = re.compile(
-    r"\x1b\[[0-9;]*[A-Za-z]"  # Colours.
-    r"|\b\d{2,4}[-/.]\d\d[-/.]\d{2,4}(?:T|\b)|(?<![\d.])\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?Z?|(?=[<,\]]))"
-    r"|\b[IWEF]\d{4,8}\b|\b(?:INFO|DEBUG|WARNING|WARN)\b(?::[\w.]+:(?=[A-Za-z]))?|(?<!\w)\w+\.(?:py|cc|cpp|cu):\d+"
+    r"\b\d{2,4}[-/.]\d\d[-/.]\d{2,4}(?:T|\b)"
+    r"|(?<![\d.])\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?Z?|(?=[<,\]]))"
+    r"|\b[IWEF]\d{4,8}\b|\b(?:INFO|DEBUG|WARNING|WARN)\b(?::[\w.]+:(?=[A-Za-z]))?"
+    r"|(?<!\w)\w+\.(?:py|cc|cpp|cu):\d+"
 )
 _GLUED = re.compile(r"(?<![a-z_])(rank|step|iter|epoch)[_-]?(?=\d)", re.IGNORECASE)
 _WORD = r"[^\W\d][\w/.@-]{0,60}"
@@ -24,7 +27,8 @@ _FIELD = re.compile(
     rf"(?<![\w/.@-])(?P<name>{_WORD}(?: (?!(?:nan|inf)\b){_WORD}){{0,4}})(?P<bracket> ?\([\w/% ]{{1,20}}\))?"
     r"""(?:["']?\s{0,40}(?:[:=]|->)|[\s\[(#])[\s\["'#]{0,40}(?:(?:tensor|array|np\.float\d+)\(\[?)?"""
     rf"(?P<value>{names.NUMBER})(?:\]?\s?/\s{{0,20}}[\d,]*\d|\]\[(?P<inner>\s{{0,9}}\d+)/\d+| of \d+)?"
-    r"(?P<unit> ?(?:[mµun]?s|secs?|seconds|min|[KMG]i?B|\w{1,9}/s(?:ec)?)\b(?![ ]?[:=]|/(?!it|step)))?(?!\w|\.\d)",
+    r"(?P<unit> ?(?:[mµun]?s|secs?|seconds|min|[KMG]i?B|\w{1,9}/s(?:ec)?)\b(?![ ]?[:=]|/(?!it|step)))?"
+    r"(?!\w|\.\d)",
     re.IGNORECASE,
 )
 _FILLER = re.compile(r"_(?:is|was|of|at)$|^(?:and|with)_")
@@ -41,7 +45,7 @@ class Record(NamedTuple):
 
 
 def records(text: str, source: str) -> Iterator[Record]:
-    lines = text.split("\n")
+    lines = _COLOUR.sub("", text).split("\n")
     if (document := _json(text)) is not None:
         yield from _document(document)
     elif any(len(line) > MAX_LINE for line in lines):

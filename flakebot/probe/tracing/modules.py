@@ -122,7 +122,7 @@ def _after_forward(_module: Any, args: Any, output: Any) -> None:
 def _follow_backward(
     track: Track, models: _Models, scope: Scope, where: Source, args: Any, output: Any
 ) -> None:
-    """With hooks on tensors. A module's backward hooks would add nodes to the graph and forbid in-place work."""
+    """With hooks on tensors. A module's backward hooks would change the graph, and forbid in-place work."""
     results = output if isinstance(output, (tuple, list)) else (output,)
     result = next((part for part in results if is_tensor(part) and part.grad_fn), None)
     given = next((part for part in args if is_tensor(part) and part.grad_fn), None)

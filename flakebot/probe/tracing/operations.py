@@ -40,7 +40,7 @@ _RESULTS_BEFORE_WORKSPACE = {
 _COLLECTIVES = ("c10d", "_c10d_functional")
 _BUILT_IN = ("aten", "prims", "prim", "quantized", "mkldnn", "profiler", *_COLLECTIVES)
 _MAX_REMEMBERED = 50_000
-_MAX_IN_FLIGHT = 256
+_MAX_IN_FLIGHT = 64
 
 
 class _Traits(NamedTuple):
@@ -208,13 +208,13 @@ class Operations(TorchDispatchMode):  # type: ignore[misc]
         for tensor in outputs:
             if len(self._in_flight) >= _MAX_IN_FLIGHT:
                 del self._in_flight[next(iter(self._in_flight))]
-            self._in_flight[_address(tensor)] = (weakref.ref(tensor), name, scope, source, more)
+            self._in_flight[_address(tensor)] = (tensor, name, scope, source, more)
 
     def _land(self, tensors: Sequence[Any]) -> None:
         for tensor in tensors:
             if sent := self._in_flight.pop(_address(tensor), None):
-                reference, name, scope, source, more = sent
-                self._track.emit("operation", name, scope, source, list(arrays_in(reference())), **more)
+                result, name, scope, source, more = sent
+                self._track.emit("operation", name, scope, source, list(arrays_in(result)), **more)
 
 
 def _outputs(traits: _Traits, result: Any, args: Sequence[Any], kwargs: Any) -> list[Any]:

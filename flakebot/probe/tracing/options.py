@@ -27,6 +27,7 @@ class Options:
     focus: Sequence[object] | None = None
     """The name, module and step of events whose values are kept whole, in place of the earliest."""
     deterministic: bool = False
+    one_thread: bool = False
 
     def __post_init__(self) -> None:
         if self.level not in LEVELS:

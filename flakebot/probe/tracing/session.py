@@ -14,10 +14,11 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from ..imports import when_imported
 from . import ranks
 from .functions import follower
 from .options import Options
-from .patches import after_import, replace
+from .patches import replace
 from .track import Recording, Track, current, local
 
 VARIABLE = "FLAKEBOT_TRACE"
@@ -43,7 +44,7 @@ class _Hooks:
                 replace(self.undo, ThreadPoolExecutor, "submit", _submit)
                 replace(self.undo, process, "start", _start_process)
                 replace(self.undo, process, "_bootstrap", _enter_process)
-                after_import(self.undo, "torch", self._hook_torch)
+                when_imported("torch", self._hook_torch)
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
@@ -52,7 +53,9 @@ class _Hooks:
                 self.undo.close()
                 self.torch = False
 
-    def _hook_torch(self) -> None:
+    def _hook_torch(self, _torch: object) -> None:
+        if self.torch or not self.users:
+            return
         from . import modules
 
         modules.install(self.undo)
@@ -92,10 +95,18 @@ def _watch_torch(track: Track) -> None:
     torch, undo = sys.modules["torch"], track.state[contextlib.ExitStack]
     if track.options.deterministic and not torch.are_deterministic_algorithms_enabled():
         torch.use_deterministic_algorithms(True, warn_only=True)
+    if track.options.one_thread and torch.set_num_threads is not _hold_threads:
+        # The variables that limit threads do not reach code that asks for a number itself.
+        torch.set_num_threads(1)
+        replace(undo, torch, "set_num_threads", lambda _: _hold_threads)
     if track.options.level == "operation":
         from .operations import Operations
 
         undo.enter_context(Operations(track))
+
+
+def _hold_threads(_number: int) -> None:
+    pass
 
 
 def _followed(track: Track, work: Any) -> Any:
@@ -177,7 +188,7 @@ def _descendant(description: str, task: str, rank: int | None) -> Track:
 
 @contextlib.contextmanager
 def _bequeath(recording: Recording) -> Iterator[None]:
-    """A fresh interpreter imports `sitecustomize` first, which is the one way in that needs no cooperation."""
+    """A fresh interpreter imports `sitecustomize` first, which is a way in that needs no cooperation."""
     if threading.current_thread() is not threading.main_thread():
         yield  # The environment belongs to the whole process.
         return

@@ -66,7 +66,7 @@ class Recording:
 
 
 class Track:
-    """One thread, or one task of a pool. Its name is its place in the family tree, so two runs agree on it."""
+    """One thread, or one task of a pool. It is named by its place in the family tree, which repeats."""
 
     def __init__(
         self, recording: Recording, task: str = MAIN, rank: int | None = None, step: int = 0

@@ -30,7 +30,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Writer:
-    """Unbuffered, because ranks are often killed or leave through `os._exit`, and a fork would copy a buffer."""
+    """Unbuffered: ranks are often killed or leave through `os._exit`, and a fork would copy a buffer."""
 
     def __init__(self, stem: str, header: dict[str, Any], max_bytes: int) -> None:
         self._events = open(stem + EVENTS, "wb", buffering=0)  # noqa: SIM115

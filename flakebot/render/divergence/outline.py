@@ -18,7 +18,7 @@ _ORIGINS = {
 _TAGS = {
     "random": "It draws random numbers, so the generator was in another state: look for a missing seed, "
     "or for another thread that draws.",
-    "collective": "It is a collective, so the difference may come from another rank or from the order of its sum.",
+    "collective": "It is a collective, so the cause may be another rank, or the order of its sum.",
     "custom": "It is a custom kernel, which `torch.use_deterministic_algorithms` does not govern.",
 }
 
@@ -48,9 +48,11 @@ def of_divergence(result: Divergence) -> Outline:
     comparison, pairs = result.comparison, result.pairs
     runs = "Base and head" if result.against_base else "Two runs with the same seeds"
     if result.first:
-        answer = f"{runs} part at {_name(result.first.place)}. {pairs.failures:,} of {_pairs(pairs.runs)} differed."
+        answer = f"{runs} part at {_name(result.first.place)}."
+        answer += f" {pairs.failures:,} of {_pairs(pairs.runs)} differed."
     else:
-        answer = f"No difference: {_pairs(pairs.runs)} agreed on all {plural(comparison.compared, 'traced value')}."
+        values = plural(comparison.compared, "traced value")
+        answer = f"No difference: {_pairs(pairs.runs)} agreed, on {values} each."
         if pairs.runs > 2:
             answer += f" One that shows in over {percent(upper_bound(pairs))} of pairs is ruled out (95%)."
     verdicts = {True: "removes it", False: "does not remove it", None: "too few pairs to tell"}
@@ -95,16 +97,17 @@ def _sections(comparison: Comparison) -> Iterator[Section]:
     yield Section(
         "Not finite",
         [
-            f"The first {'NaN' if flaw.value == 'nan' else 'infinity'} of {flaw.side} is from {_name(flaw.place)}, "
-            f"at {_moment(flaw.place)}" + (f", {_code(flaw.place.source)}." if flaw.place.source else ".")
+            f"The first {'NaN' if flaw.value == 'nan' else 'infinity'} of {flaw.side} is from "
+            f"{_name(flaw.place)}, at {_moment(flaw.place)}"
+            + (f", {_code(flaw.place.source)}." if flaw.place.source else ".")
             for flaw in comparison.flaws
         ],
     )
     yield Section(
         "What follows",
-        columns=("Value", "Phase", "Role", "Absolute", "Relative"),
+        columns=("Value", "When", "Role", "Absolute", "Relative"),
         rows=[
-            (_name(each.place), each.place.phase or "", _ORIGINS[each.origin], *_sizes(each.gap))
+            (_name(each.place), _moment(each.place), _ORIGINS[each.origin], *_sizes(each.gap))
             for each in comparison.trail
         ],
     )
@@ -161,7 +164,8 @@ def _facts(difference: Difference) -> list[tuple[str, str]]:
     facts = [
         (place.kind.capitalize(), _name(place)),
         ("When", _moment(place)),
-        ("Source", " ".join(map(_code, filter(None, (place.source, place.code))))),
+        ("Source", _code(place.source)),
+        ("Code", _code(place.code)),
         ("Size", size + ("" if gap.exact or not size else " (estimated)")),
         ("Values", gap.detail),
     ]

@@ -10,10 +10,10 @@ import types
 def _join() -> None:
     here = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != here]
-    if sys.version_info >= (3, 9) and "FLAKEBOT_TRACE" in os.environ:  # noqa: UP036
-        package = sys.modules["_flakebot_tracing"] = types.ModuleType("_flakebot_tracing")
-        package.__path__ = [os.path.dirname(here)]
-        atexit.register(importlib.import_module("_flakebot_tracing.session").inherit().close)
+    if sys.version_info >= (3, 9) and "FLAKEBOT_TRACE" in os.environ:
+        package = sys.modules["_flakebot_child"] = types.ModuleType("_flakebot_child")
+        package.__path__ = [os.path.dirname(os.path.dirname(here))]
+        atexit.register(importlib.import_module("_flakebot_child.tracing.session").inherit().close)
 
     # This file hides the environment's own, if it has one.
     ours = sys.modules.pop(__name__)

@@ -1,0 +1,54 @@
+"""A quick look for the first differing operation, on the workers that a triage has already started."""
+
+import contextlib
+import itertools
+import shutil
+import time
+from dataclasses import replace
+
+from flakebot.model.errors import UserError
+from flakebot.model.trial import Condition, Seeds
+from flakebot.precision.results import Difference
+from flakebot.precision.tracer import PROBE, read_untrusted
+from flakebot.soak.bench import Bench
+
+SECONDS = 2.0
+"""No run starts later than this, once there is one pair."""
+MAX_BYTES = 64 * 2**20
+
+
+def first_difference(bench: Bench, condition: Condition, seeds: Seeds, limit: float) -> Difference | None:
+    """None if no two runs part in time, or if they cannot be traced. `limit` is in seconds, and is firm."""
+    if PROBE not in bench.subject.runner.probes:
+        return None
+    # Only traces need NumPy.
+    from flakebot.precision.parting import compare_traces
+
+    home, started = bench.subject.checkout.scratch.resolve() / "glimpse", time.monotonic()
+    earliest = None
+    with contextlib.ExitStack() as stack, contextlib.suppress(UserError):
+        stack.callback(shutil.rmtree, home, ignore_errors=True)
+        for number in itertools.count():
+            spent, folder = time.monotonic() - started, home / str(number)
+            options = {"folder": str(folder), "level": "operation", "max_bytes": MAX_BYTES}
+            traced = replace(condition, solo=True).probed(**{PROBE: options})
+            if (number > 1 and spent > SECONDS) or not bench.run(traced, [seeds], limit - spent):
+                break
+            trace = read_untrusted(folder)
+            if earliest is None:
+                earliest = trace
+            elif first := compare_traces(earliest, trace, ("one run", "another")).first:
+                return first
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
+    return None
+
+
+def in_words(first: Difference) -> str:
+    place, gap = first.place, first.gap
+    noun = "operation" if place.kind == "operation" else "traced value"
+    size = gap.detail if gap.max_abs is None else f"by {'' if gap.exact else 'about '}{gap.max_abs:.2g}"
+    return (
+        f"The first {noun} that differs is `{place.title}`, at `{place.source}` "
+        f"({place.phase}, step {place.step}), {size}. `flakebot diverge` shows how that grows."
+    )
