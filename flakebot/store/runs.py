@@ -182,17 +182,28 @@ class Runs:
 
     def rate(self, repo: str, test: str) -> Tally:
         """On the default branch. A green job with no report counts as a pass of the tests it once ran."""
-        seen = [each for each in self.history(repo, test) if each.on_default]
+        # Summed by the database, since a page of the dashboard asks for fifty tests.
+        latest = (
+            sa.select(outcomes.c.failed, ci_jobs.c.name, runs.c.ended_at)
+            .select_from(outcomes.join(ci_jobs).join(runs))
+            .where(outcomes.c.test_id == number_for(repo, test), runs.c.on_default)
+            .order_by(outcomes.c.ci_job_id.desc())
+            .limit(1000)
+            .subquery()
+        )
+        sums = (sa.func.count().filter(latest.c.failed), sa.func.count(), sa.func.min(latest.c.ended_at))
+        seen = self._db.rows(sa.select(latest.c.name, *sums).group_by(latest.c.name))
         if not seen:
             return Tally()
+        jobs, failed, ran, first = zip(*seen, strict=True)
         green = (
             sa.select(sa.func.count())
             .select_from(ci_jobs.join(runs))
-            .where(runs.c.repo == repo, runs.c.on_default, runs.c.ended_at >= seen[-1].ended_at)
-            .where(ci_jobs.c.name.in_({each.job for each in seen}))
+            .where(runs.c.repo == repo, runs.c.on_default, runs.c.ended_at >= min(first))
+            .where(ci_jobs.c.name.in_(jobs))
             .where(ci_jobs.c.conclusion == "success", ~ci_jobs.c.reported)
         )
-        return Tally(sum(each.failed for each in seen), len(seen) + self._db.rows(green)[0][0])
+        return Tally(sum(failed), sum(ran) + self._db.rows(green)[0][0])
 
     def failed_on_default(
         self, repo: str, signature: Signature, environment: str, since: datetime
