@@ -81,6 +81,11 @@ class Build:
         """Compilers' caches among other things. Each checkout gets a copy."""
         return self.folder / "home"
 
+    @property
+    def scratch(self) -> Path:
+        """What a checkout's scratch folder starts with: for Rust, the compiled dependencies."""
+        return self.folder / "scratch"
+
     def receipt(self) -> Receipt | None:
         try:
             return Receipt.model_validate_json((self.folder / "receipt.json").read_bytes())
@@ -101,13 +106,14 @@ class Build:
     ) -> None:
         """`tree` holds the commit. Raises `SetupFailed`."""
         temporary = self.folder / "tmp"  # On disk: some wheels unpack to gigabytes.
-        writable = [self.tree, self.virtualenv, self.downloads, self.home, temporary, cache]
+        writable = [self.tree, self.virtualenv, self.downloads, self.home, self.scratch, temporary, cache]
         for folder in writable:
             folder.mkdir(exist_ok=True)
         installer = Path(uv.find_uv_bin())
         environ = self._environ(recipe, self.home)
         own = environ | {
             "PATH": f"{environ['PATH']}:{installer.parent}",
+            "FLAKEBOT_SCRATCH": str(self.scratch),
             "TMPDIR": str(temporary),
             "PIP_CACHE_DIR": str(cache / "pip"),
             "npm_config_cache": str(cache / "npm"),
@@ -147,11 +153,11 @@ class Build:
                 copy(self.tree / path, target)
 
     def launcher(self, recipe: Recipe, sandbox: Sandbox, tree: Path, scratch: Path, home: Path) -> Launcher:
-        """For trials. Whatever remembers the build's own tree or home finds the checkout's there."""
+        """For trials. Whatever remembers the build's own folders finds the checkout's there."""
         view = View(
             writable=[tree, scratch, home],
             readable=[self.virtualenv, self.downloads, *_interpreter(recipe)],
-            aliases={self.tree: tree, self.home: home},
+            aliases={self.tree: tree, self.home: home, self.scratch: scratch},
             network=sandbox.trial_network,
         )
         offline = {} if sandbox.trial_network else {"CARGO_NET_OFFLINE": "true", "GOPROXY": "off"}

@@ -91,7 +91,7 @@ class Workspaces:
             if not (tree / environment.root).resolve().is_relative_to(tree):
                 raise SetupFailed(f"the root {environment.root} leads out of the repository")
             copy(build.home, home)
-            scratch.mkdir()
+            copy(build.scratch, scratch)
             yield Checkout(
                 tree,
                 scratch,

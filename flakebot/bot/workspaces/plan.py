@@ -20,8 +20,9 @@ PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
 PYTHON_COMMAND = re.compile(r"\b(pip3?|python3?|pytest|uv|poetry|pdm)\b")
 VERSION_FROM_GIT = re.compile(rb"setuptools[-_]scm|hatch[-_]vcs|dynamic[-_]versioning|pdm[-_.]backend")
 
-# These two only fill caches. What does not compile is for the engine to find: it may be a regression.
-WARM_CARGO = "cargo test --no-run --workspace || true"
+# These two only fill the caches that the runners use.
+# What does not compile is for the engine to find: it may be a regression.
+WARM_CARGO = 'cargo test --no-run --tests --target-dir "$FLAKEBOT_SCRATCH/cargo" || true'
 WARM_GO = "go test -vet=off -exec true ./... || true"
 
 

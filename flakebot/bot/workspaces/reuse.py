@@ -25,7 +25,7 @@ INSTALLER = re.compile(
     r"( [^;&|`$\n]*)?"
 )
 BOOKKEEPING = re.compile(
-    r"(^|/)([^/]*\.egg-info|_*version_*\.py|(Cargo|uv|poetry)\.lock|go\.sum|node_modules|target)$"
+    r"(^|/)([^/]*\.egg-info|_*version_*\.py|(Cargo|uv|poetry)\.lock|go\.sum|node_modules)$"
 )
 
 

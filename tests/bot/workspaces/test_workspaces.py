@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 from flakebot.bot.workspaces import DEFAULT_BRANCH, Scope, SetupFailed, Workspaces, shelf
+from flakebot.model.profile import Profile
+from flakebot.runners.cargo_runner import CargoRunner
 from flakebot.runners.launcher import run_to_end
 from flakebot.settings.project import Environment
 from flakebot.soak.sandbox import Sandbox
@@ -255,12 +257,14 @@ def test_an_old_build_is_made_again(bench, monkeypatch):
     assert bench.says("cat stamp", commit, STAMPED) != first
 
 
-def test_cargo_builds_each_commits_own_code_offline(bench):
+def test_the_cargo_runner_builds_each_commits_own_code_where_setup_built(bench):
     need("cargo")
-    manifest = '[package]\nname = "shop"\nversion = "0.1.0"\nedition = "2021"\n'
+    manifest = '[package]\nname = "shop"\nversion = "0.1.0"\n'
     bench.says("true", bench.origin.commit({"Cargo.toml": manifest, "src/lib.rs": "#[test] fn old() {}"}))
-    head = bench.origin.commit({"src/lib.rs": "#[test] fn new() {}"})
-    assert "test new ... ok" in bench.says("cargo test --lib", head, GUESS, PULL)
+    with bench.checkout(bench.origin.commit({"src/lib.rs": "#[test] fn new() {}"}), GUESS, PULL) as head:
+        (warm,) = head.scratch.glob("*/debug/deps/shop-*.d")
+        assert [test.rpartition("::")[2] for test in CargoRunner(head, Profile()).tests([])] == ["new"]
+        assert list(head.scratch.glob("*/debug/deps/shop-*.d")) == [warm]
     assert len(bench.builds()) == 1
 
 
