@@ -3,4 +3,4 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.world_fixtures"]
+pytest_plugins = ["tests.support.world_fixtures", "tests.support.postgres"]

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from flakebot.bot.jobs.task import Running
@@ -69,7 +69,7 @@ def record(job: Running, bench: Bench, ask: Ask, result: Result) -> StoredResult
         head=bench.head,
         base=bench.base,
         pull=bench.pull,
-        result=job.bot.mask.within(result),
+        result=replace(job.bot.mask.within(result), test=result.test),
         created_at=datetime.now(UTC),
     )
     return job.bot.store.results.add(stored)

@@ -6,6 +6,7 @@ Each method may be repeated: after a 502 the write may have happened, so they lo
 import hashlib
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import ParamSpec, TypeVar
 
@@ -75,14 +76,14 @@ class Publisher:
         self._write(self._repo.react, comment_id, reaction)
 
     def set_status(self, sha: str, status: Status) -> None:
-        status = self._mask.within(status)
+        status = replace(status, description=self._mask(status.description))
         if status not in self._repo.statuses(sha):
             self._write(self._repo.set_status, sha, status)
 
     def set_check(self, sha: str, check: Check) -> None:
         """Only a GitHub App can, so for others this does nothing."""
         if self._forge.me().is_app:
-            self._write(self._repo.set_check, sha, self._mask.within(check))
+            self._write(self._repo.set_check, sha, replace(self._mask.within(check), name=check.name))
 
     def open_issue(
         self, case: Case, title: str, blocks: Mapping[str, str], labels: Sequence[Label], *, cap: int

@@ -19,6 +19,7 @@ import uvicorn
 
 from flakebot.bot import service
 from flakebot.bot.context import open_bot
+from flakebot.bot.jobs.retry import retry
 from flakebot.model.result import Progress, Proof, Result, Sweep, Verdict
 from flakebot.model.trial import Tally
 from flakebot.settings.bot import BotSettings
@@ -34,7 +35,8 @@ def junit(failing=(), passing=(), message="assert 3 < 2"):
     def entry(test, fails):
         path, _, name = test.partition("::")
         function = name.partition("[")[0]
-        trace = f"def {function}():\n&gt;       assert slope() &lt; 2\nE       AssertionError\n\n{path}:2: AssertionError"
+        source = f"def {function}():\n&gt;       assert slope() &lt; 2"
+        trace = f"{source}\nE       AssertionError\n\n{path}:2: AssertionError"
         said = message.replace("&", "&amp;").replace("<", "&lt;")
         failure = f'<failure message="AssertionError: {said}">{trace}</failure>' if fails else ""
         module = path.removesuffix(".py").replace("/", ".")
@@ -73,20 +75,23 @@ class ScriptedLab:
     @contextmanager
     def open(self, mirror, default_branch, bench, watch, stop):
         mirror.fetch(*filter(None, (bench.head, bench.base)))
-        if isinstance(problem := self.verdicts.get(bench.head), Exception):
+        # GitHub's CI tests a merge commit, where a test knows only the pull request's head.
+        merged = mirror.parents(bench.head)[1:] if bench.pull else []
+        head = next(iter(merged), bench.head)
+        if isinstance(problem := self.verdicts.get(head), Exception):
             raise problem
-        yield ScriptedEngine(self, bench, watch, stop)
+        yield ScriptedEngine(self, bench, head, watch, stop)
 
 
 class ScriptedEngine:
-    def __init__(self, lab, bench, watch, stop):
-        self.lab, self.bench, self.watch, self.stop = lab, bench, watch, stop
+    def __init__(self, lab, bench, head, watch, stop):
+        self.lab, self.bench, self.head, self.watch, self.stop = lab, bench, head, watch, stop
 
     def _script(self, kind, what, test):
         self.lab.asked.append((kind, self.bench, what))
         self.watch(Progress(test, kind, Tally(1, 10), None, 0.5))
-        until(lambda: self.bench.head not in self.lab.held or self.stop.is_set(), "trials to be let go")
-        return self.lab.verdicts.get(self.bench.head) or self.lab.verdicts.get(test)
+        until(lambda: self.head not in self.lab.held or self.stop.is_set(), "trials to be let go")
+        return self.lab.verdicts.get(self.head) or self.lab.verdicts.get(test)
 
     def tests(self, selection=()):
         return [test for test in self.lab.present if test.startswith(tuple(selection) or "")]
@@ -113,6 +118,8 @@ class ScriptedEngine:
 
 class RunningBot:
     """`core` is the `Bot` itself. `stop` and `start` keep the data folder and the webhook's address."""
+
+    expects_bugs = False
 
     def __init__(self, world, data, webhooks=True, lab=None, **settings):
         self.world, self.lab, self._stack = world, lab or ScriptedLab(), ExitStack()
@@ -171,9 +178,15 @@ class RunningBot:
 
 
 @pytest.fixture
-def start_bot(tmp_path):
+def start_bot(tmp_path, monkeypatch):
     """Fails the test if a job met a bug, even one that a retry got past."""
     started = []
+
+    def retry_soon(*args, **kwargs):
+        then = retry(*args, **kwargs)
+        return replace(then, delay=min(then.delay, 0.2))
+
+    monkeypatch.setattr("flakebot.bot.jobs.runner.retry", retry_soon)
 
     def start(world, **options):
         started.append(RunningBot(world, tmp_path / f"data{len(started)}", **options))
@@ -185,4 +198,4 @@ def start_bot(tmp_path):
             job for job in bot.store.jobs.recent(limit=1000) if 0 < job.faults < 3 or "a bug" in job.note
         ]
         bot.close()
-        assert not buggy
+        assert bot.expects_bugs or not buggy

@@ -4,11 +4,13 @@ import logging
 import re
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from flakebot.bot.ci.attribution import FAILED, attribute
 from flakebot.bot.context import Bot
 from flakebot.bot.environments import environment_named, environment_of
+from flakebot.bot.masking import Masker
 from flakebot.bot.workspaces import UnknownCommit
 from flakebot.forges.errors import NotFound, TooLarge
 from flakebot.forges.values import Artifact, Job, Run
@@ -33,7 +35,7 @@ _LIKELY_REPORT = re.compile(r"junit|xunit|test|report|result|xml", re.IGNORECASE
 
 
 def read_jobs(
-    bot: Bot, repo: str, run: Run, jobs: Sequence[Job], project: ProjectSettings, commit: str
+    bot: Bot, repo: str, run: Run, jobs: Sequence[Job], project: ProjectSettings, commit: str, latest: bool
 ) -> list[CiJob]:
     reader, logs, artifacts = bot.repo(repo), {}, []
     failed = [job for job in jobs if job.conclusion in FAILED]
@@ -45,7 +47,7 @@ def read_jobs(
                 logs[job.id] = read_log(file, job.name)
             except NotFound:
                 log.info("%s: the log of job %s is gone", repo, job.name)
-        for artifact in _worth_reading(reader.artifacts(run), any_failed=bool(failed)):
+        for artifact in _worth_reading(reader.artifacts(run) if latest else (), any_failed=bool(failed)):
             try:
                 reader.save_artifact(artifact, file, MAX_ARTIFACT)
             except (NotFound, TooLarge) as error:
@@ -63,17 +65,21 @@ def read_jobs(
         name, report = environment_of(project, job.name), reports[job.id]
         if resolve:
             report = resolve(report, environment_named(project, name).root if name else ".")
-        read.append(as_stored(job, name, report, reported=bool(given[job.id])))
+        read.append(as_stored(job, name, report, bot.mask, reported=bool(given[job.id])))
     return read
 
 
-def as_stored(job: Job, environment: str | None, report: Report, *, reported: bool) -> CiJob:
+def as_stored(job: Job, environment: str | None, report: Report, mask: Masker, *, reported: bool) -> CiJob:
     # A log also shows tests that were allowed to fail. In a job that passed, they broke nothing.
     red = report.failures if job.conclusion in FAILED else ()
     broke = {case.test for case in red}
     retried = {case.test: case for case in report.cases if case.flaky and case.test not in broke}
     failures = [
-        CiFailure(case.failure, case.replay if index < MAX_REPLAYS else Replay(), retried=index >= len(red))
+        CiFailure(
+            replace(case.failure, message=mask(case.failure.message)),
+            case.replay if index < MAX_REPLAYS else Replay(),
+            retried=index >= len(red),
+        )
         for index, case in enumerate((*red, *retried.values()))
         if case.failure
     ]
@@ -86,7 +92,7 @@ def as_stored(job: Job, environment: str | None, report: Report, *, reported: bo
         seconds=max(seconds, 0.0),
         url=job.url,
         reported=reported,
-        infrastructure=next((f"{each.kind}: {each.line}" for each in report.infrastructure), ""),
+        infrastructure=next((f"{each.kind}: {mask(each.line)}" for each in report.infrastructure), ""),
         cut_short=cut_short or ("the job ran out of time" if job.conclusion == "timed_out" else ""),
         failures=tuple(failures),
         passed=[case.test for case in report.cases if case.outcome is Outcome.PASSED],

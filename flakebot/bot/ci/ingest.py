@@ -48,8 +48,12 @@ class IngestRun(Task):
             job.bot.publisher(self.repo).set_status(live.sha, Status(CONTEXT, "error", said, live.url))
 
 
-def ingest(bot: Bot, repo: str, live: Run) -> CiRun | None:
-    """Store a run that has ended, unless it is there. None for a run that is none of the bot's business."""
+def ingest(bot: Bot, repo: str, live: Run, *, held: str = "", latest: bool = True) -> CiRun | None:
+    """Store a run that has ended, unless it is there. None for a run that is none of the bot's business.
+
+    `held` is a reason for its failures to get no experiments. An attempt that is not the `latest` is read
+    from its logs alone, since the artifacts are a later one's.
+    """
     if stored := bot.store.runs.get(repo, live.id, live.attempt):
         return stored
     reader, project = bot.repo(repo), bot.project_or_default(repo)
@@ -64,10 +68,10 @@ def ingest(bot: Bot, repo: str, live: Run) -> CiRun | None:
     red = live.conclusion in FAILED or any(job.conclusion in FAILED for job in jobs)
     tested = _tested(bot, repo, live, pull) if red else Tested(live.sha, None)
 
-    read = read_jobs(bot, repo, live, jobs, project, tested.head)
+    read = read_jobs(bot, repo, live, jobs, project, tested.head, latest)
     if live.conclusion in FAILED and not read:
         read = [CiJob(live.workflow, None, "failure", url=live.url)]
-    untried = FORK if live.from_fork else "" if on_default or pull else "it has no pull request"
+    untried = FORK if live.from_fork else held if on_default or pull else "it has no pull request"
     run = CiRun(
         repo=repo,
         forge_id=live.id,
@@ -86,7 +90,7 @@ def ingest(bot: Bot, repo: str, live: Run) -> CiRun | None:
         merge=tested.merge_with_base,
         jobs=tuple(_marked(job, untried, on_default) for job in read),
     )
-    bot.store.runs.add(bot.mask.within(run))
+    bot.store.runs.add(run)
     return bot.store.runs.get(repo, live.id, live.attempt)
 
 

@@ -106,5 +106,9 @@ def _add_earlier(found: Standing, old: CiJob, latest: CiJob) -> None:
             continue
         if each.result is None:
             found.waiting += 1
-        elif each.result.verdict is not Verdict.ERROR:
+        elif each.result.verdict is not Verdict.ERROR and not _of_the_machine(old, each.result):
             found.judged.append((old, each))
+
+
+def _of_the_machine(job: CiJob, result: Result) -> bool:
+    return bool(job.infrastructure) and result.verdict is Verdict.NOT_REPRODUCED

@@ -23,15 +23,21 @@ class Suspect:
     jobs: tuple[str, ...]
 
     @property
+    def first(self) -> CiFailure:
+        """It speaks for the rest, which share its result."""
+        return self.failures[0]
+
+    @property
     def ids(self) -> list[int]:
         return [each.id for each in self.failures]
 
 
 def suspects(run: CiRun) -> list[Suspect]:
     found = defaultdict(list)
-    for job in run.jobs:
-        for each in job.failures:
-            found[job.environment, each.failure.signature].append((each, job.name))
+    seen_in = ((each, job) for job in run.jobs for each in job.failures)
+    # What turned a job red comes before what passed on a retry, here and within each suspect.
+    for each, job in sorted(seen_in, key=lambda pair: pair[0].retried):
+        found[job.environment, each.failure.signature].append((each, job.name))
     return [
         Suspect(*key, tuple(each for each, _ in seen), tuple(name for _, name in seen))
         for key, seen in found.items()
@@ -45,8 +51,7 @@ def is_mass(found: Sequence[Suspect], threshold: int) -> bool:
 
 def choose(found: Sequence[Suspect], threshold: int) -> list[Suspect]:
     """All of a few failures, or a sample of many: from different files first, then different tests."""
-    # What turned a job red comes before what passed on a retry.
-    ranked = sorted(found, key=lambda each: (each.failures[0].retried, each.environment is None))
+    ranked = sorted(found, key=lambda each: each.environment is None)
     if not is_mass(found, threshold) and len(found) <= 2 * threshold:
         return ranked
     first: dict[Signature, Suspect] = {}

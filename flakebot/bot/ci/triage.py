@@ -19,7 +19,7 @@ from flakebot.bot.lab import Bench
 from flakebot.bot.pulls import current_pull, out_of_date
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
-from flakebot.model.result import Result, Verdict
+from flakebot.model.result import Verdict
 from flakebot.settings.project import FILE_NAME, Environment
 from flakebot.store.runs import CiRun
 
@@ -36,16 +36,15 @@ def request_triage(bot: Bot, run: CiRun, *, again: str = "", approved: str = "")
     """
     if run.from_fork and not approved:
         return
-    wanted = (each for each in suspects(run) if approved or not each.failures[0].untried)
+    wanted = (each for each in suspects(run) if approved or not each.first.untried)
     for environment in dict.fromkeys(each.environment for each in wanted):
-        about = run.sha if run.pull else None
         task = TriageRun(
             repo=run.repo,
             run_id=run.forge_id,
             attempt=run.attempt,
             environment=environment,
             pull=run.pull,
-            sha=about,
+            sha=run.sha if run.pull else None,
             again=again,
             approved=approved,
         )
@@ -90,9 +89,7 @@ class TriageRun(Task):
 
     def abandon(self, job: Running, why: str) -> None:
         bot, run = job.bot, self._stored(job.bot)
-        waiting = [
-            each for each in self._mine(run) if not (each.failures[0].result or each.failures[0].untried)
-        ]
+        waiting = [each for each in self._mine(run) if not (each.first.result or each.first.untried)]
         if job.record.cancel:
             bot.store.runs.set_untried([number for each in waiting for number in each.ids], why)
         else:
@@ -111,17 +108,17 @@ class TriageRun(Task):
 
     def _choose(self, bot: Bot, run: CiRun) -> list[Suspect]:
         sample = {each.ids[0] for each in choose(suspects(run), bot.settings.mass_failure)}
-        mine = [each for each in self._mine(run) if self.approved or not each.failures[0].untried]
+        mine = [each for each in self._mine(run) if self.approved or not each.first.untried]
         chosen = [each for each in mine if each.ids[0] in sample]
         left = [number for each in mine if each.ids[0] not in sample for number in each.ids]
         bot.store.runs.set_untried(left, ONE_OF_MANY)
-        if held := [number for each in chosen if each.failures[0].untried == FORK for number in each.ids]:
+        if held := [number for each in chosen if each.first.untried == FORK for number in each.ids]:
             bot.store.runs.set_untried(held, "")
             report(bot, self.repo, run.sha)
         return chosen
 
     def _ask(self, bot: Bot, run: CiRun, suspect: Suspect) -> experiments.Ask | None:
-        first = suspect.failures[0]
+        first = suspect.first
         passed = _passed_on_same_tree(bot, run, suspect)
         known = (run.on_default and passed) or _in_history(bot, run, suspect)
         if first.result:
@@ -152,7 +149,7 @@ class TriageRun(Task):
             seen = (_sighting(bot, run, each) for each in self._mine(run))
             Tracker(bot, self.repo).record([each for each in seen if each])
         elif run.on_default:
-            file_mass_failure(bot, run, [each.failures[0] for each in suspects(run)])
+            file_mass_failure(bot, run, [each.first for each in suspects(run)])
         if run.on_default:
             digest.show_errors(bot, run)
         report(bot, self.repo, run.sha)
@@ -160,7 +157,7 @@ class TriageRun(Task):
 
 def _passed_on_same_tree(bot: Bot, run: CiRun, suspect: Suspect) -> bool:
     others = bot.store.runs.on_commit(run.repo, run.sha)
-    return suspect.failures[0].retried or any(
+    return any(each.retried for each in suspect.failures) or any(
         job.name in suspect.jobs and job.conclusion == "success"
         for other in others
         if other.workflow == run.workflow and other.same_tree(run)
@@ -182,8 +179,8 @@ def _in_history(bot: Bot, run: CiRun, suspect: Suspect) -> bool:
 
 
 def _sighting(bot: Bot, run: CiRun, suspect: Suspect) -> Sighting | None:
-    first = suspect.failures[0]
-    result: Result | None = first.result
+    first = suspect.first
+    result = first.result
     if result is None or suspect.environment is None:
         return None
     sighting = Sighting(
