@@ -35,7 +35,8 @@ import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from tests.support.github_routes import RANKS, ROUTES, Download, Listing, Refusal, found
+from tests.support import github_actions, github_code, github_issues  # noqa: F401  They fill ROUTES.
+from tests.support.github_routing import RANKS, ROUTES, Download, Listing, Refusal, found
 from tests.support.github_state import Repository, public
 
 API = "/api/v3"
