@@ -102,6 +102,8 @@ class GiteaActions(RestRepo):
         return values.Tested(run.sha, base)
 
     def last_green(self, run: values.Run) -> str | None:
+        if run.branch is None:
+            return None
         number = self._run(run.id).run_number
         passed = (
             task
@@ -150,9 +152,10 @@ class GiteaActions(RestRepo):
         """From the list of runs where it is open to us. Else the newest artifact gives a place to start."""
         if self._may_list_runs:
             try:
-                for run in self._list(Run, "/actions/runs", "workflow_runs"):
+                # Twice as far as needed, so that a walk through history seldom starts the list again.
+                for read, run in enumerate(self._list(Run, "/actions/runs", "workflow_runs"), start=1):
                     self._ids.learn(run.run_number, run.id)
-                    if run.run_number <= number - 1:
+                    if number - run.run_number >= read // 2:
                         break
                 return
             except Refused:

@@ -126,5 +126,5 @@ def _annotation(note: values.Annotation) -> dict[str, Any]:
 
 
 def _cut_bytes(text: str) -> str:
-    data = text.encode()
+    data = text.encode(errors="replace")
     return text if len(data) <= MAX_CHECK_BYTES else data[: MAX_CHECK_BYTES - 3].decode(errors="ignore") + "…"

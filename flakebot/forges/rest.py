@@ -35,6 +35,8 @@ class Api(Protocol):
 
 
 def cut(text: str, limit: int) -> str:
+    # Half a surrogate pair, which a file name or a test's output may hold, has no form in UTF-8.
+    text = text.encode(errors="replace").decode()
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

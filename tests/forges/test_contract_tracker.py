@@ -38,7 +38,7 @@ def test_an_issue_is_opened_edited_relabelled_closed_and_reopened(world, repo):
 
 def test_text_past_a_limit_is_cut_and_not_refused(world, repo):
     issue = repo.open_issue("t" * 300, "b" * 70_000, [Label("l" * 60, description="d" * 200)])
-    repo.edit_comment(repo.comment(issue.number, "c" * 70_000).id, "e" * 70_000)
+    repo.edit_comment(repo.comment(issue.number, "\udcff" * 70_000).id, "e" * 70_000)
     (seen,) = world.issues()
     assert len(seen.title) <= 256 and seen.title.endswith("…")
     assert seen.body == "b" * (MAX_BODY - 1) + "…"

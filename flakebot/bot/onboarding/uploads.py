@@ -12,7 +12,7 @@ UPLOADERS: dict[Kind, str] = {
 }
 HOW_TO_WRITE = {
     "pytest": "add `--junitxml=junit.xml` to the pytest command",
-    "cargo": 'run `cargo nextest run`, with `junit.path = "junit.xml"` under [profile.default] in its settings',
+    "cargo": 'run `cargo nextest run`, with `junit.path = "junit.xml"` in its default profile',
     "go": "run the tests with `gotestsum --junitfile junit.xml`",
 }
 STEP = """\

@@ -55,6 +55,15 @@ class TestJob:
     """The action that uploads its reports, such as `actions/upload-artifact@v4`."""
 
 
+class _AsShown(yaml.BaseLoader):
+    """Every scalar as text, the way a forge puts it in a job's name: 2.0 is `2` unless it is in quotes."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        text = super().construct_scalar(node)
+        is_number = node.style is None and re.fullmatch(r"\d+\.\d+", str(text))
+        return str(text).rstrip("0").rstrip(".") if is_number else text
+
+
 def choose_forge(given: str | None, checkout: Path) -> Kind:
     name = given.strip().lower() if given else "gitea" if (checkout / ".gitea").is_dir() else "github"
     if name not in ("github", "gitea"):
@@ -81,8 +90,7 @@ def read_workflow(content: bytes, file: str, forge: Kind) -> list[TestJob]:
     if len(content) > MAX_BYTES:
         raise UserError(f"{file} is larger than the limit of {MAX_BYTES // 1024} KiB")
     try:
-        # This loader keeps all scalars as text, so that Python 3.10 does not become 3.1.
-        workflow = _table(yaml.load(content, yaml.BaseLoader))
+        workflow = _table(yaml.load(content, _AsShown))
     except (yaml.YAMLError, RecursionError) as error:
         raise UserError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     found = (_job(file, key, _table(job), workflow, forge) for key, job in _table(workflow, "jobs").items())

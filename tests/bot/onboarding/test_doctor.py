@@ -67,6 +67,8 @@ def test_rights_webhook_and_project_file_are_each_judged(doctor, world):
 
 
 def test_a_gitea_token_without_a_scope_is_found_out(doctor, gitea_world):
+    gitea_world.commit({"a": "1"})
+
     def with_scopes(*scopes):
         return doctor(gitea_world, "--no-test", token=gitea_world.server.token("flakebot", scopes))
 

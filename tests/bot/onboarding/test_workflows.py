@@ -26,10 +26,10 @@ jobs:
     runs-on: ${{ matrix.os }}
     strategy:
       matrix:
-        python: [3.9, 3.10]
+        python: [3.9, "3.10"]
         os: [ubuntu-latest, windows-latest]
         exclude: [{python: 3.9, os: windows-latest}]
-        include: [{python: 3.10, os: ubuntu-latest, cover: true}]
+        include: [{python: "3.10", os: ubuntu-latest, cover: true}]
     defaults: {run: {working-directory: ./lib}}
     steps:
       - uses: actions/setup-python@v5
@@ -66,7 +66,7 @@ def test_each_linux_job_of_a_matrix_gets_an_environment():
 
 
 def test_the_names_are_those_that_gitea_gives_its_jobs(gitea_world):
-    workflow = MATRIX.replace("${{ matrix.os }}", "ubuntu-latest")
+    workflow = MATRIX.replace("${{ matrix.os }}", "ubuntu-latest").replace("3.9", "2.0")
     sha = gitea_world.commit({".gitea/workflows/ci.yml": workflow})
     repo = gitea_world.forge().repo(gitea_world.repo)
     jobs = repo.jobs(repo.run(gitea_world.take_job(sha).run_id))
