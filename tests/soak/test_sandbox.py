@@ -248,6 +248,12 @@ def test_nothing_survives_kill_9(tree, victims, enabled):
             assert ends_soon(ours)
 
 
+def test_nothing_is_left_if_the_bot_dies_before_the_warden_hears_of_a_sandbox(tree):
+    dying = f"import os, socket; socket.send_fds = lambda *_: os._exit(9)\n{BOT.format(True)}"
+    done = subprocess.run([sys.executable, "-c", dying], cwd=tree, stdout=subprocess.PIPE, timeout=60)
+    assert done.returncode == 9  # And the pipe has no writer left, or this would have timed out.
+
+
 def test_the_opt_out_needs_no_bubblewrap_and_still_clears_the_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("FLAKEBOT_TOKEN", "made-up-token")

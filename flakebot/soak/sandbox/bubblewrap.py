@@ -8,22 +8,21 @@ import shutil
 import stat
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from flakebot.model.errors import UserError
-from flakebot.runners.launcher import Stream, run_to_end
+from flakebot.runners.launcher import Finished, Stream, run_to_end
 from flakebot.soak.sandbox.custody import custody
 from flakebot.soak.sandbox.toolchains import find_toolchains, installation
 from flakebot.soak.sandbox.view import PROBE, View, mounts, system_paths
 from flakebot.soak.sandbox.warden import Limits
 
-ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent")
 # The host's own name may stand for an address that the sandbox lacks, which breaks torch.distributed.
-SKELETON = ("--hostname", "localhost", "--proc", "/proc", "--dev", "/dev")
+ISOLATION = ("--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--hostname", "localhost")
+SKELETON = ("--proc", "/proc", "--dev", "/dev")
 IN_MEMORY = ("--tmpfs", "/dev/shm", "--tmpfs", "/tmp")
 READ_ONLY = ("--remount-ro", "/dev", "--remount-ro", "/")
 
@@ -59,7 +58,7 @@ class Sandbox:
         return SandboxLauncher(self, view, environ)
 
     def check(self) -> None:
-        """Raise `NoSandbox` unless a process really starts inside."""
+        """Raise `NoSandbox` unless a process really starts inside, and a limit really stops one."""
         if sys.platform != "linux":
             raise NoSandbox("the bot and its sandbox need Linux; on other systems use the container image")
         if not self.enabled:
@@ -67,15 +66,19 @@ class Sandbox:
         for path in (*self.visible, *self.devices):
             if not path.exists():
                 raise NoSandbox(f"the sandbox is set to show {path}, which does not exist")
-        with tempfile.TemporaryDirectory() as folder:
-            python = Path(sys.executable).resolve()
-            launcher = self.launcher(View(writable=[Path(folder)], readable=installation(python)))
-            argv = [str(python), "-I", "-S", "-c", ""]
-            finished = run_to_end(launcher, argv, cwd=Path(folder), env={}, timeout=60)
+        finished = self._try("")
         if finished.status != 0:
             said = finished.output.strip() or f"bwrap ended with status {finished.status}"
             remedy = next((f" ({why})" for sign, why in REMEDIES.items() if sign in said), "")
             raise NoSandbox(f"the sandbox does not work: {said}{remedy}; see docs/trust.md")
+        finished = replace(self, limits=Limits(memory=1))._try("import time; time.sleep(60)")
+        if "memory limit" not in finished.output:
+            raise NoSandbox(f"the sandbox starts, but its limits do not hold here: {finished.output.strip()}")
+
+    def _try(self, code: str) -> Finished:
+        python = Path(sys.executable).resolve()
+        launcher = self.launcher(View(readable=installation(python)))
+        return run_to_end(launcher, [str(python), "-ISc", code], cwd=Path("/tmp"), env={}, timeout=60)
 
 
 class SandboxLauncher:
@@ -90,10 +93,11 @@ class SandboxLauncher:
         self._environ = {"LANG": "C.UTF-8", "HOME": "/tmp", **tools.environ, **environ}
         self._command: list[str] = []
         self._options: list[str] = []
+        self._network = ["--share-net"] if view.network else []
         if sandbox.enabled:
             shared = [*system_paths(), *tools.paths, PROBE, *sandbox.visible]
             shared += [Path("/sys")] if sandbox.devices else []
-            self._command = [*_bubblewrap(os.environ.get("PATH")), *(["--share-net"] * view.network)]
+            self._command = list(_bubblewrap(os.environ.get("PATH")))
             self._options = [
                 *SKELETON,
                 *IN_MEMORY,
@@ -130,7 +134,8 @@ class SandboxLauncher:
         # Variables go through a pipe. In the arguments any user could read them,
         # and in bubblewrap's own environment an LD_PRELOAD would run outside the sandbox.
         variables = (word for pair in environ.items() for word in ("--setenv", *pair))
-        words = [*self._options, "--chdir", str(cwd), *variables]
+        # bubblewrap refuses --hostname without the last word, so it gives up if we die before sending that.
+        words = [*self._options, "--chdir", str(cwd), *variables, "--unshare-all"]
         if any("\0" in word for word in words):
             raise ValueError("embedded null byte")
         options, feed = os.pipe()
@@ -138,9 +143,9 @@ class SandboxLauncher:
             (info, tell), (wait, gate) = os.pipe(), os.pipe()
             try:
                 flags = ["--args", str(options), "--info-fd", str(tell), "--block-fd", str(wait)]
-                command, fds = [*self._command, *flags, "--", *argv], [*pass_fds, options, tell, wait]
+                command = [*self._command, *flags, *self._network, "--", *argv]
                 process = custody().start(
-                    lambda: popen(command, cwd="/", env={}, pass_fds=fds),
+                    lambda: popen(command, cwd="/", env={}, pass_fds=[*pass_fds, options, tell, wait]),
                     self._limits,
                     {"info": info, "gate": gate, **_if_file(output)},
                 )

@@ -20,6 +20,7 @@ from pathlib import Path
 
 GIB = 1024**3
 PERIOD = 0.05
+LONGEST_START = 30
 SPARE_PROCESSES = 16
 """The kernel's limit sits this far above ours, so that a sandbox that hits it is stopped and told why."""
 FIGURE = re.compile(rb"^(Threads|Rss(?:Anon|Shmem)|VmSwap|Pss_(?:Anon|Shmem)|SwapPss):\s*(\d+)", re.MULTILINE)
@@ -45,7 +46,7 @@ class Cell:
         fields = json.loads(order)
         self.group: int = fields["group"]
         self.limits = Limits(**fields["limits"])
-        self.deadline = time.monotonic() + self.limits.seconds
+        self.started = time.monotonic()
         self.fds = dict(zip(fields["fds"], fds, strict=True))
         """`info` and `gate` until the sandbox starts, then `init` and `root`; `output` if that is a file."""
         self.info = b""
@@ -83,20 +84,21 @@ class Cell:
     def alive(self) -> bool:
         try:
             if "init" in self.fds:
-                return b"\nState:\tZ" not in _read("status", self.fds["init"])
+                # A process that ends gives up its memory before its mounts, so this is the first sign.
+                return b"\nVmRSS:" in _read("status", self.fds["init"])
             os.killpg(self.group, 0)
         except OSError:
             return False
         return True
 
     def breach(self) -> str | None:
-        limits = self.limits
-        if time.monotonic() > self.deadline:
+        limits, age = self.limits, time.monotonic() - self.started
+        if age > limits.seconds:
             return f"it ran past the time limit of {limits.seconds:g} s"
         if "output" in self.fds and os.fstat(self.fds["output"]).st_size > limits.output:
             return f"it printed past the output limit of {limits.output / 1024**2:g} MiB"
         if (root := self._root()) is None:
-            return None
+            return "its processes could not be watched" if age > LONGEST_START else None
         pids = _pids(root)
         usage = [_figures(root, pid, "status") for pid in pids[: limits.processes]]
         if max(len(pids), sum(one.get(b"Threads", 0) for one in usage)) > limits.processes:
