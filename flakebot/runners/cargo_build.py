@@ -2,8 +2,9 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,26 @@ def runner_flag(script: str) -> tuple[str, str]:
 
 def has_flag(args: Sequence[str], flags: tuple[str, ...]) -> bool:
     return any(arg.partition("=")[0].removesuffix("s") in flags or arg in flags for arg in args)
+
+
+def build_edited(
+    session: Session,
+    checkout: Checkout,
+    args: Sequence[str],
+    env: Mapping[str, str],
+    edits: Mapping[str, str],
+) -> list[Binary]:
+    """In copies of the tree and of what is already built, so that only what was edited compiles again."""
+    home = Path(tempfile.mkdtemp(dir=checkout.scratch))
+    copy = replace(checkout, tree=home / "tree", scratch=home)
+    for source, target in (checkout.tree, copy.tree), (checkout.scratch / "cargo", home / "cargo"):
+        session.run(Program(("cp", "-a", str(source), str(target)), home))
+    for file, text in edits.items():
+        session.write(copy.tree / copy.root / file, text)
+    try:
+        return build(session, copy, args, env)
+    except DoesNotBuild as error:
+        raise CannotRun(f"the source does not build with a probe in it: {error}") from None
 
 
 def build(session: Session, checkout: Checkout, args: Sequence[str], env: Mapping[str, str]) -> list[Binary]:

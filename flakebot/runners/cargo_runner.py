@@ -15,11 +15,12 @@ from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Condition, Isolation, Order, Outcome, Seeds, Trial
 from flakebot.reports.cargo_log import THE_BUILD
-from flakebot.runners import cargo_build, shell
+from flakebot.runners import cargo_build, pauses, shell
 from flakebot.runners.builds import Builds, DoesNotBuild
 from flakebot.runners.cargo_build import PACKAGE_FLAGS, TARGET_FLAGS, Binary, has_flag, runner_flag
 from flakebot.runners.cargo_trial import UNSTABLE, CargoTrials, arguments, read_output, selected
 from flakebot.runners.compiled import quietly_until_failure, shuffle_that_ends_with, worst
+from flakebot.runners.outline import own_files
 from flakebot.runners.protocol import Checkout, Recipe
 from flakebot.runners.session import Program, Session
 from flakebot.runners.session_worker import Place, SessionWorker, source_of
@@ -31,7 +32,7 @@ OWN_FLAGS = ("--test-threads", "--format", "--color")
 class CargoRunner:
     name = "cargo"
     isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
-    probes: frozenset[str] = frozenset()
+    probes = frozenset({"pause"})
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         self._checkout, self._profile = checkout, profile
@@ -62,6 +63,8 @@ class CargoRunner:
         return [replace(condition, threads=count) for count in THREAD_COUNTS if count != condition.threads]
 
     def repro(self, recipe: Recipe) -> str | None:
+        if "pause" in recipe.condition.probes:
+            return None
         env = {**self._profile.env, **recipe.condition.env}
         with self._builds.patiently() as session:
             try:
@@ -73,12 +76,7 @@ class CargoRunner:
         return shell.in_folder(" && ".join(commands) or build, self._checkout.root)
 
     def _repro(self, recipe: Recipe, binary: Binary, name: str, env: dict[str, str]) -> str:
-        condition, args = recipe.condition, self._cargo_args
-        cargo = ["cargo", "test", *args]
-        if binary.folder != "." and not has_flag(args, PACKAGE_FLAGS):
-            cargo += ["-p", binary.package]
-        if not has_flag(args, TARGET_FLAGS):
-            cargo += binary.selector
+        condition, cargo = recipe.condition, ["cargo", "test", *self._args_for(binary)]
         shuffle = self._shuffles.get(_key(binary, name, condition)) if condition.threads == 1 else None
         rest = [*self._binary_args, *arguments(binary, name, condition, shuffle)]
         if condition.order is Order.SHUFFLED:
@@ -143,17 +141,35 @@ class CargoRunner:
 
     def _prepare(self, place: Place) -> Callable[[Seeds], Trial]:
         request = place.request
-        runs = []
+        runs, pause = [], request.condition.probes.get("pause")
         for binary, name in self._find(request.test, place.session):
+            if pause is not None:
+                binary = self._with_pauses(place.session, binary, name, tuple(pause.get("after", ())))
             program = binary.program(place.root, place.env)
             args = [*self._binary_args, *arguments(binary, name, request.condition, None)]
             shuffle = self._siblings_first(place, binary, name, program, args)
             runs.append(CargoTrials(place, binary, name, program, args, shuffle, self._source))
 
         def run_one(seeds: Seeds) -> Trial:
-            return worst([run(seeds, {}) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
+            env = {} if pause is None else pauses.variables(pause, seeds)
+            return worst([run(seeds, env) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
 
         return run_one
+
+    def _with_pauses(self, session: Session, binary: Binary, name: str, after: tuple[str, ...]) -> Binary:
+        checkout = self._checkout
+
+        def build(own: Session) -> list[Binary]:
+            edits = pauses.with_pauses(own_files(checkout.tree / checkout.root, ".rs"), name, after)
+            return cargo_build.build_edited(own, checkout, self._args_for(binary), self._profile.env, edits)
+
+        built = self._builds.get((binary.path, name, after), build, session)
+        return next(edited for edited in built if edited.source == binary.source)
+
+    def _args_for(self, binary: Binary) -> list[str]:
+        args = self._cargo_args
+        package = ["-p", binary.package] if binary.folder != "." and not has_flag(args, PACKAGE_FLAGS) else []
+        return [*args, *package, *(() if has_flag(args, TARGET_FLAGS) else binary.selector)]
 
     def _siblings_first(
         self, place: Place, binary: Binary, name: str, program: Program, args: Sequence[str]

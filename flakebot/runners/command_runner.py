@@ -71,7 +71,9 @@ class CommandRunner:
         env = {name: value for name, value in self._variables(recipe.test, recipe.condition).items() if value}
         env = {**self._profile.env, **env, **recipe.condition.env}
         limit = f"timeout -v {recipe.timeout:.2f} " if recipe.timeout else ""
-        seed = recipe.seeds.test if recipe.seeds else "$i" if recipe.repeats > 1 else 1
+        seed = (
+            recipe.seeds.test if recipe.seeds and recipe.repeats == 1 else "$i" if recipe.repeats > 1 else 1
+        )
         run = shell.with_env(f"{SEED}={seed} {limit}sh -c {shlex.quote(self._command)}", env)
         loop = shell.until_failure(run, recipe.repeats)
         return shell.in_folder(shell.under_load(loop, recipe.condition), self._checkout.root)

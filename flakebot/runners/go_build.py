@@ -1,10 +1,13 @@
 """Finding a module's packages and tests, and building their test binaries."""
 
 import hashlib
+import json
 import os
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from flakebot.model.errors import CannotRun
 from flakebot.reports.sites import Source
@@ -22,6 +25,10 @@ BINARY_FLAGS = {
     **dict.fromkeys(("count", "cpu", "parallel", "shuffle", "skip", "timeout"), True),
     **dict.fromkeys(("short", "failfast", "v"), False),
 }
+
+
+class ProbeDoesNotBuild(CannotRun):
+    """The fault is in flakebot's edits, so it is no failure of the test."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,3 +93,28 @@ def build(session: Session, program: Program, checkout: Checkout, folder: str, a
     if OWN_FAULT.search(said) and not NOT_OWN_FAULT.search(said):
         raise DoesNotBuild(said)
     raise CannotRun(f"go could not build the tests: {said[-2000:]}")
+
+
+def build_edited(
+    session: Session,
+    program: Program,
+    checkout: Checkout,
+    folder: str,
+    args: Sequence[str],
+    edits: Mapping[str, str],
+) -> str:
+    """With other text for some files. `-e` lifts the limit on the number of errors."""
+    home = Path(tempfile.mkdtemp(dir=checkout.scratch))
+    overlay = {str(program.cwd / file): str(home / f"{number}.go") for number, file in enumerate(edits)}
+    for path, text in zip(overlay.values(), edits.values(), strict=True):
+        session.write(Path(path), text)
+    session.write(home / "overlay.json", json.dumps({"Replace": overlay}))
+    try:
+        return build(
+            session, program, checkout, folder, [*args, "-gcflags=./...=-e", f"-overlay={home}/overlay.json"]
+        )
+    except DoesNotBuild as error:
+        said = str(error)
+        for number, file in enumerate(edits):
+            said = re.sub(rf"\S*{re.escape(home.name)}/{number}\.go", file.replace("\\", "/"), said)
+        raise ProbeDoesNotBuild(said) from None

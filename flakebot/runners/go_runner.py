@@ -8,19 +8,22 @@ import contextlib
 import difflib
 import posixpath
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Condition, Isolation, Order, Outcome, Seeds, Trial
 from flakebot.reports.go_log import go_id
-from flakebot.runners import go_build, shell
+from flakebot.runners import go_build, go_maps, pauses, shell
 from flakebot.runners.builds import Builds, DoesNotBuild
 from flakebot.runners.compiled import quietly_until_failure, shuffle_that_ends_with, worst
-from flakebot.runners.go_build import Package
+from flakebot.runners.go_build import Package, ProbeDoesNotBuild
 from flakebot.runners.go_trial import GRACE, GoTrials, arguments, read_output, selected, top
+from flakebot.runners.outline import own_files
 from flakebot.runners.protocol import Checkout, Recipe
 from flakebot.runners.session import Program, Session
 from flakebot.runners.session_worker import Place, SessionWorker, source_of
@@ -31,7 +34,7 @@ CPU_COUNTS = (1, 4, 16)
 class GoRunner:
     name = "go"
     isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
-    probes = frozenset({"race"})
+    probes = frozenset({"race", "pause", "maps"})
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         self._checkout, self._profile = checkout, profile
@@ -60,6 +63,8 @@ class GoRunner:
         return cpus if racing else [*cpus, condition.probed(race={})]
 
     def repro(self, recipe: Recipe) -> str | None:
+        if {"pause", "maps"} & set(recipe.condition.probes):
+            return None
         with self._builds.patiently() as session:
             try:
                 found = self._find(recipe.test, session)
@@ -102,8 +107,10 @@ class GoRunner:
         return go_build.go(self._checkout, self._profile.env)
 
     def _args(self, condition: Condition) -> tuple[str, ...]:
-        race = "race" in condition.probes and "-race" not in self._build_args
-        return (*self._build_args, "-race") if race else self._build_args
+        if "race" not in condition.probes:
+            return self._build_args
+        others = tuple(arg for arg in self._build_args if arg != "-race")
+        return others if condition.probes["race"].get("off") else (*others, "-race")
 
     def _binary(self, session: Session, package: Package, condition: Condition) -> str:
         args = self._args(condition)
@@ -112,6 +119,28 @@ class GoRunner:
             return go_build.build(own, self._go(), self._checkout, package.folder, args)
 
         return self._builds.get((package.folder, args), build, session)
+
+    def _probed(self, session: Session, package: Package, test: str, probes: Mapping[str, Any]) -> str:
+        after = tuple(probes["pause"].get("after", ())) if "pause" in probes else None
+
+        def build(own: Session) -> str:
+            go = self._go()
+            files = own_files(go.cwd, ".go")
+            attempt = partial(
+                go_build.build_edited, own, go, self._checkout, package.folder, self._build_args
+            )
+            if after is not None:
+                return attempt(pauses.with_pauses(files, test, after))
+            not_maps: set[tuple[str, int]] = set()
+            while True:  # A package's errors show only once those that it imports compile.
+                try:
+                    return attempt(go_maps.with_seeded_maps(files, not_maps))
+                except ProbeDoesNotBuild as error:
+                    if go_maps.complaints(str(error)) <= not_maps:
+                        raise
+                    not_maps |= go_maps.complaints(str(error))
+
+        return self._builds.get((package.folder, after, test if after is not None else ""), build, session)
 
     def _find(self, test: str, session: Session) -> list[tuple[Package, str]]:
         packages = self._packages(session)
@@ -138,9 +167,12 @@ class GoRunner:
 
     def _prepare(self, place: Place) -> Callable[[Seeds], Trial]:
         request = place.request
-        runs = []
+        probes = request.condition.probes
+        runs, pause = [], probes.get("pause")
         for package, name in self._find(request.test, place.session):
             path = self._binary(place.session, package, request.condition)
+            if pause is not None or "maps" in probes:
+                path = self._probed(place.session, package, request.test, probes)
             if not name and not package.tests:
                 continue  # It has no binary, and stands for its own build.
             flags = [
@@ -157,7 +189,9 @@ class GoRunner:
             runs.append(GoTrials(place, package, name, program, shuffle, self._source))
 
         def run_one(seeds: Seeds) -> Trial:
-            return worst([run(seeds, {}) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
+            env = {} if pause is None else pauses.variables(pause, seeds)
+            env |= {go_maps.SEED: str(seeds.hash)} if "maps" in probes else {}
+            return worst([run(seeds, env) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
 
         return run_one
 

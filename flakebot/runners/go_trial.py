@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flakebot.model.failure import CRASH, HANG, Failure, Signature
 from flakebot.model.trial import Condition, Order, Outcome, Seeds, Trial
@@ -11,6 +11,7 @@ from flakebot.reports.gotest import GoTest, read_failure, within
 from flakebot.reports.report import clip
 from flakebot.reports.sites import Source, locate
 from flakebot.runners.go_build import Package
+from flakebot.runners.go_maps import USED
 from flakebot.runners.session import Ending, Program
 from flakebot.runners.session_worker import Place, failed
 
@@ -66,6 +67,9 @@ class GoTrials:
         shuffle = seeds.test if request.condition.order is Order.SHUFFLED else self.shuffle
         args = [] if shuffle is None else [f"-test.shuffle={shuffle}"]
         ending = self.place.session.run(self.program, args, env, timeout=request.timeout + GRACE)
+        if "maps" in request.condition.probes:
+            trial = self._judge(replace(ending, output=USED.sub("", ending.output)), seeds)
+            return replace(trial, seen={"maps": USED.findall(ending.output)})
         if ending.status == 0 and f"--- PASS: {self.name} (" in ending.output:
             return Trial(Outcome.PASSED, seeds, ending.seconds)
         return self._judge(ending, seeds)

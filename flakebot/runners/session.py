@@ -87,6 +87,13 @@ class Session:
             self.end_processes()
             raise Over
 
+    def write(self, path: Path, text: str) -> None:
+        """Through the shell, so that a link in the project's tree leads nowhere outside its sandbox."""
+        self.run(Program(("rm", "-f"), self._folder), [str(path)])
+        append = Program(("sh", "-c", 'printf %s "$2" >> "$1"', "sh"), self._folder)
+        for start in range(0, len(text), 16_000):
+            self.run(append, [str(path), text[start : start + 16_000]])
+
     def run(
         self,
         program: Program,
