@@ -1,5 +1,6 @@
 """The operator's settings: a TOML file, with `FLAKEBOT_*` variables laid over it."""
 
+import difflib
 import os
 import re
 from pathlib import Path
@@ -48,7 +49,7 @@ def _database(url: SecretStr) -> SecretStr:
 
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
-Secret = Annotated[SecretStr, BeforeValidator(lambda v: v.strip() or None if isinstance(v, str) else v)]
+Secret = Annotated[SecretStr, BeforeValidator(lambda v: v.strip() if isinstance(v, str) else v)]
 Place = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
 
@@ -159,8 +160,15 @@ def load_bot_settings(file: Path | None = None) -> BotSettings:
     file = file or (Path(variables["config"]) if "config" in variables else None)
     written = _read(file) if file else {}
     values = {key: value for key, value in written.items() if key not in variables}
-    for key in written.keys() - BotSettings.model_fields.keys():
-        raise UserError(f"{file}: unknown setting {key}{did_you_mean(key, set(BotSettings.model_fields))}")
+    known = set(BotSettings.model_fields)
+    if unknown := sorted(written.keys() - known):
+        raise UserError(f"{file}: unknown setting {unknown[0]}{did_you_mean(unknown[0], known)}")
+    for key in variables.keys() - known:
+        # Other variables may share the prefix, so only a near miss is taken for a mistake.
+        if near := difflib.get_close_matches(key, known, n=1, cutoff=0.88):
+            raise UserError(
+                f"unknown variable {PREFIX}{key.upper()}; did you mean {PREFIX}{near[0].upper()}?"
+            )
     try:
         return BotSettings(**values | {"config": file})
     except ValidationError as error:

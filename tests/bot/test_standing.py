@@ -1,0 +1,158 @@
+"""What a commit's runs add up to, and which failures get experiments."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from flakebot.bot.ci.attribution import attribute
+from flakebot.bot.ci.comment import triage_comment
+from flakebot.bot.ci.report import only_flakes
+from flakebot.bot.ci.standing import FORK, standing
+from flakebot.bot.ci.suspects import choose, is_mass, suspects
+from flakebot.bot.environments import environment_named, environment_of
+from flakebot.forges.values import Artifact, Job
+from flakebot.model.errors import CannotRun
+from flakebot.model.failure import Failure, Signature
+from flakebot.model.result import Result, Verdict
+from flakebot.model.trial import Outcome
+from flakebot.reports.report import Case, Report
+from flakebot.settings.project import ProjectSettings, parse_project
+from flakebot.store.runs import CiFailure, CiJob, CiRun
+
+NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)
+
+
+def failure(verdict=None, test="a.py::test_a", **changes):
+    result = verdict and Result(test, Verdict(verdict))
+    return CiFailure(Failure(Signature(test)), result=result, result_id=hash((test, verdict)), **changes)
+
+
+def red(*failures, name="test", **changes):
+    return CiJob(name, "default", "failure", failures=failures, **changes)
+
+
+def run(*jobs, forge_id=1, **changes):
+    made = CiRun("o/r", forge_id, 1, "ci.yml", "sha", "failure", NOON, event="pull_request", jobs=jobs)
+    return replace(made, **changes)
+
+
+GREEN = CiJob("test", "default", "success")
+FLAKE = red(failure("flake"))
+CANCELLED = CiJob("other", "default", "cancelled")
+
+
+@pytest.mark.parametrize(
+    ("runs", "state"),
+    [
+        ([run(GREEN)], "success"),
+        ([run(FLAKE)], "success"),
+        ([run(red(failure("broken"), failure("flake", "b")))], "success"),
+        *(([run(red(failure(v), failure("flake", "b")))], "failure") for v in ("regression", "new-flake")),
+        *(([run(red(failure(verdict)))], "failure") for verdict in ("inconclusive", "not-reproduced")),
+        ([run(red(failure("error")))], "error"),
+        ([run(red(failure(), failure("flake", "b")))], "pending"),
+        ([run(red(failure(), failure("regression", "b")))], "failure"),
+        ([run(red(failure(untried=FORK)))], "failure"),
+        ([run(FLAKE, red(name="lint"))], "failure"),
+        ([run(red(failure("flake", retried=True)))], "failure"),
+        ([run(red(infrastructure="disk full: x"))], "error"),
+        ([run(replace(FLAKE, cut_short="-x"))], "failure"),
+        ([run(FLAKE, CANCELLED)], "failure"),
+        ([run(red(name="lint"), workflow="lint.yml"), run(GREEN, forge_id=2)], "failure"),
+        # Reruns
+        ([run(red(failure("new-flake"))), run(GREEN)], "failure"),
+        ([run(red(failure())), run(GREEN)], "pending"),
+        ([run(red(failure("regression"))), run(red(failure("flake", "b")))], "failure"),
+        ([run(red(failure("error"))), run(GREEN)], "success"),
+        ([run(red(failure("not-reproduced"), infrastructure="disk full: x")), run(GREEN)], "success"),
+        ([run(replace(FLAKE, cut_short="-x")), run(GREEN)], "success"),
+        ([run(FLAKE, CANCELLED), run(GREEN)], "failure"),
+        ([run(FLAKE, CANCELLED), run(GREEN, replace(GREEN, name="other"))], "success"),
+        # A new run for the same head was merged with another base.
+        ([run(red(failure("regression"))), run(GREEN, forge_id=2)], "success"),
+    ],
+)
+def test_the_status_is_green_only_when_every_failed_job_is_explained(runs, state):
+    assert standing(runs).state == state
+
+
+@pytest.mark.parametrize(
+    ("jobs", "rerun"),
+    [
+        ([FLAKE], True),
+        ([replace(FLAKE, cut_short="-x")], True),
+        ([GREEN], False),
+        ([red(failure("broken"))], False),
+        ([FLAKE, red(name="lint")], False),
+        ([red(failure("flake"), failure(test="b"))], False),
+    ],
+)
+def test_a_run_is_worth_a_rerun_only_if_all_its_failures_are_flakes(jobs, rerun):
+    assert only_flakes(run(*jobs)) is rerun
+
+
+def test_a_comment_does_not_open_by_clearing_a_change_that_is_still_blocked():
+    comment = triage_comment(standing([run(replace(FLAKE, cut_short="-x"))]), "sha", lambda _: None, "/bot")
+    assert comment.startswith("**Some tests in `test` never ran")
+
+
+def test_a_mass_failure_is_sampled_across_files():
+    found = suspects(run(red(*(failure(test=f"{file}.py::test_{n}") for file in "abcd" for n in range(100)))))
+    assert [each.signature.test for each in choose(found, 10)] == [f"{file}.py::test_0" for file in "abc"]
+
+
+def test_variants_and_a_matrix_are_no_mass_failure():
+    variants = suspects(run(red(*(failure(test=f"a.py::test_a[{n}]") for n in range(500)))))
+    assert not is_mass(variants, 10) and len(choose(variants, 10)) == 1
+    matrix = suspects(run(*(replace(red(failure()), environment=str(n)) for n in range(12))))
+    assert not is_mass(matrix, 10) and len(choose(matrix, 10)) == 12
+
+
+def report(*failing):
+    cases = (Case(test, Outcome.FAILED, failure=Failure(Signature(test))) for test in failing)
+    return Report((*cases, Case("a.py::ok", Outcome.PASSED)))
+
+
+@pytest.mark.parametrize(
+    ("jobs", "logs", "artifact", "owner"),
+    [
+        ({"lint": "failure", "test": "failure"}, {}, "junit", "test"),
+        ({"lint": "failure", "test": "success"}, {}, "junit", "test"),
+        ({"py (3.9)": "failure", "py (3.12)": "failure"}, {}, "results-3.12", "py (3.12)"),
+        ({"one": "failure", "two": "failure"}, {"two": report("x/a.py::t")}, "junit", "two"),
+        ({"one": "success", "two": "failure"}, {}, "junit", "two"),
+        ({"one": "failure", "two": "failure"}, {}, "junit", None),
+    ],
+)
+def test_an_artifact_goes_to_the_job_that_made_it(jobs, logs, artifact, owner):
+    listed = [Job(name, name, 1, result, NOON, NOON, "") for name, result in jobs.items()]
+    given = attribute(listed, logs, [(Artifact(1, artifact, 1, NOON), report("a.py::t"))])
+    assert [name for name, reports in given.items() if reports] == ([owner] if owner else [])
+
+
+def test_an_earlier_attempt_s_artifact_goes_to_no_job():
+    stale = Artifact(1, "junit", 1, NOON - timedelta(minutes=5))
+    assert attribute([Job(1, "test", 2, "failure", NOON, NOON, "")], {}, [(stale, report("t"))]) == {1: []}
+
+
+@pytest.mark.parametrize(
+    ("job", "name", "python"),
+    [
+        ("test", "default", None),
+        ("test (3.9, ubuntu-22.04)", "test (3.9, ubuntu-22.04)", "python3.9"),
+        ("test (1.23.1)", "test (1.23.1)", None),
+        ("test (3.12, macOS-14)", None, None),
+    ],
+)
+def test_environments_without_a_mapping(job, name, python):
+    assert environment_of(ProjectSettings(), job) == name
+    assert not name or environment_named(ProjectSettings(), name).python == python
+
+
+def test_environments_with_a_mapping():
+    project = parse_project(b'[environments.gpu]\njobs = ["gpu *"]\nroot = "ml"')
+    assert [environment_of(project, job) for job in ("GPU (a100)", "test")] == ["gpu", None]
+    assert environment_named(project, "gpu (a100)").root == "ml"
+    with pytest.raises(CannotRun, match="no environment `test`"):
+        environment_named(project, "test")
