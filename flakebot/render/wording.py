@@ -1,9 +1,9 @@
 """What a result says, in words that every view shares. Strings here are prose: `backticks` mark code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from flakebot.model.result import ErrorProfile, Finding, Proof, Repro, Result, Verdict
+from flakebot.model.result import Cause, ErrorProfile, Finding, Proof, Repro, Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.render.text import duration, number, odds, percent, sentence
 from flakebot.stats.intervals import interval
@@ -47,7 +47,7 @@ _ON_A_CHANGE: dict[Verdict | Proof, Headline] = {
     Verdict.FLAKE: Headline(
         "good",
         "This change is not at fault.",
-        "fails now and then without it too",
+        "is flaky with or without it",
         "Nothing to fix in this change. Rerun CI if you need it green.",
     ),
     Verdict.BROKEN: Headline(
@@ -70,7 +70,7 @@ _ON_A_CHANGE: dict[Verdict | Proof, Headline] = {
         "bad",
         "The fix does not work.",
         "still fails with this change",
-        "Look at the failure again: its cause is still there.",
+        "Run `flakebot triage` on it to see what still makes it fail.",
     ),
     Proof.UNPROVEN: Headline(
         "warn",
@@ -105,6 +105,19 @@ _ON_THE_DEFAULT_BRANCH: dict[Verdict | Proof, Headline] = {
     Proof.FIXED: Headline("good", "The fix works.", "failed before it and passes now", "Nothing to do."),
 }
 
+# Where a test has several causes, the earliest here leads: removing a race or a tie beats widening a bound.
+_IN_A_FEW_WORDS = {
+    Cause.RNG_RACE: "something else draws from its random generator",
+    Cause.TIE: "a near tie can go either way",
+    Cause.THREAD_RACE: "its threads race",
+    Cause.TEST_ORDER: "it depends on which tests ran before it",
+    Cause.HASH_ORDER: "it depends on the order of a set or map",
+    Cause.TIMING: "it depends on how busy the machine is",
+    Cause.TOLERANCE: "its bound is too tight for its noise",
+    Cause.REDUCTION_ORDER: "it adds numbers in a varying order",
+    Cause.UNSEEDED_RNG: "it draws random numbers with no seed",
+}
+
 _LOOSENED = Headline(
     "warn",
     "The test passes, but only because its check is weaker.",
@@ -120,12 +133,14 @@ def headline(result: Result, on_default_branch: bool = False) -> Headline:
     if result.verdict is Proof.FIXED and result.loosened:
         return _LOOSENED
     said = (_ON_THE_DEFAULT_BRANCH if on_default_branch else _ON_A_CHANGE)[result.verdict]
-    behaviour, next_step = said.behaviour, said.next_step
     if result.verdict is Verdict.NEW_FLAKE and not (result.base and result.base.runs):
-        behaviour = "is new, and fails now and then"
-    if next_step is _FIX_IT and result.findings:
-        next_step = sentence(result.findings[0].advice) or next_step
-    return Headline(said.tone, said.answer, behaviour, next_step)
+        said = replace(said, behaviour="is new, and fails now and then")
+    leading = next((f for cause in _IN_A_FEW_WORDS for f in result.findings if f.cause is cause), None)
+    if leading and on_default_branch and result.verdict is Verdict.FLAKE:
+        said = replace(said, answer=f"This test is flaky: {_IN_A_FEW_WORDS[leading.cause]}.")
+    if leading and leading.advice and said.next_step is _FIX_IT:
+        said = replace(said, next_step=sentence(leading.advice))
+    return said
 
 
 def stands_alone(result: Result) -> bool:
@@ -187,10 +202,8 @@ def condition(result: Result) -> str:
     """What the counts were taken under."""
     if not result.condition:
         return ""
-    lead = (
-        "Conditions" if result.as_ci is None else "Conditions, chosen to make it fail more often than in CI"
-    )
-    return sentence(f"{lead}: {result.condition}")
+    lead = "The test ran" if result.as_ci is None else "To make it fail more often than in CI, the test ran"
+    return sentence(f"{lead} {result.condition}")
 
 
 def warnings(result: Result) -> list[str]:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flakebot.model.result import Bin, Proof, Repro, Result, Verdict
+from flakebot.model.result import Bin, Cause, Finding, Proof, Repro, Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.render.histogram import drawing
 from flakebot.render.markdown import result_markdown, results_markdown
@@ -28,6 +28,14 @@ def test_the_first_two_lines_give_the_verdict_and_the_next_step(verdict, on_defa
     assert ("not at fault" in first) == (verdict in (Verdict.FLAKE, Verdict.BROKEN) and not on_default_branch)
 
 
+def test_on_the_default_branch_they_say_what_is_wrong_and_how_to_fix_it():
+    seeds = Finding(Cause.UNSEEDED_RNG, "It follows the seed.", "Seed it.", ())
+    result = replace(FLAKE, findings=(seeds, *FLAKE.findings))
+    first, second = opening(markdown := result_markdown(result, on_default_branch=True))
+    assert "too tight" in first and second == "**Next:** Widen it to `atol=0.15`."
+    assert markdown.count("Widen it") == markdown.count("Seed it") == 1
+
+
 def test_the_repro_and_the_counts_come_before_the_fold():
     seen, folded = result_markdown(FLAKE).split("<details>")
     assert seen.index(f"```sh\n{FLAKE.repro.command}\n```") < seen.index("| 52/2,000 | 2.6% | 1.9% to 3.4% |")
@@ -38,7 +46,7 @@ def test_the_repro_and_the_counts_come_before_the_fold():
 def test_an_amplified_count_is_kept_apart_from_the_rate_in_ci():
     markdown = result_markdown(replace(FLAKE, as_ci=Tally(0, 300), condition="beside 8 CPU burners"))
     assert "as CI runs it | 0/300 |" in markdown
-    assert "more often than in CI: beside 8 CPU burners" in markdown
+    assert "more often than in CI, the test ran beside 8 CPU burners" in markdown
 
 
 def test_a_soak_gives_its_count_at_once():
