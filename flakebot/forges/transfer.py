@@ -28,7 +28,9 @@ def failure(request: str, status: int, headers: Mapping[str, str], text: str, no
 def _kind_of_failure(
     request: str, status: int, headers: Mapping[str, str], text: str, now: float
 ) -> ForgeError:
-    message = f"{request}: {status} {' '.join(text.split())[:300]}".rstrip()
+    # An error page's markup says no more than its status does.
+    said = httpx.codes.get_reason_phrase(status) if "<html" in text[:300].lower() else text
+    message = f"{request}: {status} {' '.join(said.split())[:300]}".rstrip()
     pause = _pause(headers, now)
     if status == 429 or (status == 403 and (pause is not None or "rate limit" in text.lower())):
         return RetryLater(message, pause or RATE_LIMIT_PAUSE)

@@ -46,7 +46,7 @@ def examine(
                 for finding in _repository(settings, repo, forge.me(), trial):
                     yield replace(finding, repo=repo.name)
             except (ForgeError, GitFailed) as error:
-                fix = "check that the forge is up and has a commit on the default branch, then try again"
+                fix = "check that the forge is up, and try again"
                 yield Finding("forge", "failed", str(error), fix, repo.name)
 
 

@@ -5,11 +5,13 @@ from typing import Literal
 
 from flakebot.render.text import harmless
 
+State = Literal["ok", "warning", "failed", "skipped"]
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:
     check: str
-    state: Literal["ok", "warning", "failed", "skipped"]
+    state: State
     """A warning costs a feature. A failure keeps the bot from working."""
     detail: str
     fix: str = ""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
 from flakebot.bot.onboarding import github_app
-from flakebot.bot.onboarding.findings import Finding
+from flakebot.bot.onboarding.findings import Finding, State
 from flakebot.forges.errors import BadCredentials, ForgeError, Refused
 from flakebot.forges.protocol import Forge, Repo
 from flakebot.forges.values import Identity, Kind, Status
@@ -47,10 +47,15 @@ def rights(repo: Repo, me: Identity, settings: BotSettings) -> Finding:
         return Finding("rights", "failed", str(error), fix)
     if info.can_write is False:
         return Finding("rights", "failed", f"{me.login} may only read", invite)
+    try:
+        repo.tip(info.default_branch)
+    except Refused as error:
+        fix = SCOPES[settings.forge] if error.status == 403 else f"push a commit to {info.default_branch}"
+        return Finding("rights", "failed", f"cannot read the branch {info.default_branch} ({error})", fix)
     if settings.dry_run:
         return Finding("rights", "ok", "may read; writes were not tried, since dry_run is set")
     if lacking := list(_lacking(repo, me)):
-        state = "warning" if set(lacking) <= {"actions", "checks"} else "failed"
+        state: State = "warning" if set(lacking) <= {"actions", "checks"} else "failed"
         fix = "add them on the App's settings page, and accept the change for this installation"
         detail = f"lacks permission for: {', '.join(lacking)}"
         return Finding("rights", state, detail, fix if me.is_app else SCOPES[settings.forge])

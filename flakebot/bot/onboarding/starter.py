@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from flakebot.bot.onboarding.workflows import TestJob, Variant
-from flakebot.settings.project import Environment, IssueSettings, NightlySettings
+from flakebot.settings.project import Environment, ProjectSettings
 from flakebot.settings.toml import Section
 
 Guess = Callable[[Environment], Sequence[str]]
@@ -48,7 +48,7 @@ def starter(jobs: Sequence[TestJob], guess_setup: Guess) -> str:
                     name = _unused(_slug(variant.names[0]) or _slug(job.key) or "tests", tables)
                     tables[name] = _environment(name, job, variant, guess_setup)
     parts = [ENVIRONMENTS, *tables.values()] if tables else [UNMAPPED + _setup(guess_setup(Environment()))]
-    sections = [_defaults("issues", IssueSettings()), _defaults("nightly", NightlySettings())]
+    sections = [_defaults(name, table) for name, table in ProjectSettings() if isinstance(table, Section)]
     return "\n".join([HEADER, *parts, *sections, PROFILES])
 
 

@@ -47,6 +47,7 @@ def test_a_set_up_that_fails_shows_its_log_with_secrets_masked(doctor, github_wo
 
 
 def test_rights_webhook_and_project_file_are_each_judged(doctor, world):
+    assert "push a commit to main" in doctor(world)["rights"]
     world.commit({".flakebot.toml": "[issues]\ndaily_caps = 1"})
     found = doctor(world, "--no-test")
     assert [found[check].partition(":")[0] for check in ("rights", "webhook", "CI")] == [
