@@ -1,0 +1,29 @@
+"""The same experiments and the same words, with no forge."""
+
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+from flakebot.triage.engine import Engine
+
+from demo.ci import RedRun
+from flakebot.bot.issues import text
+from flakebot.model.profile import Profile
+from flakebot.reports.ids import resolve
+from flakebot.reports.junit import parse_junit
+from flakebot.runners.protocol import Checkout
+from flakebot.store.cases import Case
+
+
+def unfiled_issue(project: Path, files: dict[str, str], run: RedRun) -> tuple[str, str]:
+    """The issue's title and body."""
+    with run.junit.open("rb") as junit:
+        question = resolve(parse_junit(junit, run.junit.name), files).failures[0].question()
+    (scratch := project.parent / "scratch").mkdir()
+    with Engine(Checkout(project, scratch, python=sys.executable), None, Profile()) as engine:
+        result = engine.triage(question)
+    if result.failure is None or result.verdict is None:
+        sys.exit(f"The failure was not reproduced: {result.reason}")
+    now = datetime.now(UTC)
+    case = Case("demo", now, now, (result.failure.signature,), verdict=result.verdict)
+    return text.title(case), text.report(result)
