@@ -12,9 +12,8 @@ from flakebot.model.result import Cause
 SINGLE, DOUBLE = 2.0**-23, 2.0**-52
 NUMBER = r"(?<![\w.:])-?\d{1,40}(?:\.\d{1,60})?(?:[eE][-+]?\d{1,3})?(?!\w|\.\d)"
 SIDES = re.compile(r"^\s*(?:left|expected)\s*[:=](.*)\n\s*(?:right|actual)\s*[:=](.*)", re.MULTILINE)
-JOINED = re.compile(
-    rf"({NUMBER})[,;)]?\s+(?:vs\.?|versus|!=|and|but got|got|want(?:ed)?|expected|but was|then)[:=]?\s*({NUMBER})"
-)
+BETWEEN = r"vs\.?|versus|!=|and|but got|got|want(?:ed)?|expected|but was|then"
+JOINED = re.compile(rf"({NUMBER})[,;)]?\s+(?:{BETWEEN})[:=]?\s*({NUMBER})")
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,13 +98,13 @@ def investigate_race(inquiry: Inquiry) -> Finding | None:
     details = (*_sites(found), *([f"{gap}."] if gap else []))
     if drawing:
         summary = f"The test seeds {drawing.generator}, and {_names(culprits)} can draw from it meanwhile."
-        advice = f"Give the test a generator of its own, or {lock}. Do not loosen the check: the runs really differ."
+        advice = f"Give the test its own generator, or {lock}. Do not loosen the check: the runs differ."
         return Finding(Cause.RNG_RACE, summary, advice, tuple(measured), details, tuple(culprits))
     state = next((f"`{s.variables[0]}`" for s in found.values() if s.variables), "")
     summary = f"It fails when it runs at the same time as {_names(culprits)}" + (
         f", with {state} shared." if state else "."
     )
-    advice = f"Give each test its own copy of {state or 'what they share, such as a variable, a file or a port'}, or {lock}."
+    advice = f"Give each test its own {state or 'variables, files and ports'}, or {lock}."
     return Finding(Cause.THREAD_RACE, summary, advice, tuple(measured), details, tuple(culprits))
 
 

@@ -11,6 +11,9 @@ from flakebot.cli.doctor import doctor
 from flakebot.cli.init import init
 from flakebot.cli.reports import reports
 from flakebot.cli.serve import serve
+from flakebot.cli.soak import soak
+from flakebot.cli.triage import triage
+from flakebot.cli.verify import verify
 from flakebot.model.errors import UserError
 
 app = typer.Typer(
@@ -20,6 +23,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(triage)
+app.command()(soak)
+app.command()(verify)
 app.command()(diverge)
 app.command()(compare)
 app.command()(reports)

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,14 +86,16 @@ def run_to_end(
     env: Mapping[str, str],
     timeout: float,
     keep: int = 64 * 1024,
+    stop: threading.Event | None = None,
 ) -> Finished:
     """Run a command, leave none of its group behind, and keep the last `keep` bytes that it printed."""
     with tempfile.TemporaryFile() as output:
         process = launcher.start(argv, cwd=cwd, env=env, output=output)
+        deadline, status = time.monotonic() + timeout, None
         try:
-            status = process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            status = None
+            while status is None and time.monotonic() < deadline and not (stop and stop.is_set()):
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    status = process.wait(min(0.05, timeout))
         finally:
             kill(process)
         return Finished(status, tail(output, keep))

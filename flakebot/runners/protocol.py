@@ -61,6 +61,8 @@ class Recipe:
     """What of `seeds` matters: `hash`, `startup`, and the names of generators."""
     repeats: int = 1
     """Tries before the command gives up and passes. It stops at the first failure."""
+    timeout: float | None = None
+    """For a hang: the seconds after which a try has failed."""
 
 
 class Worker(Protocol):

@@ -1,0 +1,178 @@
+"""What is known about one failure while its cause is sought, and the experiments that causes share."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from flakebot.model.failure import Signature
+from flakebot.model.result import Arm, Cause, Finding
+from flakebot.model.trial import Condition, Isolation, Seeds, Tally, Trial
+from flakebot.soak.bench import Bench
+from flakebot.stats.compare import p_higher
+
+# A contrast must be this unlikely by chance. An inquiry tries about ten.
+SIGNIFICANT = 0.001
+# With no time for more trials, this will do.
+SIGNIFICANT_AT_LAST = 0.02
+# One experiment may use this share of the time that is left.
+SHARE = 0.3
+
+
+@dataclass
+class Sample:
+    failing: list[Trial] = field(default_factory=list)
+    passing: list[Trial] = field(default_factory=list)
+    other: int = 0
+    """Failures with another signature."""
+    seconds: float = 0.0
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(len(self.failing), len(self.failing) + len(self.passing))
+
+    def __iadd__(self, more: "Sample") -> "Sample":
+        self.failing += more.failing
+        self.passing += more.passing
+        self.other += more.other
+        self.seconds += more.seconds
+        return self
+
+
+def readings(trials: Sequence[Trial], probe: str) -> list[Any]:
+    return [trial.seen[probe] for trial in trials if trial.seen.get(probe) is not None]
+
+
+@dataclass
+class Inquiry:
+    bench: Bench
+    signature: Signature
+    witness: Trial
+    """A trial that failed."""
+    passed: Trial | None
+    """One that passed under the same condition."""
+    found_under: Condition
+    """The condition of both, at an isolation whose rate can be believed."""
+    condition: Condition
+    """The condition that makes the failure commonest, so far. Experiments start from it."""
+    tally: Tally
+    """The failure's count under `condition`."""
+    unamplified: Tally | None = None
+    """Its count as CI runs the test, if `found_under` is something else."""
+    deadline: float = math.inf
+    worse: bool = False
+    """Whether the change made the failure commoner. Advice must then not hide it."""
+    pinned: Seeds | None = None
+    """Once set, every experiment has these seeds."""
+    pins: frozenset[str] = frozenset()
+    """What a repro must pin of the witness's seeds."""
+    certain: bool = False
+    """Whether `condition` and `pins` make the test fail every time."""
+    forced: tuple[Condition, Tally] | None = None
+    """A forced interleaving: good for a repro or a proof, but no basis for other experiments."""
+    findings: list[Finding] = field(default_factory=list)
+    ruled_out: list[str] = field(default_factory=list)
+    _shared: dict[object, Any] = field(default_factory=dict)
+
+    @property
+    def left(self) -> float:
+        return min(self.bench.left, max(self.deadline - time.monotonic(), 0.0))
+
+    def offers(self, *probes: str) -> bool:
+        return self.bench.subject.runner.probes.issuperset(probes)
+
+    def found(self, *causes: Cause) -> bool:
+        return any(finding.cause in causes for finding in self.findings)
+
+    def rule_out(self, cause: Cause, why: str) -> None:
+        self.ruled_out.append(f"`{cause}`: {why}")
+
+    def once(self, experiment: Callable[["Inquiry"], Any]) -> Any:
+        """The result of an experiment that several causes read."""
+        if experiment not in self._shared:
+            self._shared[experiment] = experiment(self)
+        return self._shared[experiment]
+
+    def fails(self, trial: Trial) -> bool:
+        return trial.failure is not None and self.signature.matches(trial.failure.signature)
+
+    def run(self, condition: Condition, seeds: Sequence[Seeds] | int, seconds: float | None = None) -> Sample:
+        if isinstance(seeds, int) and self.pinned:
+            seeds = [self.pinned] * seeds
+        started = time.monotonic()
+        trials = self.bench.run(condition, seeds, min(self.left, seconds or self.left * 2 * SHARE))
+        failing = [trial for trial in trials if self.fails(trial)]
+        passing = [trial for trial in trials if trial.ran and not trial.failure]
+        other = sum(1 for trial in trials if trial.failure) - len(failing)
+        return Sample(failing, passing, other, time.monotonic() - started)
+
+    def sample(
+        self,
+        condition: Condition,
+        failures: int = 8,
+        passes: int = 0,
+        most: int = 3000,
+        seconds: float = math.inf,
+    ) -> Sample:
+        """Until there are enough of both outcomes, or the experiment's share of the time is spent."""
+        sample, seconds = Sample(), min(seconds, self.left * SHARE)
+        size = self.first_size(condition)
+        while sample.seconds < seconds and sample.tally.runs < most and self.left:
+            more = self.run(condition, size)
+            sample += more
+            if not more.tally.runs or (len(sample.failing) >= failures and len(sample.passing) >= passes):
+                break
+            size = _next_size(size, more.seconds, seconds - sample.seconds, most - sample.tally.runs)
+        return sample
+
+    def contrast(
+        self, control: Condition, treated: Condition, most: int = 4000
+    ) -> tuple[Sample, Sample] | None:
+        """Both samples, if the treatment all but removes the failure."""
+        with_it, without, seconds = Sample(), Sample(), self.left * SHARE
+        size = self.first_size(control)
+        while (
+            (spent := with_it.seconds + without.seconds) < seconds and with_it.tally.runs < most and self.left
+        ):
+            with_it += self.run(control, size)
+            without += self.run(treated, size)
+            if removes(with_it.tally, without.tally):
+                return with_it, without
+            lasting = len(without.failing) >= 4 and without.tally.rate > with_it.tally.rate / 2
+            if lasting or without.other > len(without.passing) or len(without.failing) >= 20:
+                return None
+            took = with_it.seconds + without.seconds - spent
+            size = _next_size(size, took, seconds - spent - took, most - with_it.tally.runs)
+        return (with_it, without) if removes(with_it.tally, without.tally, SIGNIFICANT_AT_LAST) else None
+
+    def first_size(self, condition: Condition) -> int:
+        slow = condition.isolation is Isolation.PROCESS or (self.bench.slowest or 0) > 0.2
+        return self.bench.lab.jobs if slow else max(8, self.bench.lab.jobs)
+
+    def separately(self, condition: Condition | None = None) -> Condition:
+        """The condition, with no trial sharing a process with another."""
+        condition = condition or self.condition
+        return (
+            replace(condition, isolation=Isolation.FORK)
+            if condition.isolation is Isolation.BATCH
+            else condition
+        )
+
+
+def removes(control: Tally, treated: Tally, level: float = SIGNIFICANT) -> bool:
+    return p_higher(control, treated) < level and treated.rate <= control.rate / 4
+
+
+def arms(contrast: tuple[Sample, Sample], with_it: str, without: str) -> tuple[Arm, ...]:
+    return Arm(with_it, contrast[0].tally), Arm(without, contrast[1].tally)
+
+
+def _next_size(size: int, took: float, seconds: float, runs: int) -> int:
+    return int(max(min(2 * size, size * seconds / max(took, 1e-6), runs), 2))
+
+
+def culprit(site: str) -> str:
+    """From `file:line in function` to `file::function`, which outlasts an edit."""
+    place, _, function = site.partition(" in ")
+    return f"{place.rpartition(':')[0]}::{function}"

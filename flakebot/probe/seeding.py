@@ -1,0 +1,148 @@
+"""Making every source of randomness follow a trial's seed.
+
+The repro scripts in `runners/pytest_repro.py` repeat what happens here, and must agree with it.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import random
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from . import imports
+from .project import Project
+
+RANDOM, NUMPY, TORCH = "random", "numpy.random", "torch"
+ENTROPY, INSTANCES, RANDOMLY = "os.urandom", "random.Random", "pytest-randomly"
+
+# Added to the seed, so that generators of one design do not repeat each other.
+OFFSETS = {NUMPY: 0, RANDOM: 0, TORCH: 1, ENTROPY: 2, INSTANCES: 3, RANDOMLY: 0}
+
+
+class Generator(NamedTuple):
+    seed: Callable[[int], object]
+    save: Callable[[], Any]
+    restore: Callable[[Any], object]
+    fingerprint: Callable[[], object]
+
+
+class Seeding:
+    """A generator that the project seeds while it is imported is the project's: a trial only rewinds it.
+
+    Seeding it afresh would make failures that CI can never have.
+    """
+
+    def __init__(self, project: Project, seed: int) -> None:
+        self.generators: dict[str, Generator] = {}
+        self.on_entropy: Callable[[str], None] = self._note_early_draw
+        self.drew_at_import = False
+        self._project = project
+        self._seed = seed
+        self._fresh: dict[str, object] = {}
+        self._owned: dict[str, Any] = {}
+        self._collecting = True
+        self._streams = {ENTROPY: random.Random(), INSTANCES: random.Random()}
+        self._stale = set(self._streams)
+        self._pin_entropy()
+        self._adopt(RANDOM, Generator(random.seed, random.getstate, random.setstate, random.getstate))
+        self._watch_seeding(RANDOM, random, "seed", "setstate")
+        imports.when_imported(NUMPY, self._adopt_numpy)
+        imports.when_imported(TORCH, self._adopt_torch)
+
+    def collected(self) -> None:
+        self._collecting = False
+        self.on_entropy = lambda _: None
+        torch = sys.modules.get(TORCH)
+        if torch and TORCH in self.generators and torch.initial_seed() != self._seed + OFFSETS[TORCH]:
+            self._owned[TORCH] = None
+        for name, generator in self.generators.items():
+            if name in self._owned:
+                self._owned[name] = generator.save()
+            elif generator.fingerprint() != self._fresh[name]:
+                self.drew_at_import = True
+
+    def start_trial(self, seed: int) -> None:
+        self._seed = seed
+        self._stale.update(self._streams)
+        for name, generator in self.generators.items():
+            if name in self._owned:
+                generator.restore(self._owned[name])
+            else:
+                generator.seed(seed + OFFSETS[name])
+
+    def owns(self, name: str) -> bool:
+        return name in self._owned
+
+    def _adopt(self, name: str, generator: Generator) -> None:
+        self.generators[name] = generator
+        generator.seed(self._seed + OFFSETS[name])
+        self._fresh[name] = generator.fingerprint()
+
+    def _adopt_numpy(self, module: Any) -> None:
+        save = module.get_state
+        self._adopt(NUMPY, Generator(module.seed, save, module.set_state, lambda: _hashable(save())))
+        self._watch_seeding(NUMPY, module, "seed", "set_state")
+
+    def _adopt_torch(self, torch: Any) -> None:
+        save = torch.get_rng_state
+        # Seeding CUDA lazily queues a formatted stack, which takes longer than a small test.
+        seed = torch.manual_seed if torch.version.cuda else torch.default_generator.manual_seed
+        self._adopt(TORCH, Generator(seed, save, torch.set_rng_state, lambda: save().tolist()))
+
+    def _watch_seeding(self, name: str, module: Any, *functions: str) -> None:
+        def watched(original: Callable[..., Any]) -> Callable[..., Any]:
+            @functools.wraps(original)
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                if all(value is None for value in (*args, *kwargs.values())):
+                    return original(self._draw(INSTANCES).getrandbits(32)) if name == RANDOM else original()
+                if self._collecting:
+                    self._owned[name] = None
+                return original(*args, **kwargs)
+
+            return wrapper
+
+        for function in functions:
+            setattr(module, function, watched(getattr(module, function)))
+
+    def _pin_entropy(self) -> None:
+        real_urandom, self._real_seed = os.urandom, random.Random.seed
+
+        def urandom(size: int) -> bytes:
+            # NumPy draws as it is imported, which happens in some trials and not in others.
+            return real_urandom(size) if imports.loading else self._draw(ENTROPY).randbytes(size)
+
+        def seed(instance: random.Random, a: Any = None, version: int = 2) -> None:
+            maker = sys._getframe(1).f_back
+            if a is None and not imports.loading and maker and maker.f_globals.get("__name__") != "tempfile":
+                a = self._draw(INSTANCES).getrandbits(32)
+            self._real_seed(instance, a, version)
+
+        os.urandom = random._urandom = urandom  # type: ignore[assignment, attr-defined]
+        random.Random.seed = seed  # type: ignore[assignment, method-assign]
+        self._forks = 0
+        os.register_at_fork(before=self._count_fork, after_in_child=self._leave_parent)
+
+    def _draw(self, name: str) -> random.Random:
+        self.on_entropy(name)
+        if name in self._stale:
+            self._stale.discard(name)
+            self._real_seed(self._streams[name], self._seed + OFFSETS[name])
+        return self._streams[name]
+
+    def _count_fork(self) -> None:
+        self._forks += 1
+
+    def _leave_parent(self) -> None:
+        """Processes that a test forks must not all draw the same bytes."""
+        self._seed = hash((self._seed, self._forks)) % (1 << 31)
+        self._stale.update(self._streams)
+
+    def _note_early_draw(self, _: str) -> None:
+        self.drew_at_import = self.drew_at_import or self._project.caller() is not None
+
+
+def _hashable(state: Any) -> object:
+    return (state[1].tobytes(), *state[2:]) if isinstance(state, tuple) else repr(state)

@@ -1,0 +1,138 @@
+"""The pytest plugin that collects once and then answers requests for trials."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import importlib
+import importlib.machinery
+import os
+import shutil
+import sys
+import threading
+import warnings
+from typing import Any
+
+import pytest
+
+from . import failures, instruments
+from .channel import Channel
+from .patching import Context
+from .project import file_of
+from .supervise import Supervisor
+from .trials import Trials
+
+
+class Session:
+    def __init__(self, channel: Channel, context: Context, setup: dict[str, Any], keeper: Supervisor) -> None:
+        self._channel, self._context, self._setup, self._keeper = channel, context, setup, keeper
+        self._project = context.project
+        self._trials = Trials(channel, context)
+        self._broken: dict[str, str] = {}
+        self._skipped: dict[str, str] = {}
+        probes = setup["request"]["probes"] if setup["request"] else {}
+        early = {
+            n: o for n, o in probes.items() if n in instruments.INSTRUMENTS and instruments.kind(n).early
+        }
+        self._trials.instruments = instruments.make(early, context)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: Any) -> Any:
+        early_config.known_args_namespace.cov_source = []  # Coverage would trace every trial.
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: Any) -> Any:
+        vars(config.option).update(numprocesses=0, dist="no", tx=[], maxfail=0, usepdb=False)
+        vars(config.option).update(lf=False, failedfirst=False, stepwise=False)
+        yield
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            text = report.longrepr[2] if report.skipped else str(report.longrepr)
+            found = self._skipped if report.skipped else self._broken
+            found[report.nodeid] = text.replace(self._project.root + os.sep, "")[-failures.LONGEST_MESSAGE :]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> bool:
+        self._context.seeding.collected()
+        root = str(session.config.rootpath)
+        self._trials.items = {self._id(str(item.path), item.nodeid): item for item in session.items}
+        self._channel.send(
+            {
+                "tests": list(self._trials.items),
+                "broken": {
+                    self._id(os.path.join(root, n.split("::")[0]), n): t for n, t in self._broken.items()
+                },
+                "skipped": {
+                    self._id(os.path.join(root, n.split("::")[0]), n): t for n, t in self._skipped.items()
+                },
+                "startup": self._startup(session.config),
+            }
+        )
+        session.config.pluginmanager.register(self._trials)
+        quiet = os.open(os.devnull, os.O_WRONLY)
+        sys.stdout.flush()
+        os.dup2(quiet, 1)
+        os.dup2(quiet, 2)
+        request = self._setup["request"]
+        if not request:
+            self._serve()
+        elif request["test"] in self._trials.items or "suite" in request["probes"]:
+            self._keeper.arm()
+            self._trials.run(request, request["seeds"])
+        self._channel.send({"done": True})
+        os._exit(0)  # Without waiting for threads that a test left running.
+
+    def _id(self, path: str, nodeid: str) -> str:
+        _, separator, rest = nodeid.partition("::")
+        return self._project.relative(path) + separator + rest
+
+    def _startup(self, config: Any) -> dict[str, Any]:
+        """What a fork would hide, and what may not be this commit's own code."""
+        extensions = tuple(importlib.machinery.EXTENSION_SUFFIXES)
+        return {
+            "drew": self._context.seeding.drew_at_import,
+            "threads": threading.active_count() > 1,
+            "compiled": any(file_of(module).endswith(extensions) for module in self._project.modules()),
+            "foreign": [name for name in self._setup["foreign"] if name in sys.modules],
+            "randomly": hasattr(config.option, "randomly_seed"),
+        }
+
+    def _serve(self) -> None:
+        supervisor = Supervisor(self._channel)
+        warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+        gc.collect()
+        gc.freeze()
+        while (request := self._channel.receive()) is not None:
+            if "seeds" not in request:
+                continue  # An interrupt that came too late.
+            for name in instruments.INSTRUMENTS.keys() & request["probes"]:
+                instruments.kind(name)
+            seeds = request["seeds"]
+            for group in [seeds] if request["isolation"] == "batch" else [[seed] for seed in seeds]:
+                ending = supervisor.run(functools.partial(self._in_fork, request, group))
+                shutil.rmtree(os.environ["FLAKEBOT_BASETEMP"], ignore_errors=True)
+                if ending.returned is None:
+                    self._channel.send(failures.from_ending(ending, request["test"], self._project))
+                    break
+                _import_ahead(ending.returned.split())
+            self._channel.send({"done": True})
+
+    def _in_fork(self, request: dict[str, Any], seeds: list[int]) -> str:
+        """Returns the libraries that the trials imported late."""
+        known = len(sys.modules)
+        self._trials.run(request, seeds)
+        if len(sys.modules) <= known:
+            return ""
+        late = list(sys.modules.items())[known:]
+        homes = (sys.prefix, sys.base_prefix)
+        return " ".join(name for name, module in late if file_of(module).startswith(homes))
+
+
+def _import_ahead(names: list[str]) -> None:
+    """Spare later forks the imports that an earlier one made."""
+    for name in names:
+        with contextlib.suppress(BaseException):
+            importlib.import_module(name)

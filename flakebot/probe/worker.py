@@ -1,0 +1,57 @@
+"""A worker's outermost process, which outlives pytest and cleans up after it.
+
+The first request sets it up. If that holds a request for a trial, the trial runs in the process that
+collected the tests, as it would in CI. Otherwise that process forks for each later request.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from . import failures
+from .channel import Channel
+from .patching import Context
+from .project import Project
+from .redirect import redirect
+from .seeding import Seeding
+from .supervise import Supervisor
+
+
+def main(reply_fd: int) -> None:
+    channel = Channel(reply_fd)
+    setup = channel.receive()
+    if setup is None:
+        return
+    project = Project(setup["tree"])
+    request = setup["request"]
+    keeper = Supervisor(channel, interruptible=bool(request))
+    ending = keeper.run(lambda: _run_pytest(channel, project, setup, keeper))
+    if ending.returned is not None:
+        channel.send({"refused": ending.returned})
+    else:
+        channel.send(failures.from_ending(ending, request["test"] if request else "", project))
+    os._exit(0)
+
+
+def _run_pytest(channel: Channel, project: Project, setup: dict[str, Any], keeper: Supervisor) -> str:
+    """Returns only if pytest gives up before it can run a test."""
+    setup["foreign"] = redirect(setup["origin"], setup["tree"]) if setup["origin"] else []
+    try:
+        import pytest
+    except ImportError:
+        return "no-pytest"
+    if int(pytest.__version__.split(".")[0]) < 7:
+        return "old-pytest"
+
+    from .comparisons import expose_comparisons
+    from .session import Session
+
+    expose_comparisons()
+    context = Context(project, Seeding(project, setup["startup_seed"]))
+    sys.argv[:] = ["pytest", *setup["args"]]
+    pytest.main(setup["args"], plugins=[Session(channel, context, setup, keeper)])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    return "pytest"

@@ -1,0 +1,170 @@
+"""Repro commands that need only the checkout and pytest. They repeat what `probe/seeding.py` does."""
+
+import json
+import shlex
+import textwrap
+from collections.abc import Mapping, Sequence
+
+from flakebot.model.trial import Isolation, Order
+from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, OFFSETS, RANDOM, RANDOMLY, TORCH
+from flakebot.runners import shell
+from flakebot.runners.protocol import Recipe
+from flakebot.runners.pytest_worker import paths_to_collect
+
+# For each generator: what it imports, how it is prepared, and how it is seeded.
+GENERATORS = {
+    NUMPY: ("numpy.random", "", "numpy.random.seed({})"),
+    RANDOM: ("random", "", "random.seed({})"),
+    TORCH: ("torch", "", "torch.manual_seed({})"),
+    ENTROPY: (
+        "os, random",
+        "entropy = random.Random()\nos.urandom = random._urandom = entropy.randbytes",
+        "entropy.seed({})",
+    ),
+    INSTANCES: (
+        "random",
+        "seeds, seed = random.Random(), random.Random.seed\n"
+        "random.Random.seed = lambda r, a=None, *_: seed(r, seeds.getrandbits(32) if a is None else a)",
+        "seeds.seed({})",
+    ),
+}
+HOLD = """\
+def hold(call, in_test, nth, seconds, after):
+    count = itertools.count(1)
+    def held(*args, **kwargs):
+        mine = (threading.current_thread() is threading.main_thread()) == in_test
+        pause = seconds if mine and next(count) == nth else 0
+        if pause and not after: time.sleep(pause)
+        result = call(*args, **kwargs)
+        if pause and after: time.sleep(pause)
+        return result
+    return held"""
+JITTER = """\
+dice = random.Random()
+def jitter(frame, event, arg):
+    file = frame.f_code.co_filename
+    if file.startswith(os.getcwd()) and "site-packages" not in file:
+        if event == "line" and dice.random() < 0.2: time.sleep(dice.random() / 1000)
+        return jitter"""
+LOOP = """\
+def pytest_runtestloop(self, session):
+{prepare}    for _ in range({repeats}):
+        for item, following in zip(session.items, session.items[1:] + [None]):
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        if session.testsfailed: break
+    return True"""
+
+
+class _Script:
+    """A few lines of Python around `pytest.main`."""
+
+    def __init__(self) -> None:
+        self.imports = {"pytest", "sys"}
+        self.before: list[str] = []
+        self.collected: list[str] = []
+        self.hooks: list[str] = []
+
+    def need(self, modules: str) -> None:
+        self.imports.update(modules.split(", "))
+
+    def text(self, arguments: Sequence[str]) -> str:
+        hooks = list(self.hooks)
+        if self.collected:
+            hooks.append("def pytest_collection_finish(self):\n" + _indent("\n".join(self.collected)))
+        plugin = ["class Repro:\n" + _indent("\n".join(hooks))] if hooks else []
+        call = f"sys.exit(pytest.main({json.dumps(arguments)}{', [Repro()]' if hooks else ''}))"
+        return "\n".join(["", f"import {', '.join(sorted(self.imports))}", *self.before, *plugin, call, ""])
+
+
+def pytest_repro(recipe: Recipe, python: str, env: Mapping[str, str], args: Sequence[str]) -> str:
+    condition, script = recipe.condition, _Script()
+    arguments = [*args, *_select(recipe, script)]
+    if recipe.seeds and "hash" in recipe.pins:
+        env = {"PYTHONHASHSEED": str(recipe.seeds.hash), **env}
+    if recipe.seeds and RANDOMLY in recipe.pins:
+        arguments.insert(0, f"--randomly-seed={recipe.seeds.test}")
+    _seed(recipe, script)
+    _interleave(recipe, script)
+    if recipe.timeout:
+        script.need("faulthandler, os")
+        script.before.append("stderr = os.dup(2)")
+        alarm = f"faulthandler.dump_traceback_later({recipe.timeout:.0f}, file=stderr, exit=True)"
+        script.hooks.append(f"def pytest_runtest_setup(self):\n    {alarm}")
+    in_one_process = condition.isolation is Isolation.BATCH and (recipe.repeats > 1 or condition.load > 0)
+    if in_one_process:
+        prepare = _indent(_burners(recipe, script)) + "\n" if condition.load else ""
+        script.hooks.append(LOOP.format(prepare=prepare, repeats=recipe.repeats))
+
+    scripted = script.before or script.collected or script.hooks
+    command = shlex.join(
+        [python, "-c", script.text(arguments)] if scripted else [python, "-m", "pytest", *arguments]
+    )
+    command = shell.with_env(command, env)
+    return (
+        command
+        if in_one_process
+        else shell.under_load(shell.until_failure(command, recipe.repeats), condition)
+    )
+
+
+def _select(recipe: Recipe, script: _Script) -> list[str]:
+    """The arguments, and if they are not enough a hook, that run the right tests in the right order."""
+    condition = recipe.condition
+    tests = [*condition.siblings, recipe.test]
+    if condition.order is Order.SUITE:
+        return paths_to_collect(recipe.test, condition)
+    if not condition.scope:
+        return ["-p", "no:randomly", *tests] if condition.siblings and RANDOMLY not in recipe.pins else tests
+    script.hooks.append(
+        "@pytest.hookimpl(trylast=True)\n"
+        "def pytest_collection_modifyitems(self, items):\n"
+        f"    items[:] = [i for test in {json.dumps(tests)} for i in items if i.nodeid == test]"
+    )
+    return paths_to_collect(recipe.test, condition)
+
+
+def _seed(recipe: Recipe, script: _Script) -> None:
+    if not recipe.seeds:
+        return
+    for name, (modules, prepare, seed) in GENERATORS.items():
+        early, late = f"{name} at import" in recipe.pins, name in recipe.pins
+        if early or late:
+            script.need(modules)
+            script.before += filter(None, [prepare])
+        if early:
+            script.before.append(seed.format(recipe.seeds.startup + OFFSETS[name]))
+        if late:
+            script.collected.append(seed.format(recipe.seeds.test + OFFSETS[name]))
+    # NumPy draws entropy as it is imported, so it goes before the entropy is pinned.
+    if "numpy" in recipe.pins:
+        script.need(NUMPY)
+
+
+def _interleave(recipe: Recipe, script: _Script) -> None:
+    probes = recipe.condition.probes
+    if holds := probes.get("draws", {}).get("holds"):
+        script.need("itertools, threading, time")
+        script.before.append(HOLD)
+    for function, in_test, nth, seconds, after in holds or ():
+        script.need(NUMPY if function.startswith(NUMPY) else function.split(".")[0])
+        script.before.append(f"{function} = hold({function}, {in_test=}, {nth=}, {seconds=}, {after=})")
+    schedule = probes.get("schedule", {})
+    if "switch" in schedule:
+        script.before.append(f"sys.setswitchinterval({schedule['switch']})")
+    if schedule.get("jitter"):
+        script.need("os, random, threading, time")
+        script.before.append(JITTER)
+        script.collected += ["threading.settrace(jitter)", "sys.settrace(jitter)"]
+
+
+def _burners(recipe: Recipe, script: _Script) -> str:
+    script.need("os, subprocess")
+    pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n" if recipe.condition.one_core else ""
+    return (
+        f'{pin}burn = ["sh", "-c", "exec >/dev/null 2>&1; while kill -0 $PPID; do :; done"]\n'
+        f"self.burners = [subprocess.Popen(burn, start_new_session=True) for _ in range({recipe.condition.load})]"
+    )
+
+
+def _indent(text: str) -> str:
+    return textwrap.indent(text, "    ")

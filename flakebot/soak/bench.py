@@ -1,0 +1,142 @@
+"""Running one test's trials in parallel, within one budget."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+
+from flakebot.model.result import Progress
+from flakebot.model.trial import Condition, Isolation, Outcome, Seeds, Tally, Trial
+from flakebot.runners.protocol import Request
+from flakebot.soak.cores import allowed_cores
+from flakebot.soak.lab import Lab, Side
+from flakebot.soak.load import burners
+
+# A trial is a hang once it has taken this many times as long as the slowest that ended.
+HANG_FACTOR = 20
+# The first hang is given long enough for a test's own time limits to end it. Later ones are not.
+FIRST_HANG_SECONDS, LATER_HANG_SECONDS = 12.0, 2.0
+UNTIMED_HANG_SECONDS = 600.0
+
+
+class Bench:
+    def __init__(self, lab: Lab, test: str, budget: float | None, subject: Side | None = None) -> None:
+        self.lab, self.test = lab, test
+        self.subject = subject or lab.head
+        """The side that is searched and experimented on."""
+        self.budget = budget or math.inf
+        self.started = time.monotonic()
+        self.slowest: float | None = None
+        self.foreign = False
+        """Whether the tests import an installed build of the project, and not the tree."""
+        self._hung = False
+        self._shown = Progress(test, "starting", Tally(), None, 0.0)
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def left(self) -> float:
+        return 0.0 if self.lab.stop.is_set() else max(self.budget - self.spent, 0.0)
+
+    def natural(self) -> Condition:
+        """The test alone, under what the profile asks for."""
+        profile = self.lab.profile
+        return Condition(threads=profile.threads, load=profile.load)
+
+    def show(
+        self, step: str, head: Tally | None = None, base: Tally | None = None, done: float = 0.0
+    ) -> None:
+        head, base = (self._shown.head, self._shown.base) if head is None else (head, base)
+        self._shown = Progress(self.test, step, head, base, min(max(done, self.spent / self.budget), 1.0))
+        self.lab.watch(self._shown)
+
+    def timeout(self, condition: Condition) -> float:
+        if self.lab.profile.timeout:
+            return self.lab.profile.timeout
+        if self.slowest is None:
+            return min(self.budget / 3, UNTIMED_HANG_SECONDS) if not self._hung else self.budget / 6
+        least = LATER_HANG_SECONDS if self._hung else min(FIRST_HANG_SECONDS, max(self.budget / 4, 2))
+        return max(least, HANG_FACTOR * self.slowest * (1 + condition.load))
+
+    def run(
+        self,
+        condition: Condition,
+        seeds: Sequence[Seeds] | int,
+        seconds: float = math.inf,
+        until: Callable[[Trial], bool] | None = None,
+    ) -> list[Trial]:
+        """On the subject. A number stands for that many fresh seeds."""
+        return self.run_on([self.subject], condition, seeds, seconds, until)[0]
+
+    def run_on(
+        self,
+        sides: Sequence[Side],
+        condition: Condition,
+        seeds: Sequence[Seeds] | int,
+        seconds: float = math.inf,
+        until: Callable[[Trial], bool] | None = None,
+    ) -> list[list[Trial]]:
+        """The same seeds on each side, interleaved. Fewer come back if time ends or `until` holds."""
+        lab = self.lab
+        results: list[list[Trial]] = [[] for _ in sides]
+        seeds = lab.seeds(seeds, condition.isolation) if isinstance(seeds, int) else seeds
+        if not seeds or min(seconds, self.left) <= 0:
+            return results
+        cores = allowed_cores() if condition.one_core else []
+        jobs = 1 if condition.solo else min(lab.jobs, len(cores) or lab.jobs)
+        size = 1 if condition.isolation is Isolation.PROCESS else math.ceil(len(seeds) * len(sides) / jobs)
+        if len(sides) > 1:
+            size = math.ceil(size / 4)  # Short turns, so that neither side has the machine's calm moments.
+        queue = deque(
+            (i, seeds[at : at + size]) for at in range(0, len(seeds), size) for i in range(len(sides))
+        )
+        slots = range(min(jobs, len(queue)))
+        deadline, stop = time.monotonic() + min(seconds, self.left), threading.Event()
+
+        def work(slot: int) -> None:
+            core = cores[slot] if cores else None
+            try:
+                while not stop.is_set() and time.monotonic() < deadline and (task := _take(queue)):
+                    i, chunk = task
+                    request = Request(
+                        self.test, condition, chunk, self.timeout(condition), deadline, stop, core
+                    )
+                    for trial in sides[i].worker(slot).run(request):
+                        results[i].append(trial)
+                        self._learn(trial, condition)
+                        if until and until(trial):
+                            stop.set()
+            except BaseException:
+                stop.set()
+                raise
+
+        # Copies are made before any trial can write to the original.
+        list(lab.pool.map(lambda slot: [side.worker(slot) for side in sides], slots))
+        with burners(condition.load, cores[: len(slots)]):
+            running = [lab.pool.submit(work, slot) for slot in slots]
+            try:
+                while wait(running, 0.1).not_done and not lab.stop.is_set():
+                    self.show(self._shown.step, done=self._shown.done)
+            finally:
+                stop.set()
+                wait(running)
+        for future in running:
+            future.result()
+        return results
+
+    def _learn(self, trial: Trial, condition: Condition) -> None:
+        if trial.outcome is Outcome.TIMED_OUT:
+            self._hung = True
+        elif trial.seconds and (self.slowest is None or not (condition.load or condition.probes)):
+            self.slowest = max(self.slowest or 0.0, trial.seconds)
+
+
+def _take(queue: deque[tuple[int, Sequence[Seeds]]]) -> tuple[int, Sequence[Seeds]] | None:
+    try:
+        return queue.popleft()
+    except IndexError:
+        return None

@@ -1,0 +1,291 @@
+"""A growing count of trials under one condition, at the cheapest isolation that gives the right rate.
+
+Cheap trials are blind to some causes and invent others. So a share of the trials runs at each dearer
+kind, and when the rates disagree the cheaper counts are thrown away.
+"""
+
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from flakebot.model.failure import CRASH, HANG, Signature
+from flakebot.model.trial import Condition, Isolation, Seeds, Tally, Trial
+from flakebot.soak.audit import Agreement, agreement, cached_draws
+from flakebot.soak.bench import Bench
+from flakebot.soak.counts import Counts
+from flakebot.soak.lab import Side
+
+ROUND_SECONDS = 0.6
+LARGEST_ROUND = 5000
+"""For each job."""
+FIRST_ROUND = 6
+# Fresh processes come first: this many, unless each takes longer than this.
+CONTROLS, CONTROL_SECONDS = 8, 0.15
+# Later, each dearer kind gets this share of the time.
+CONTROL_SHARE = 0.06
+# A test that has not run in so many trials is not going to.
+MOST_ABSENT = 8
+
+
+class Kind(NamedTuple):
+    isolation: Isolation
+    solo: bool
+
+
+class Series:
+    def __init__(
+        self,
+        bench: Bench,
+        condition: Condition,
+        sides: Sequence[Side] = (),
+        *,
+        cheapest: Isolation | None = None,
+        controls: int = CONTROLS,
+        first: Seeds | None = None,
+    ) -> None:
+        """`cheapest` overrules the signs that call for dearer trials, but not a disagreement of rates.
+
+        `first` are the seeds of the first trial.
+        """
+        self.bench, self.sides = bench, tuple(sides) or (bench.subject,)
+        offered, order = self.sides[0].runner.isolations, list(Isolation)
+        self._kinds = [kind for kind in offered if not cheapest or order.index(kind) >= order.index(cheapest)]
+        self._condition, self._controls, self._heed_signs = condition, controls, cheapest is None
+        self._first = [first] if first else []
+        self._counts: dict[Kind, list[Counts]] = {}
+        self._seconds: defaultdict[Kind, float] = defaultdict(float)
+        self._pace: dict[Kind, float] = {}
+        self._replayed: dict[Signature, bool] = {}
+        self.notes: list[str] = []
+        self.startup: dict[str, object] = {}
+        """What the runner saw as a fresh process started."""
+
+    @property
+    def condition(self) -> Condition:
+        return replace(self._condition, isolation=self._kinds[0])
+
+    @property
+    def pace(self) -> float:
+        """Seconds for each trial of the usual kind."""
+        return min(self._pace.values(), default=0.0)
+
+    def counts(self, side: int = 0, isolation: Isolation | None = None) -> Counts:
+        kinds = sorted(self._counts, key=lambda kind: self._kinds.index(kind.isolation))
+        return sum((self._counts[k][side] for k in kinds if isolation in (None, k.isolation)), Counts())
+
+    def tally(self, signature: Signature | None = None, side: int = 0) -> Tally:
+        return self.counts(side).tally(signature)
+
+    def confirmed(self, signature: Signature) -> bool:
+        """Whether the failure has also come with no other trial running."""
+        return (
+            not self._crowded
+            or self._replayed.get(signature, True)
+            or self._tally(True, signature).failures > 0
+        )
+
+    def successor(
+        self, sides: Sequence[Side] = (), condition: Condition | None = None, controls: int = 0
+    ) -> "Series":
+        """An empty series that starts from what this one learnt about isolation."""
+        condition = replace(condition or self._condition, solo=self._condition.solo)
+        fresh = Series(self.bench, condition, sides, cheapest=self._kinds[0], controls=controls)
+        fresh._replayed = {signature: True for signature in self._replayed if self.confirmed(signature)}
+        fresh.startup = self.startup
+        return fresh
+
+    def extend(
+        self,
+        runs: float = math.inf,
+        seconds: float = math.inf,
+        *,
+        limit: float = math.inf,
+        until: Callable[[Trial], bool] | None = None,
+        step: str = "",
+    ) -> None:
+        """Up to `runs` in all. No round starts after `seconds`, and trials are cut short at `limit`."""
+        started = time.monotonic()
+        while self.bench.left and (spent := time.monotonic() - started) < min(seconds, limit):
+            counts = self.counts()
+            found = until and any(until(trials[0]) for trials in counts.failing.values())
+            if counts.absent >= MOST_ABSENT + 20 * counts.runs or (counts.absent > 1 and not counts.runs):
+                return
+            if found or (counts.runs >= runs and not self._distrust_what_is_in_doubt()):
+                return
+            if counts.runs < runs:
+                self._round(self._next_kind(), runs - counts.runs, seconds - spent, limit - spent, until)
+            if step:
+                other = self.tally(side=1) if len(self.sides) > 1 else None
+                self.bench.show(
+                    step, self.tally(), other, self.tally().runs / runs if len(self.sides) == 1 else 0
+                )
+
+    def leave(self, isolation: Isolation, why: str) -> None:
+        """Stop using this kind and all cheaper ones, and forget what they counted."""
+        if isolation in self._kinds[:-1]:
+            self._kinds = self._kinds[self._kinds.index(isolation) + 1 :]
+            self._forget(lambda kind: kind.isolation not in self._kinds)
+            self.notes.append(f"Trials moved to `{self._kinds[0]}` isolation: {why}.")
+
+    def go_solo(self) -> None:
+        if not self._condition.solo:
+            self._condition = replace(self._condition, solo=True)
+            self._forget(lambda kind: not kind.solo)
+            self.notes.append("Trials ran one at a time: side by side, they disturb each other.")
+
+    def _forget(self, unwanted: Callable[[Kind], bool]) -> None:
+        for record in (self._counts, self._pace):
+            for kind in filter(unwanted, list(record)):
+                del record[kind]
+
+    def _next_kind(self) -> Kind:
+        solo = self._condition.solo
+        usual, fresh = Kind(self._kinds[0], solo), Kind(self._kinds[-1], solo)
+        controls = self.counts(isolation=fresh.isolation).runs
+        if controls < self._controls and self._seconds[fresh] < CONTROL_SECONDS * self._controls:
+            return fresh
+        if doubts := self._disagreements(Agreement.DOUBTFUL):
+            return doubts[0][1]
+        total = sum(self._seconds.values())
+        for kind in (Kind(isolation, solo) for isolation in self._kinds[1:]):
+            # The time that a round of fresh processes takes is known only afterwards.
+            cost = 1.0 if kind == fresh else 0.0
+            if (
+                self._seconds[kind] + cost * max(self._pace.get(kind, 0) * self.bench.lab.jobs, 0.3)
+                <= CONTROL_SHARE * total
+            ):
+                return kind
+        unexplained = [s for s, replayed in self._replayed.items() if not replayed and self.tally(s).failures]
+        alone = Kind(usual.isolation, True)
+        if self._crowded and any(not self._tally(True, s).failures for s in unexplained):
+            return alone if self._seconds[alone] <= self._seconds[usual] else usual
+        return usual
+
+    @property
+    def _crowded(self) -> bool:
+        return not self._condition.solo and self.bench.lab.jobs > 1
+
+    def _round(
+        self, kind: Kind, wanted: float, seconds: float, limit: float, until: Callable[[Trial], bool] | None
+    ) -> None:
+        jobs = 1 if kind.solo else self.bench.lab.jobs
+        least = math.ceil(jobs / len(self.sides))
+        done = self._counts[kind][0].runs if kind in self._counts else 0
+        span = min(ROUND_SECONDS, seconds) / (1 if kind.isolation is self._kinds[0] else 4)
+        size = (
+            min(span / self._pace[kind], 8 * done + least, LARGEST_ROUND * jobs)
+            if kind in self._pace
+            else least
+        )
+        condition = replace(self._condition, isolation=kind.isolation, solo=kind.solo)
+        first_batch = kind.isolation is Isolation.BATCH and kind not in self._pace and self._controls > 0
+        if (
+            first_batch
+            and "draws" in self.sides[0].runner.probes
+            and (self.bench.slowest or 0) < ROUND_SECONDS
+        ):
+            size, condition = FIRST_ROUND * jobs, condition.probed(draws={})
+        size = int(min(max(size // least, 1) * least, wanted))
+
+        started = time.monotonic()
+        seeds = [*self._first, *self.bench.lab.seeds(size, kind.isolation)][:size]
+        self._first = []
+        trials = self.bench.run_on(self.sides, condition, seeds, limit, until)
+        took = time.monotonic() - started
+        # A first round also pays for starting the workers.
+        self._seconds[kind] += took if kind in self._pace or kind.isolation is Isolation.PROCESS else 0.001
+        if trials[0]:
+            self._pace[kind] = took / len(trials[0])
+            if not done and kind.isolation is not Isolation.PROCESS:
+                self._pace[kind] = min(self._pace[kind], 0.01 + 2 * max(t.seconds for t in trials[0]))
+        self._count(kind, trials)
+        self._read_signs(kind, trials[0])
+        self._replay_new_failures(kind, trials[0])
+        for cheap, dear in self._disagreements(Agreement.DIFFERENT):
+            self._distrust(cheap, dear)
+
+    def _count(self, kind: Kind, trials: list[list[Trial]]) -> None:
+        counts = [Counts.of(side) for side in trials]
+        if len(trials) > 1:
+            other = {(t.seeds, t.failure.signature) for t in trials[1] if t.failure}
+            failures = ((t.seeds, t.failure.signature) for t in trials[0] if t.failure)
+            counts[0].shared = Counter(failure[1] for failure in failures if failure in other)
+        earlier = self._counts.get(kind) or [Counts() for _ in trials]
+        self._counts[kind] = [old + new for old, new in zip(earlier, counts, strict=True)]
+
+    def _read_signs(self, kind: Kind, trials: list[Trial]) -> None:
+        if kind.isolation is Isolation.BATCH and (site := cached_draws(trials)):
+            self.leave(Isolation.BATCH, f"the draw at `{site}` is made once in a process, and then reused")
+        if trials and isinstance(startup := trials[0].seen.get("startup"), dict):
+            self.startup = startup
+            if self._heed_signs and startup.get("threads"):
+                self.leave(
+                    Isolation.FORK, "a thread starts as the tests are imported, and a fork would lose it"
+                )
+            elif self._heed_signs and startup.get("drew"):
+                self.leave(Isolation.FORK, "random data is drawn as the tests are imported")
+
+    def _replay_new_failures(self, kind: Kind, trials: list[Trial]) -> None:
+        """A failure that its seed repeats, in a process of its own and with nothing beside it, is the test's."""
+        for trial in trials:
+            if not trial.failure or trial.failure.signature in self._replayed or kind not in self._counts:
+                continue
+            signature = trial.failure.signature
+            dearer = sum(
+                (self.counts(0, isolation) for isolation in self._kinds if isolation != kind.isolation),
+                Counts(),
+            )
+            if signature.kind in (HANG, CRASH) and not self.counts(0, self._kinds[-1]).failures[signature]:
+                self.leave(Isolation.FORK, "a fork can hang or crash where a fresh process would not")
+                continue
+            if kind.isolation is not Isolation.BATCH and not self._crowded:
+                continue
+            isolation = Isolation.FORK if kind.isolation is Isolation.BATCH else kind.isolation
+            again = self.bench.run(replace(self._condition, isolation=isolation, solo=True), [trial.seeds])
+            self._replayed[signature] = any(t.failure and t.failure.signature == signature for t in again)
+            if (
+                again
+                and not self._replayed[signature]
+                and isolation != kind.isolation
+                and not dearer.failures[signature]
+            ):
+                self.leave(Isolation.BATCH, "a failure in a batch did not repeat in a process of its own")
+
+    def _tally(self, solo: bool, signature: Signature | None = None) -> Tally:
+        return sum((c[0].tally(signature) for kind, c in self._counts.items() if kind.solo == solo), Tally())
+
+    def _disagreements(self, how: Agreement) -> list[tuple[Kind, Kind]]:
+        """Pairs of a cheaper and a dearer kind."""
+        solo = self._condition.solo
+        pairs = [
+            (Kind(self._kinds[0], solo), Kind(dear, solo))
+            for dear in reversed(self._kinds[1:])
+            for side in range(len(self.sides))
+            if agreement(self.counts(side, self._kinds[0]).tally(), self.counts(side, dear).tally()) is how
+        ]
+        crowded, alone = self._tally(False), self._tally(True)
+        if self._crowded and crowded.rate > alone.rate and agreement(crowded, alone) is how:
+            pairs.append((Kind(self._kinds[0], False), Kind(self._kinds[0], True)))
+        return pairs
+
+    def _distrust(self, cheap: Kind, dear: Kind) -> None:
+        if cheap.solo != dear.solo:
+            self.go_solo()
+        elif cheap.isolation in self._kinds:
+            tallies = [self.counts(0, kind.isolation).tally() for kind in (cheap, dear)]
+            self.leave(
+                cheap.isolation,
+                f"`{cheap.isolation}` failed {tallies[0]} and `{dear.isolation}` {tallies[1]}",
+            )
+
+    def _distrust_what_is_in_doubt(self) -> bool:
+        """With no runs left to settle a doubt, the dearer kind wins if repeating the count is affordable."""
+        doubts = self._disagreements(Agreement.DOUBTFUL) if self._controls else []
+        for cheap, dear in doubts:
+            if self._pace.get(dear, 0) * self.counts().runs < min(self.bench.left / 4, 60):
+                self._distrust(cheap, dear)
+                return True
+        return False

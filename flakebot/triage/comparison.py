@@ -1,0 +1,81 @@
+"""Running head and base on the same fresh seeds until the verdict is settled."""
+
+import time
+from dataclasses import dataclass, replace
+
+from flakebot.model.failure import Signature
+from flakebot.model.result import Verdict
+from flakebot.model.trial import Condition, Isolation, Trial
+from flakebot.soak.lab import Side
+from flakebot.soak.series import Series
+from flakebot.stats.compare import p_higher
+from flakebot.triage.hunt import Lead
+from flakebot.triage.verdict import SIGN, Decision, Evidence, decide, looks
+
+# Shares of the budget. A verdict that only needs narrowing gets the first; an open one may run on to the second.
+NARROWING_SHARE, LAST_SHARE = 0.25, 0.85
+# "Every time" must hold across hash seeds and imports, which only fresh processes vary.
+CONTROLS_FOR_ALWAYS = 20
+WORST_FIRST = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.INCONCLUSIVE, Verdict.BROKEN, Verdict.FLAKE)
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    series: Series
+    signature: Signature
+    decision: Decision
+
+
+def compare(
+    lead: Lead, condition: Condition, witness: Trial, base: Side | None, known: Evidence
+) -> Comparison:
+    """`known` holds what is known beside the counts."""
+    bench = lead.series.bench
+    always = not known.head_passes
+    sides = [bench.subject, base] if base else [bench.subject]
+    series = lead.series.successor(sides, condition, CONTROLS_FOR_ALWAYS if always else 0)
+    if base and not always and not known.known_on_base:
+        separate = Isolation.FORK if condition.isolation is Isolation.BATCH else condition.isolation
+        (replay,) = bench.run_on([base], replace(condition, isolation=separate), [witness.seeds])
+        known = replace(
+            known, known_on_base=any(t.failure and t.failure.signature == lead.signature for t in replay)
+        )
+
+    ends = bench.started + bench.budget * LAST_SHARE
+    narrowed = time.monotonic() + min(bench.budget * NARROWING_SHARE, bench.left / 3)
+    for size in looks():
+        for until in (narrowed, ends):
+            seconds = until - time.monotonic()
+            series.extend(
+                size, seconds, limit=bench.left, step="comparing head with base" if base else "counting"
+            )
+            if series.tally().runs >= size:
+                break
+            # Time is up for narrowing. Stopping for a verdict that blames nobody adds no false blame.
+            if (early := _judge(series, lead.signature, known, last=False)).decision.verdict is Verdict.FLAKE:
+                return early
+        complete = series.tally().runs >= size
+        comparison = _judge(series, lead.signature, known, last=not complete)
+        if comparison.decision.final or not complete:
+            break
+    return comparison
+
+
+def _judge(series: Series, wanted: Signature, known: Evidence, last: bool) -> Comparison:
+    """The worst verdict among head's failures: a known flaky test can still catch a real regression."""
+    head = series.counts()
+    base = series.counts(1) if len(series.sides) > 1 else None
+    found = []
+    for signature in dict.fromkeys([wanted, *head.signatures()]):
+        evidence = replace(
+            known,
+            head=head.tally(signature),
+            base=base.tally(signature) if base else None,
+            shared=head.shared[signature],
+            head_passes=known.head_passes or bool(head.passing),
+            base_passes=bool(base and base.passing),
+            known_on_base=known.known_on_base and signature == wanted,
+        )
+        if signature == wanted or (evidence.base and p_higher(evidence.head, evidence.base) < SIGN):
+            found.append(Comparison(series, signature, decide(evidence, last)))
+    return min(found, key=lambda one: WORST_FIRST.index(one.decision.verdict))

@@ -1,0 +1,75 @@
+"""A soak: counting failures on head under a profile, with no verdict."""
+
+from dataclasses import replace
+
+from flakebot.model.errors import CannotRun
+from flakebot.model.result import Result
+from flakebot.model.trial import Condition, Isolation, Order, Seeds
+from flakebot.soak.bench import Bench
+from flakebot.soak.counts import Counts
+from flakebot.soak.series import Series
+from flakebot.triage.conditions import describe
+from flakebot.triage.contact import does_not_build, why_not_run
+from flakebot.triage.repro import replay_command
+
+
+def soak(bench: Bench, until_fail: bool) -> Result:
+    profile, condition = bench.lab.profile, _condition(bench)
+    series = Series(bench, condition, cheapest=profile.isolation)
+    bench.show("soaking")
+    series.extend(
+        profile.runs, step="soaking", until=lambda t: does_not_build(t) or (until_fail and bool(t.failure))
+    )
+    counts, notes = series.counts(), series.notes
+    if counts.runs < profile.runs and not bench.lab.stop.is_set() and not (until_fail and counts.failures):
+        notes.append(
+            f"The budget of {bench.budget:g} s ended after {counts.runs:,} of {profile.runs:,} runs."
+        )
+    if counts.absent:
+        notes.append(f"In {counts.absent:,} more trials the test was skipped or did not run.")
+    fresh = series.counts(isolation=Isolation.PROCESS).runs
+    how = (
+        f"; {fresh:,} in fresh processes, the rest {_HOW[series.condition.isolation]}"
+        if fresh < counts.runs
+        else ""
+    )
+    return replace(_result(bench, counts, notes), condition=describe(condition) + how)
+
+
+def replay(bench: Bench, seeds: Seeds) -> Result:
+    condition = _condition(bench)
+    return replace(
+        _result(bench, Counts.of(bench.run(condition, [seeds])), []), condition=describe(condition)
+    )
+
+
+_HOW = {Isolation.BATCH: "batched or forked", Isolation.FORK: "forked", Isolation.PROCESS: ""}
+
+
+def _condition(bench: Bench) -> Condition:
+    order = bench.lab.profile.order
+    scope = () if order is Order.ALONE else bench.subject.runner.scopes(bench.test, ())[0]
+    return replace(bench.natural(), order=order, scope=scope)
+
+
+def _result(bench: Bench, counts: Counts, notes: list[str]) -> Result:
+    failing = [counts.failing[signature][0] for signature in counts.signatures()]
+    if counts.why_absent and not counts.runs:
+        raise CannotRun(why_not_run(bench.test, counts.why_absent))
+    if failing and does_not_build(failing[0]) and not counts.passing:
+        raise CannotRun(why_not_run(bench.test, failing[0]))
+    if not counts.runs and not bench.lab.stop.is_set():
+        raise CannotRun(f"not one trial of {bench.test} ended within {bench.budget:g} s; raise the budget")
+    for trial in failing[:4]:
+        assert trial.failure
+        signature, profile = trial.failure.signature, bench.lab.profile.name
+        command = replay_command(bench.test, trial.seeds) + (
+            f" --profile {profile}" if profile != "default" else ""
+        )
+        where = f" at `{signature.statement}`" if signature.statement else ""
+        notes.append(
+            f"{counts.tally(signature)} with {signature.kind}{where}. To run the seeds of one again: `{command}`"
+        )
+    return Result(
+        bench.test, head=counts.tally(), failure=failing[0].failure if failing else None, notes=tuple(notes)
+    )

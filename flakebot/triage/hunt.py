@@ -1,0 +1,231 @@
+"""Finding a condition under which the test fails: first as CI runs it, then under ever more pressure."""
+
+import itertools
+import time
+from dataclasses import dataclass, replace
+
+from flakebot.causes.amplify import HEAVY_LOAD, loaded
+from flakebot.model.errors import CannotRun
+from flakebot.model.failure import Signature
+from flakebot.model.question import Replay
+from flakebot.model.trial import Condition, Isolation, Order, Tally, Trial
+from flakebot.soak.bench import Bench
+from flakebot.soak.counts import Counts
+from flakebot.soak.series import Series
+from flakebot.stats.compare import p_higher
+from flakebot.triage.conditions import describe
+
+# Shares of the budget: for the whole hunt, and for going outward through the suite.
+HUNT_SHARE, SUITE_SHARE = 0.75, 0.2
+FIRST_TRIALS = 100
+LOADS = (1, 2, 3, 4, 6)
+
+
+@dataclass(frozen=True, slots=True)
+class Lead:
+    series: Series
+    signature: Signature
+    as_ci: Tally | None = None
+    """The count as CI runs the test, if the series runs it in some other way."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ground:
+    """A condition to search, and the seconds that it gets in the first round."""
+
+    series: Series
+    seconds: float
+    amplifies: bool = True
+
+
+class Hunt:
+    def __init__(self, bench: Bench, signature: Signature | None = None, replay: Replay = Replay()) -> None:
+        self._bench, self._signature, self._replay = bench, signature, replay
+        self._ends = bench.started + bench.budget * HUNT_SHARE
+        self._scopes: list[tuple[str, ...]] = []
+        self._grounds: list[Ground] = []
+        self.alone = Series(bench, bench.natural(), cheapest=bench.lab.profile.isolation)
+        self.suite: Series | None = None
+        self.notes: list[str] = []
+
+    def run(self) -> Lead | None:
+        self._bench.show("running it alone")
+        self.alone.extend(FIRST_TRIALS, 1.5, until=self._wanted, step="running it alone")
+        self._go_outward()
+        if lead := self._natural_lead():
+            return lead
+        if self._signature and self.alone.counts().runs > 1 and not self.alone.tally().passes:
+            return None  # It never gets as far as CI's failure.
+        self._grounds = self._choose_grounds()
+        for doublings in itertools.count():
+            started = time.monotonic()
+            for ground in self._grounds:
+                if self._left <= 0:
+                    return None
+                if lead := self._search(ground, ground.seconds * 2 ** min(doublings, 3)):
+                    return lead
+            if time.monotonic() - started < 0.01:
+                break  # No condition runs the test any more.
+        return None
+
+    def unamplified(self) -> Counts:
+        natural = {self.alone, self.suite, *(g.series for g in self._grounds if not g.amplifies)}
+        return sum((series.counts() for series in natural if series), Counts())
+
+    def tried(self) -> list[str]:
+        return [
+            f"{describe(ground.series.condition)}: {ground.series.tally(self._signature)}"
+            for ground in self._grounds
+            if ground.amplifies and ground.series.tally().runs
+        ]
+
+    @property
+    def _left(self) -> float:
+        return min(self._bench.left, self._ends - time.monotonic())
+
+    def _wanted(self, trial: Trial) -> bool:
+        return trial.failure is not None and (
+            not self._signature or self._signature.matches(trial.failure.signature)
+        )
+
+    def _series(self, condition: Condition, cheapest: Isolation = Isolation.FORK) -> Series:
+        dearer = max(cheapest, self.alone.condition.isolation, key=list(Isolation).index)
+        condition = replace(condition, solo=self.alone.condition.solo)
+        return Series(self._bench, condition, cheapest=dearer, controls=0)
+
+    def _go_outward(self) -> None:
+        """Run the test after those that precede it, in the widest scope that time allows."""
+        bench, natural = self._bench, self._bench.natural()
+        scopes = bench.subject.runner.scopes(bench.test, bench.lab.changed)
+        ends = time.monotonic() + max(bench.budget * SUITE_SHARE, 3 * self.alone.pace)
+        for scope in scopes:
+            bench.show("running it as CI does")
+            series, started = self._series(replace(natural, order=Order.SUITE, scope=scope)), time.monotonic()
+            series.extend(2, limit=min(ends - started, self._left))
+            if not series.tally().runs:
+                break
+            self.suite = series
+            self._scopes.append(scope)
+            # The next scope costs more than this one did.
+            if not series.tally(self._signature).passes and self.alone.tally().passes:
+                break
+            if ends - time.monotonic() < 1.5 * (time.monotonic() - started):
+                break
+        if self.suite:
+            self.suite.extend(30, 0.4, limit=self._left)
+        if self._scopes != scopes and not (self.suite and self.suite.tally().failures):
+            far = describe(self.suite.condition) if self.suite else "alone"
+            self.notes.append(f"There was no time for the whole suite. The test ran as far as: {far}.")
+
+    def _natural_lead(self) -> Lead | None:
+        alone, suite = self.alone, self.suite
+        found = self._confirmed(alone)
+        if suite and (in_suite := self._confirmed(suite)):
+            own = [s for s in suite.counts().signatures(self._signature) if not alone.tally(s).failures]
+            always = not suite.tally().passes and alone.tally().passes > 0
+            if own or always or p_higher(suite.tally(), alone.tally()) < 0.02:
+                # A few trials alone may just have missed it.
+                alone.extend(alone.tally().runs + 200, 0 if always else 1, until=self._wanted)
+                found = self._confirmed(alone)
+                if (
+                    always
+                    or not found
+                    or own[:1] not in ([], [found])
+                    or p_higher(suite.tally(), alone.tally()) < 0.02
+                ):
+                    return Lead(suite, own[0] if own else in_suite)
+        if not found:
+            return None
+        only_alone = (
+            suite and suite.tally().passes and not alone.tally().passes and not suite.tally().failures
+        )
+        return Lead(alone, found, suite.tally(found) if suite and only_alone else None)
+
+    def _confirmed(self, series: Series) -> Signature | None:
+        """The series' commonest wanted failure, once it is clear that parallel trials did not make it."""
+        ends = time.monotonic() + self._left / 2
+        while found := series.counts().signatures(self._signature):
+            runs = series.tally().runs
+            if series.confirmed(found[0]) or time.monotonic() > ends:
+                return found[0]
+            series.extend(runs + max(runs // 2, 4), 0.5, step="confirming the failure")
+            if series.tally().runs == runs:
+                return found[0]
+        return None
+
+    def _choose_grounds(self) -> list[Ground]:
+        bench, natural, runner = self._bench, self._bench.natural(), self._bench.subject.runner
+        grounds = [Ground(self.alone, 0.5, amplifies=False)]
+        if self._replay != Replay():
+            grounds.insert(0, self._replayed())
+        for scope in self._scopes:
+            grounds += self._reordered(scope)
+        if self.suite:
+            grounds.append(Ground(self.suite, 0.15 if len(runner.isolations) > 1 else 1.0, amplifies=False))
+        # Where tests run side by side, pressure on the suite finds more than pressure on one test.
+        usual = replace(natural, order=Order.SUITE, scope=self._scopes[0]) if self._scopes else natural
+        usual = natural if "suite" in runner.probes else usual
+        grounds += [Ground(self._series(c, Isolation.BATCH), 0.3) for c in runner.amplifiers(usual)]
+        grounds.append(Ground(self._series(loaded(usual), Isolation.BATCH), 1.0))
+        if len(runner.isolations) > 1:
+            # What one kind of isolation is blind to, or too slow for, the other may find.
+            other = (
+                Isolation.BATCH if self.alone.condition.isolation is Isolation.PROCESS else Isolation.PROCESS
+            )
+            if not self.alone.startup.get("threads"):
+                series = Series(bench, natural, cheapest=other, controls=1)
+                grounds.append(Ground(series, 1.0, amplifies=False))
+            grounds.append(Ground(self.alone, 1.5, amplifies=False))
+        return grounds
+
+    def _replayed(self) -> Ground:
+        replay, seeds = self._replay, self._bench.lab.seeds(1, Isolation.PROCESS)[0]
+        seeds = seeds._replace(test=seeds.test if replay.seed is None else replay.seed)
+        seeds = seeds._replace(hash=seeds.hash if replay.hash_seed is None else replay.hash_seed)
+        order = Order.LISTED if replay.before else Order.SUITE if replay.seed is None else Order.SHUFFLED
+        scope = () if replay.before or not self._scopes else self._scopes[-1]
+        condition = replace(self._bench.natural(), order=order, siblings=replay.before, scope=scope)
+        series = Series(self._bench, condition, cheapest=Isolation.FORK, controls=1, first=seeds)
+        series.extend(1, limit=self._left / 3)
+        return Ground(series, 0.1, amplifies=order is not Order.SUITE)
+
+    def _reordered(self, scope: tuple[str, ...]) -> list[Ground]:
+        bench = self._bench
+        try:
+            others = tuple(test for test in bench.subject.runner.tests(scope) if test != bench.test)
+        except CannotRun:
+            return []
+        if not others:
+            return []
+        shuffled = Ground(self._series(replace(bench.natural(), order=Order.SHUFFLED, scope=scope)), 0.7)
+        if "suite" not in bench.subject.runner.probes:
+            return [shuffled]
+        # Running last finds most polluters in one trial.
+        last = replace(bench.natural(), order=Order.LISTED, scope=scope, siblings=others)
+        return [Ground(self._series(last), 0.02), shuffled]
+
+    def _search(self, ground: Ground, seconds: float) -> Lead | None:
+        series, step = ground.series, f"searching {describe(ground.series.condition)}"
+        self._bench.show(step)
+        limit = min(max(self._bench.budget / 8, 4 * seconds, 4 * self.alone.pace), self._left)
+        series.extend(seconds=seconds, limit=limit, until=self._wanted, step=step)
+        found = self._confirmed(series)
+        if not found:
+            return None
+        if not ground.amplifies:
+            return Lead(series, found)
+        if series.condition.load > self._bench.natural().load:
+            series = self._lightest_load(series, found)
+        return Lead(series, found, self.unamplified().tally(found))
+
+    def _lightest_load(self, heavy: Series, signature: Signature) -> Series:
+        """Enough load fails any timeout on both commits, and would hide that one is slower."""
+        heavy.extend(8, 1.0)
+        if heavy.tally(signature).rate < 0.6:
+            return heavy
+        for burners in (n for n in LOADS if self._bench.natural().load < n < HEAVY_LOAD):
+            lighter = heavy.successor(condition=loaded(heavy.condition, burners))
+            lighter.extend(12, 1.0, limit=self._left, step=f"searching {describe(lighter.condition)}")
+            if lighter.tally(signature).failures > 1:
+                return lighter
+        return heavy

@@ -1,0 +1,116 @@
+"""From counts to a verdict. The counts are looked at only at planned sizes, so stopping early is safe."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from flakebot.model.result import Verdict
+from flakebot.model.trial import Tally
+from flakebot.stats.compare import largest_rise, p_higher
+from flakebot.stats.intervals import runs_to_see
+
+EVERY_TIME = 60
+"""Trials without a pass after which a test fails every time."""
+# Equal rates may be called different at most once in 100. Each early look spends the first of these,
+# and the look at the end of the budget the second.
+EARLY, LAST = 0.0004, 0.004
+# Counts that are less likely than this at equal rates are a sign that head is worse.
+SIGN = 0.1
+# A flake is settled early only once head cannot be failing this many times as often as base.
+RISE = 2.0
+
+
+def looks() -> Iterator[int]:
+    return itertools.chain(
+        (8, 16, 32, EVERY_TIME, 120), (200 << doublings for doublings in itertools.count())
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """About one signature. The counts come from trials that played no part in choosing the condition."""
+
+    head: Tally
+    base: Tally | None
+    """None when head is itself the base, or the test is new."""
+    shared: int = 0
+    """Head's failures whose seeds failed on base too."""
+    head_passes: bool = True
+    """Whether head has ever passed, as CI runs it."""
+    base_passes: bool = True
+    known_on_base: bool = False
+    """Whether a replay or the default branch's history has the signature."""
+    new_test: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    verdict: Verdict
+    reason: str
+    final: bool
+    """False while more trials could still change the verdict, or narrow it."""
+
+
+def decide(evidence: Evidence, last: bool = False) -> Decision:
+    """The verdict if the trials ended now. `last` says that they do."""
+    head, base, always = evidence.head, evidence.base, not evidence.head_passes
+    enough = head.runs >= EVERY_TIME
+    every = f"failed all {head.runs:,} trials"
+    if always and head.runs < 2:
+        return Decision(
+            Verdict.INCONCLUSIVE, "It failed, but there was no time to repeat it. Raise the budget.", False
+        )
+    if base is None:
+        if evidence.new_test:
+            reason = f"The test is new, and {every if always else 'fails intermittently'}."
+            return Decision(Verdict.REGRESSION if always else Verdict.NEW_FLAKE, reason, enough or not always)
+        reason = f"It {every}." if always else "It both passes and fails on the same commit."
+        return Decision(Verdict.BROKEN if always else Verdict.FLAKE, reason, enough)
+
+    p = p_higher(head, base)
+    if p < (LAST if last else EARLY):
+        if always:
+            return Decision(Verdict.REGRESSION, f"It {every} on head, and {base} on base.", enough)
+        return Decision(
+            Verdict.NEW_FLAKE, f"It fails more often on head ({head}) than on base ({base}).", True
+        )
+
+    on_base = base.failures > 0 or evidence.known_on_base
+    # With no failure on base in these trials, it takes less to be a sign.
+    no_sign = base.runs > 1 and p > (SIGN if base.failures else 2 * SIGN)
+    if always and not evidence.base_passes and base.failures and no_sign:
+        return Decision(
+            Verdict.BROKEN, f"It {every} on head, and fails the same way on base ({base}).", enough
+        )
+    if not always and on_base and no_sign:
+        rise = largest_rise(head, base, evidence.shared)
+        return Decision(
+            Verdict.FLAKE, "Base fails the same way, and head is no worse. " + _unseen(rise), rise < RISE
+        )
+    return Decision(Verdict.INCONCLUSIVE, _what_would_settle(evidence, on_base), False)
+
+
+def _unseen(rise: float) -> str:
+    if math.isinf(rise):
+        return "It is too rare for these trials to rule out a rise of any size."
+    return f"The trials cannot rule out a rise of up to {max(rise, 1):.1f} times."
+
+
+def _what_would_settle(evidence: Evidence, on_base: bool) -> str:
+    head, base = evidence.head, evidence.base or Tally()
+    seen = f"It failed {head} on head and {base} on base"
+    if not head.runs or not base.runs:
+        return "It failed on head, but the budget ended before the commits were compared. Raise the budget."
+    if head.rate > base.rate:
+        scales = (s for s in range(2, 1000) if p_higher(_times(head, s), _times(base, s)) < LAST)
+        if scale := next(scales, None):
+            return f"{seen}, which may be chance. About {head.runs * scale:,} trials a side would settle it."
+    if not on_base:
+        needed = runs_to_see(1 / (head.runs + 1), 0.95) * 2
+        return f"{seen}. The failure is too rare to compare; it needs {needed:,} trials a side or more."
+    return f"{seen}, which does not show whether head still passes at times. More trials would."
+
+
+def _times(tally: Tally, scale: int) -> Tally:
+    return Tally(tally.failures * scale, tally.runs * scale)

@@ -1,0 +1,127 @@
+"""Did the fix work? Find the condition under which base fails most, then run both commits under it."""
+
+import time
+from dataclasses import replace
+
+from flakebot.causes.registry import ORDER, PRESSURE, explain
+from flakebot.model.errors import CannotRun
+from flakebot.model.result import Proof, Result
+from flakebot.model.trial import Outcome, Tally
+from flakebot.soak.bench import Bench
+from flakebot.soak.counts import Counts
+from flakebot.soak.series import Series
+from flakebot.triage.conditions import describe
+from flakebot.triage.contact import Contact, does_not_build, first_contact, why_not_run
+from flakebot.triage.hunt import Hunt, Lead
+from flakebot.triage.loop import open_inquiry
+from flakebot.triage.loosening import loosening
+from flakebot.triage.proof import Judgement, judge
+from flakebot.triage.verdict import looks
+
+# Shares of the budget: by which the condition is chosen, a proof needs no more depth, and counting ends.
+CHOOSING_SHARE, THOROUGH_SHARE, LAST_SHARE = 0.45, 0.5, 0.9
+
+
+def verify(bench: Bench) -> Result:
+    """The bench's subject is base."""
+    contact = first_contact(bench)
+    if early := _without_trials(bench, contact):
+        return early
+
+    hunt = Hunt(bench)
+    lead = hunt.run()
+    if lead is None:
+        return _base_never_fails(bench, hunt)
+    inquiry = open_inquiry(lead)
+    inquiry.deadline = max(bench.started + bench.budget * CHOOSING_SHARE, time.monotonic() + bench.left / 4)
+    lead.series.extend(lead.series.tally().runs + 40, 0.5)
+    counts = lead.series.counts()
+    inquiry.passed, inquiry.tally = next(iter(counts.passing), None), counts.tally(lead.signature)
+    explain(inquiry, (*ORDER, *PRESSURE))
+
+    # Seeds are fresh from here on: a change that only shifts the random stream passes any pinned one.
+    condition = inquiry.forced[0] if inquiry.forced else inquiry.condition
+    series = lead.series.successor([bench.lab.head, bench.subject], condition)
+    judgement = _prove(series, lead)
+    head, base = series.counts(), series.tally(lead.signature, side=1)
+    if judgement.proof is Proof.FIXED and (elsewhere := _fails_elsewhere(lead, hunt)):
+        head, condition = elsewhere.counts(), elsewhere.condition
+        judgement = Judgement(
+            Proof.STILL_FAILING, f"It still failed {head.tally()}, {describe(condition)}.", True
+        )
+
+    weakened = loosening(bench, inquiry.witness, series.condition)
+    failing = head.failing[head.signatures()[0]][0] if head.failures else inquiry.witness
+    return Result(
+        bench.test,
+        judgement.proof,
+        judgement.reason,
+        head=head.tally(),
+        base=base,
+        condition=describe(condition),
+        failure=failing.failure,
+        loosened=bool(weakened) and judgement.proof is not Proof.STILL_FAILING,
+        notes=(*weakened, *hunt.notes),
+    )
+
+
+def _without_trials(bench: Bench, contact: Contact) -> Result | None:
+    assert contact.base
+    if not contact.base.ran or (does_not_build(contact.base) and does_not_build(contact.head)):
+        raise CannotRun(f"on base, {why_not_run(bench.test, contact.base)}")
+    if does_not_build(contact.head):
+        reason = "With the change it does not build or import."
+        return Result(bench.test, Proof.STILL_FAILING, reason, Tally(1, 1), failure=contact.head.failure)
+    if not contact.head.ran:
+        gone = "skips" if contact.head.outcome is Outcome.SKIPPED else "removes"
+        return Result(
+            bench.test, Proof.UNPROVEN, f"The change {gone} the test: {contact.head.note}", loosened=True
+        )
+    if contact.borrowed:
+        return Result(bench.test, Proof.UNPROVEN, f"Base cannot be compared: {contact.borrowed}.")
+    return None
+
+
+def _prove(series: Series, lead: Lead) -> Judgement:
+    bench = series.bench
+    for size in looks():
+        for share in (THOROUGH_SHARE, LAST_SHARE):
+            series.extend(
+                size, bench.budget * share - bench.spent, limit=bench.left, step="running both commits"
+            )
+            early = judge(series.tally(lead.signature, side=1), series.tally())
+            if series.tally().runs >= size or early.proof is not Proof.UNPROVEN:
+                break
+        complete = series.tally().runs >= size
+        judgement = judge(series.tally(lead.signature, side=1), series.tally(), last=not complete)
+        if judgement.final or not complete:
+            break
+    skipped = series.counts().absent
+    if judgement.proof is Proof.FIXED and skipped > series.counts(1).absent + 1:
+        return Judgement(
+            Proof.UNPROVEN, f"With the change, {skipped:,} trials were skipped in place of failing.", True
+        )
+    return judgement
+
+
+def _fails_elsewhere(lead: Lead, hunt: Hunt) -> Series | None:
+    """A fix must also hold where the failure was found, as CI runs the test, and in fresh processes."""
+    bench = lead.series.bench
+    for origin in dict.fromkeys(filter(None, (lead.series, hunt.suite))):
+        series = origin.successor([bench.lab.head], controls=4)
+        series.extend(100, min(1.5, bench.left / 3), limit=bench.left, step="checking the other conditions")
+        if series.tally().failures:
+            return series
+    return None
+
+
+def _base_never_fails(bench: Bench, hunt: Hunt) -> Result:
+    series = hunt.alone.successor([bench.lab.head])
+    series.extend(max(hunt.alone.tally().runs, 2), bench.left / 2, step="running head")
+    head: Counts = series.counts()
+    judgement = judge(hunt.unamplified().tally(), head.tally(), last=True)
+    failure = next((trials[0].failure for trials in head.failing.values()), None)
+    result = Result(bench.test, judgement.proof, judgement.reason, head.tally(), hunt.unamplified().tally())
+    return replace(
+        result, failure=failure, ruled_out=tuple(f"No failure on base {tried}" for tried in hunt.tried())
+    )
