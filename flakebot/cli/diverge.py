@@ -1,11 +1,11 @@
 """`flakebot diverge`"""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from flakebot.cli import options
 from flakebot.model.errors import UserError
 
 # With no --budget, a slow test still gets its one pair.
@@ -40,53 +40,50 @@ def diverge(
         typer.Option(case_sensitive=False, help="Rank operations by their error against this precision."),
     ] = None,
     pairs: Annotated[int, typer.Option(min=1, metavar="N", help="Stop once so many pairs agree.")] = 300,
-    budget: Annotated[float | None, typer.Option(metavar="SECONDS", help="Wall-clock time.")] = None,
-    python: Annotated[str | None, typer.Option(metavar="PATH", help="The tests' interpreter.")] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw both curves and their gap: PNG, SVG or PDF.")
-    ] = None,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    python: options.Python = None,
+    profile: options.ProfileName = "default",
+    environment: options.EnvironmentName = None,
+    budget: options.Budget = None,
+    seed: options.Seed = None,
+    plot: options.Plot = None,
+    html: options.Html = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Trace a test twice, and name the first operation whose result differs."""
     from dataclasses import replace
 
+    from flakebot.cli.local import INTERRUPTED, Local
     from flakebot.precision import diverge as experiment
+    from flakebot.render.divergence.files import check_plot, write_files
     from flakebot.render.divergence.json import divergence_json
     from flakebot.render.divergence.outline import of_divergence
-    from flakebot.render.divergence.plot import check_plot, write_plot
     from flakebot.render.divergence.terminal import print_outline
-    from flakebot.runners.protocol import Checkout
-    from flakebot.soak.checkouts import Repository, find_python, snapshots
+    from flakebot.render.progress import live_progress
 
-    if plot:
-        check_plot(plot)
+    check_plot(plot)
     if reference and level is not Level.OPERATION:
         raise UserError("--reference recomputes operations, so it needs --level operation")
-    here = Path.cwd()
-    repository = Repository(here)
-    like = Checkout(here, here, root=str(here.relative_to(repository.top)), python=find_python(python, here))
-    options = experiment.DivergeOptions(
-        level, tuple(name or ()), reference, pairs, 0 if budget else GRACE_SECONDS
-    )
-    with snapshots(repository, base and repository.commit(base), like) as trees:
-        result = experiment.diverge(trees.head, trees.base, test, budget or 60, options)
-    if base and not trees.base:
-        result = replace(
-            result, notes=(f"Head is the same as `{base}`, so it was compared with itself.", *result.notes)
+    local = Local([test], profile, python, environment)
+    local.override(budget=budget, seed=seed)
+    grace = 0 if budget else GRACE_SECONDS
+    settings = experiment.DivergeOptions(level, tuple(name or ()), reference, pairs, grace, local.profile)
+    with local.copies(base and local.repository.commit(base)) as copies, live_progress() as watch:
+        result = experiment.diverge(
+            copies.head,
+            copies.base,
+            local.tests[0],
+            local.profile.budget or GRACE_SECONDS,
+            settings,
+            watch=watch,
+            stop=local.stop,
         )
+    if base and not copies.base:
+        same = f"Head is the same as `{base}`, so it was compared with itself."
+        result = replace(result, notes=(same, *result.notes))
     outline = of_divergence(result)
     if as_json:
         print(divergence_json(result))
     else:
         print_outline(outline)
-    if plot:
-        write_plot(result.comparison, plot)
-    if html:
-        from flakebot.render.divergence.html import to_html
-        from flakebot.render.html import write_page
-
-        write_page(to_html(outline, result.comparison), html)
-    raise typer.Exit(1 if result.first else 0)
+    write_files(outline, result.comparison, plot, html)
+    raise typer.Exit(INTERRUPTED if result.interrupted else int(outline.differs))

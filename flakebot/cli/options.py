@@ -33,3 +33,6 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 Html = Annotated[
     Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write a self-contained page.")
 ]
+Plot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Draw both curves and their gap: PNG, SVG or PDF.")
+]

@@ -10,6 +10,7 @@ from typing import Any
 
 from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
+from flakebot.model.result import Progress
 from flakebot.model.trial import Seeds, Tally
 from flakebot.precision.parting import NothingToCompare, compare_traces
 from flakebot.precision.ranking import rank_errors
@@ -36,7 +37,7 @@ class DivergeOptions:
     pairs: int = 300
     """Pairs that may agree before the search ends. So many rule out a difference in 1 pair of 100."""
     grace: float = 0.0
-    """Seconds beyond the budget that the first pair may take."""
+    """Seconds more for the first pair. With any, a difference that is found gets the budget anew."""
     profile: Profile = Profile()
     """For its seed, variables, arguments and timeout."""
 
@@ -48,12 +49,12 @@ def diverge(
     budget: float,
     options: DivergeOptions | None = None,
     *,
-    watch: Callable[[str], None] | None = None,
+    watch: Callable[[Progress], None] | None = None,
     stop: threading.Event | None = None,
 ) -> Divergence:
     """Where two runs of a pytest test part: head against itself, or against base.
 
-    `watch` is told each stage in words. Raises `UserError` if not even one pair could be compared.
+    `watch` is told each stage, with the pairs that differed. Raises `UserError` if not even one pair could be compared.
     """
     options, stop, started = options or DivergeOptions(), stop or threading.Event(), time.monotonic()
     with contextlib.ExitStack() as stack:
@@ -63,7 +64,7 @@ def diverge(
             for checkout, side in ((head, "head"), (base, "base"))
         )
         assert on_head
-        search = _Search(on_head, on_base, options, started + budget, watch or (lambda _: None))
+        search = _Search(on_head, on_base, options, budget, watch or (lambda _: None))
         with contextlib.suppress(OutOfTime):
             search.run()
     if not search.result:
@@ -80,10 +81,11 @@ class _Search:
         head: Tracer,
         base: Tracer | None,
         options: DivergeOptions,
-        deadline: float,
-        watch: Callable[[str], None],
+        budget: float,
+        watch: Callable[[Progress], None],
     ) -> None:
-        self.head, self.base, self.options, self.deadline, self.watch = head, base, options, deadline, watch
+        self.head, self.base, self.options, self.budget, self.watch = head, base, options, budget, watch
+        self.deadline = time.monotonic() + budget
         self.result: Divergence | None = None
         self._draw = random.Random(options.profile.seed)
         self._seeds = Seeds(*(self._draw.randrange(1, 2**31) for _ in Seeds._fields))
@@ -98,11 +100,13 @@ class _Search:
     def run(self) -> None:
         self._begin()
         while not self.known.first and self.known.pairs.runs < self.options.pairs:
-            self.watch(f"{self.known.pairs.runs:,} pairs agree")
+            self._show("tracing further pairs")
             self._seeds = self._seeds._replace(test=self._draw.randrange(2**31))
             self._count(self._pair(self.base))
         if not self.known.first:
             return
+        if self.options.grace:
+            self.deadline = max(self.deadline, time.monotonic() + self.budget)
         self._explain_kernel(self.known.first)
         self._sharpen(self.known.first)
         if self.base:
@@ -112,7 +116,7 @@ class _Search:
 
     def _begin(self) -> None:
         """The first pair. Its run of head also measures against the reference."""
-        self.watch("tracing the first pair")
+        self._show("tracing the first pair")
         deadline, reference = self.deadline + self.options.grace, self.options.reference
         b = self.head.run(self._seeds, {**self._switches, "reference": reference}, deadline)
         a = (self.base or self.head).run(self._seeds, self._switches, deadline)
@@ -154,6 +158,10 @@ class _Search:
         shown = comparison if comparison.first and not self.known.first else self.known.comparison
         self.result = replace(self.known, pairs=pairs, comparison=shown)
 
+    def _show(self, stage: str) -> None:
+        done = min(1.0, 1 - (self.deadline - time.monotonic()) / self.budget)
+        self.watch(Progress(self.head.test, stage, self.result.pairs if self.result else Tally(), None, done))
+
     def _note(self, note: str) -> None:
         self.result = replace(self.known, notes=(*self.known.notes, note))
 
@@ -174,7 +182,7 @@ class _Search:
         """Sizes from a sample are estimates. Knowing the place, another pair can keep its values whole."""
         place = first.measured_at or first.place
         for _ in range(0 if first.gap.exact else TRIES_FOR_EXACT_SIZES):
-            self.watch("measuring the first difference exactly")
+            self._show("measuring the first difference exactly")
             again = self._pair(self.base, focus=[place.name, place.module, place.step], **more)
             if again.first and again.first.place == first.place and again.first.gap.exact:
                 self.result = replace(self.known, comparison=again)
@@ -182,7 +190,7 @@ class _Search:
 
     def _control(self) -> None:
         """Head may differ from base only as it differs from itself."""
-        self.watch("comparing head with itself")
+        self._show("comparing head with itself")
         noise = next(filter(None, (self._pair(None).first for _ in range(CONTROL_PAIRS))), None)
         if not noise:
             self._note(f"Head agreed with itself in {CONTROL_PAIRS} pairs of runs.")
@@ -210,7 +218,7 @@ class _Search:
         for _ in range(MAX_ROUNDS):
             if not (unsettled := [label for label, remedy in remedies.items() if remedy.removes is None]):
                 return
-            self.watch(f"trying {' and '.join(unsettled)}")
+            self._show(f"trying {' and '.join(unsettled)}")
             self._count(self._pair(None))
             for label in unsettled:
                 differed = bool(self._pair(None, **{switches[label]: True}).first)

@@ -125,7 +125,7 @@ def test_what_cannot_be_traced_is_an_error(tmp_path, code, message):
 def test_an_interrupt_returns_what_is_known(project):
     stop = threading.Event()
     result = diverge(
-        project(), None, TEST, BUDGET, stop=stop, watch=lambda stage: "2 " in stage and stop.set()
+        project(), None, TEST, BUDGET, stop=stop, watch=lambda now: now.head.runs == 2 and stop.set()
     )
     assert (result.interrupted, result.pairs) == (True, Tally(0, 2))
 

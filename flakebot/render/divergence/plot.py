@@ -4,30 +4,13 @@ import io
 import math
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from flakebot.model.errors import UserError
 from flakebot.precision.results import Comparison, Curve
 from flakebot.render.text import clip, one_line
 
-FORMATS = ("png", "svg", "pdf")
 MAX_PANELS = 3
 _BLUE, _ORANGE, _RED = "#1f5cc4", "#e08a1e", "#b92f1f"
-
-
-def check_plot(path: Path) -> str:
-    kind = path.suffix[1:].lower()
-    if kind not in FORMATS:
-        raise UserError(f"cannot plot to {path}: the name must end in .png, .svg or .pdf")
-    return kind
-
-
-def write_plot(comparison: Comparison, path: Path) -> None:
-    try:
-        path.write_bytes(draw(comparison, check_plot(path)))
-    except OSError as error:
-        raise UserError(f"cannot write the plot to {path}: {error.strerror}") from None
 
 
 def draw(comparison: Comparison, kind: str) -> bytes:
