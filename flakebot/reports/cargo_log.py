@@ -30,6 +30,8 @@ FirstFailures = dict[tuple[str, str], tuple[str, float, Excerpt]]
 
 
 class CargoLog:
+    openings: tuple[str, ...] = (" ", "running ", "error")
+
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
         self._target = ""
@@ -41,6 +43,10 @@ class CargoLog:
         self._output: Excerpt | None = None
 
     @property
+    def idle(self) -> bool:
+        return not (self.quoting or self._errors)
+
+    @property
     def quoting(self) -> bool:
         return self._binary is not None or self._nextest is not None
 
@@ -49,7 +55,7 @@ class CargoLog:
             self._feed_nextest(line, self._nextest)
         elif self._binary is not None:
             self._feed_binary(line, self._binary)
-        elif line[:1] in (" ", "r", "e") or self._errors:
+        elif line.startswith(self.openings) or self._errors:
             self._feed_cargo(line)
 
     def close(self) -> None:

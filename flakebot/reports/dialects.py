@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from flakebot.model.failure import BUILD, CRASH, HANG, Failure, Signature
@@ -48,7 +49,7 @@ def identify(entry: Entry) -> tuple[str, str, str, str]:
         or (name[:4] == "test" and PYTEST_CLASS.search(classname))
     ):
         group, name = (classname, name) if classname else (name, "")
-        return "pytest", pytest_id(group, name), group, name
+        return "pytest", f"{_parent(group)}::{name}" if name else _parent(group), group, name
     if title == "nextest-run":
         return "cargo", name, classname, name
     if by_go or ("/" in suite and (GO_TEST.fullmatch(name) or name in GO_PACKAGE_ENTRIES)):
@@ -71,13 +72,14 @@ def _other_id(entry: Entry) -> str:
     return name or classname
 
 
-def pytest_id(classname: str, name: str) -> str:
+@lru_cache(1024)
+def _parent(classname: str) -> str:
     """Guesses where the module ends and the classes begin. Only the tree's files can settle it."""
     parts = classname.split(".")
     end = len(parts)
     while end > 1 and parts[end - 1][:1].isupper():
         end -= 1
-    return "::".join(filter(None, ["/".join(parts[:end]) + ".py", *parts[end:], name]))
+    return "::".join(["/".join(parts[:end]) + ".py", *parts[end:]])
 
 
 def failure_of(runner: str, test: str, entry: Entry, problem: Problem) -> Failure:

@@ -20,6 +20,8 @@ MAX_PACKAGES = 256
 
 
 class GoLog:
+    openings: tuple[str, ...] = (*OPENING, "{", "=== ", "ok  \t", "FAIL\t")
+
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
         self._binaries: dict[str, GoTest] = {}
@@ -27,6 +29,10 @@ class GoLog:
         self._errors = Excerpt()
         self._summaries: dict[tuple[str, str], Excerpt] = {}
         self._summary: Excerpt | None = None
+
+    @property
+    def idle(self) -> bool:
+        return not self.quoting
 
     @property
     def quoting(self) -> bool:

@@ -109,6 +109,9 @@ class _Reader:
             self._title, suite, case.get("classname", ""), case.get("name", ""), by_go, "result" in case
         )
         runner, test, group, name = dialects.identify(entry)
+        seconds = duration(case.get("time", ""))
+        if not self._children and "status" not in case and "result" not in case:
+            return Case(test, Outcome.PASSED, seconds, runner=runner, group=group, name=name)
         tags = {tag for tag, _, _ in self._children}
         marks = {case.get("status", "").lower(), case.get("result", "").lower()}
         outcome, failure, flaky = Outcome.PASSED, None, False
@@ -119,7 +122,6 @@ class _Reader:
             outcome = Outcome.SKIPPED
         elif tags & {"flakyFailure", "flakyError"}:
             failure, flaky = self._failure(runner, test, entry, ("flakyFailure", "flakyError")), True
-        seconds = duration(case.get("time", ""))
         return Case(test, outcome, seconds, failure, flaky, runner=runner, group=group, name=name)
 
     def _failure(self, runner: str, test: str, entry: Entry, tags: tuple[str, ...]) -> Failure:
@@ -135,9 +137,10 @@ class _Reader:
 
 def duration(text: str) -> float:
     """Seconds. A comma is a thousands separator beside a point, and otherwise the decimal mark."""
-    text = text.strip()
+    if "," in text:
+        text = text.replace(",", "" if THOUSANDS.fullmatch(text.strip()) else ".")
     try:
-        seconds = float(text.replace(",", "" if THOUSANDS.fullmatch(text) else "."))
+        seconds = float(text)
     except ValueError:
         return 0.0
     return seconds if math.isfinite(seconds) and seconds > 0 else 0.0

@@ -54,11 +54,17 @@ class _Session:
 
 
 class PytestLog:
+    openings: tuple[str, ...] = ("=", "!", "Using --", *"123456789")
+
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
         self._session = _Session()
         self._hash_seed: int | None = None
         self._ordered = 0
+
+    @property
+    def idle(self) -> bool:
+        return not self._session.part
 
     @property
     def quoting(self) -> bool:

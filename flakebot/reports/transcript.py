@@ -64,6 +64,13 @@ class Excerpt:
 class LogReader(Protocol):
     """Follows one runner's output through a log that may hold anything else."""
 
+    openings: tuple[str, ...]
+    """How the lines begin that can wake it, apart from those that name a source file."""
+
+    @property
+    def idle(self) -> bool:
+        """Whether all other lines mean nothing to it."""
+
     @property
     def quoting(self) -> bool:
         """Whether the last line belongs to a test's own output."""

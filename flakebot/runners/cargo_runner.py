@@ -7,19 +7,26 @@ nextest's id of one binary; a target's main file, for that binary as a whole; or
 import difflib
 import posixpath
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Condition, Isolation, Order, Outcome, Seeds, Trial
 from flakebot.reports.cargo_log import THE_BUILD
-from flakebot.runners import cargo_build, pauses, shell
+from flakebot.runners import cargo_build, cargo_maps, pauses, shell
 from flakebot.runners.builds import Builds, DoesNotBuild
 from flakebot.runners.cargo_build import PACKAGE_FLAGS, TARGET_FLAGS, Binary, has_flag, runner_flag
 from flakebot.runners.cargo_trial import UNSTABLE, CargoTrials, arguments, read_output, selected
-from flakebot.runners.compiled import quietly_until_failure, shuffle_that_ends_with, worst
+from flakebot.runners.compiled import (
+    EDITING,
+    probe_variables,
+    quietly_until_failure,
+    shuffle_that_ends_with,
+    worst,
+)
 from flakebot.runners.outline import own_files
 from flakebot.runners.protocol import Checkout, Recipe
 from flakebot.runners.session import Program, Session
@@ -32,7 +39,7 @@ OWN_FLAGS = ("--test-threads", "--format", "--color")
 class CargoRunner:
     name = "cargo"
     isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
-    probes = frozenset({"pause"})
+    probes = EDITING
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         self._checkout, self._profile = checkout, profile
@@ -63,7 +70,7 @@ class CargoRunner:
         return [replace(condition, threads=count) for count in THREAD_COUNTS if count != condition.threads]
 
     def repro(self, recipe: Recipe) -> str | None:
-        if "pause" in recipe.condition.probes:
+        if EDITING & set(recipe.condition.probes):
             return None
         env = {**self._profile.env, **recipe.condition.env}
         with self._builds.patiently() as session:
@@ -141,29 +148,33 @@ class CargoRunner:
 
     def _prepare(self, place: Place) -> Callable[[Seeds], Trial]:
         request = place.request
-        runs, pause = [], request.condition.probes.get("pause")
+        runs, probes = [], request.condition.probes
         for binary, name in self._find(request.test, place.session):
-            if pause is not None:
-                binary = self._with_pauses(place.session, binary, name, tuple(pause.get("after", ())))
+            if EDITING & set(probes):
+                binary = self._probed(place.session, binary, name, probes)
             program = binary.program(place.root, place.env)
             args = [*self._binary_args, *arguments(binary, name, request.condition, None)]
             shuffle = self._siblings_first(place, binary, name, program, args)
             runs.append(CargoTrials(place, binary, name, program, args, shuffle, self._source))
 
         def run_one(seeds: Seeds) -> Trial:
-            env = {} if pause is None else pauses.variables(pause, seeds)
+            env = probe_variables(probes, seeds)
             return worst([run(seeds, env) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
 
         return run_one
 
-    def _with_pauses(self, session: Session, binary: Binary, name: str, after: tuple[str, ...]) -> Binary:
+    def _probed(self, session: Session, binary: Binary, name: str, probes: Mapping[str, Any]) -> Binary:
         checkout = self._checkout
+        after = tuple(probes["pause"].get("after", ())) if "pause" in probes else None
 
         def build(own: Session) -> list[Binary]:
-            edits = pauses.with_pauses(own_files(checkout.tree / checkout.root, ".rs"), name, after)
+            if after is None:
+                edits = cargo_maps.with_seeded_maps(binary.source, self._source(binary.source) or "")
+            else:
+                edits = pauses.with_pauses(own_files(checkout.tree / checkout.root, ".rs"), name, after)
             return cargo_build.build_edited(own, checkout, self._args_for(binary), self._profile.env, edits)
 
-        built = self._builds.get((binary.path, name, after), build, session)
+        built = self._builds.get((binary.path, after is not None and name, after), build, session)
         return next(edited for edited in built if edited.source == binary.source)
 
     def _args_for(self, binary: Binary) -> list[str]:

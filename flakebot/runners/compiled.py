@@ -1,8 +1,13 @@
 """What the cargo and go runners share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from flakebot.model.trial import Outcome, Trial
+from flakebot.model.trial import Outcome, Seeds, Trial
+from flakebot.runners import go_maps, pauses
+
+EDITING = frozenset({"pause", "maps"})
+"""The probes that build an edited copy of the source, and so have no repro."""
 
 
 def worst(trials: Sequence[Trial]) -> Trial:
@@ -26,3 +31,8 @@ def quietly_until_failure(command: str, repeats: int) -> str:
     if repeats == 1:
         return command
     return f'for i in $(seq {repeats}); do out=$({command} 2>&1) || {{ echo "$out"; exit 1; }}; done'
+
+
+def probe_variables(probes: Mapping[str, Any], seeds: Seeds) -> dict[str, str]:
+    env = pauses.variables(probes["pause"], seeds) if "pause" in probes else {}
+    return {**env, go_maps.SEED: str(seeds.hash)} if "maps" in probes else env

@@ -20,7 +20,8 @@ ITERATOR = re.compile(r"\bmaps\.(?:Keys|Values)\(([\w.]+)\)")
 
 HELPER = """package {package}
 
-import (flakebotFmt "fmt"; flakebotHash "hash/crc32"; flakebotOS "os"; flakebotSort "sort"; flakebotSync "sync")
+import (flakebotFmt "fmt"; flakebotHash "hash/crc32"; flakebotOS "os")
+import (flakebotSort "sort"; flakebotSync "sync")
 
 type flakebotEntry[K, V any] struct {{ k K; v V; rank uint32 }}
 
@@ -46,7 +47,8 @@ func flakebotEntries[M ~map[K]V, K comparable, V any](site string, m M) (all []f
 func flakebotSequence[S ~func(func(T) bool), T any](site string, sequence S) S {{
     var all []T
     sequence(func(item T) bool {{ all = append(all, item); return true }})
-    flakebotSort.Slice(all, func(i, j int) bool {{ return flakebotRank(site, all[i]) < flakebotRank(site, all[j]) }})
+    rank := func(i int) uint32 {{ return flakebotRank(site, all[i]) }}
+    flakebotSort.Slice(all, func(i, j int) bool {{ return rank(i) < rank(j) }})
     return func(yield func(T) bool) {{
         for i := 0; i < len(all) && yield(all[i]); i++ {{
         }}

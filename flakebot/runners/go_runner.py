@@ -20,7 +20,13 @@ from flakebot.model.trial import Condition, Isolation, Order, Outcome, Seeds, Tr
 from flakebot.reports.go_log import go_id
 from flakebot.runners import go_build, go_maps, pauses, shell
 from flakebot.runners.builds import Builds, DoesNotBuild
-from flakebot.runners.compiled import quietly_until_failure, shuffle_that_ends_with, worst
+from flakebot.runners.compiled import (
+    EDITING,
+    probe_variables,
+    quietly_until_failure,
+    shuffle_that_ends_with,
+    worst,
+)
 from flakebot.runners.go_build import Package, ProbeDoesNotBuild
 from flakebot.runners.go_trial import GRACE, GoTrials, arguments, read_output, selected, top
 from flakebot.runners.outline import own_files
@@ -34,7 +40,7 @@ CPU_COUNTS = (1, 4, 16)
 class GoRunner:
     name = "go"
     isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
-    probes = frozenset({"race", "pause", "maps"})
+    probes = EDITING | {"race"}
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         self._checkout, self._profile = checkout, profile
@@ -63,7 +69,7 @@ class GoRunner:
         return cpus if racing else [*cpus, condition.probed(race={})]
 
     def repro(self, recipe: Recipe) -> str | None:
-        if {"pause", "maps"} & set(recipe.condition.probes):
+        if EDITING & set(recipe.condition.probes):
             return None
         with self._builds.patiently() as session:
             try:
@@ -167,11 +173,10 @@ class GoRunner:
 
     def _prepare(self, place: Place) -> Callable[[Seeds], Trial]:
         request = place.request
-        probes = request.condition.probes
-        runs, pause = [], probes.get("pause")
+        runs, probes = [], request.condition.probes
         for package, name in self._find(request.test, place.session):
             path = self._binary(place.session, package, request.condition)
-            if pause is not None or "maps" in probes:
+            if EDITING & set(probes):
                 path = self._probed(place.session, package, request.test, probes)
             if not name and not package.tests:
                 continue  # It has no binary, and stands for its own build.
@@ -189,8 +194,7 @@ class GoRunner:
             runs.append(GoTrials(place, package, name, program, shuffle, self._source))
 
         def run_one(seeds: Seeds) -> Trial:
-            env = {} if pause is None else pauses.variables(pause, seeds)
-            env |= {go_maps.SEED: str(seeds.hash)} if "maps" in probes else {}
+            env = probe_variables(probes, seeds)
             return worst([run(seeds, env) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
 
         return run_one

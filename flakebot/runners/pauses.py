@@ -19,7 +19,8 @@ MOST_STATEMENTS = 12
 RUST = (
     " {{ static N: ::std::sync::atomic::AtomicU32 = ::std::sync::atomic::AtomicU32::new(0);"
     " if N.fetch_add(1, ::std::sync::atomic::Ordering::Relaxed) < 8 {{ ::std::thread::sleep("
-    '::std::time::Duration::from_micros(::std::env::var("{}").map_or(0, |us| us.parse().unwrap_or(0)))); }} }};'
+    "::std::time::Duration::from_micros("
+    '::std::env::var("{}").map_or(0, |us| us.parse().unwrap_or(0)))); }} }};'
 )
 GO_HELPER = """package {package}
 

@@ -1,4 +1,4 @@
-"""Causes in real Rust and Go. Each project loses its race in about half of its runs, so that they are quick."""
+"""Causes in real Rust and Go. Each race is lost in about half of the runs, to keep these quick."""
 
 import pytest
 
@@ -58,6 +58,10 @@ RUST = {
         #[test] fn starts_at_one() { assert_eq!(demo::scale(), 1); }
         #[test] fn then_changes_it() { demo::set_scale(5); }
         #[test] fn harmless() {}
+        #[test] fn lists_tags() {
+            let tags = std::collections::HashSet::from(["a", "b"]);
+            assert_eq!(tags.into_iter().collect::<String>(), "ab");
+        }
     """,
 }
 GO = {
@@ -151,6 +155,12 @@ def test_a_sibling_that_changes_a_setting(rust):
 def test_a_sibling_that_only_has_to_run_first(rust):
     found = finding(rust, "starts_at_one", Condition(order=Order.SHUFFLED, scope=(".",), threads=1))
     assert (found.cause, found.culprits) == (Cause.TEST_ORDER, ("then_changes_it",))
+
+
+def test_the_order_of_a_rust_set(rust):
+    found = finding(rust, "lists_tags", Condition())
+    assert found.cause is Cause.HASH_ORDER
+    assert "`tests/ordering.rs:5`" in found.summary
 
 
 def test_a_parallel_go_test_that_draws_from_the_librarys_generator(go):
