@@ -1,6 +1,7 @@
 """Run the example's tests until they fail, and show the issue that flakebot makes of it."""
 
 import argparse
+import re
 import signal
 import sys
 import tempfile
@@ -16,12 +17,13 @@ from demo.tools import Unavailable, find_gitea
 
 
 def show(title: str, body: str) -> None:
+    page = re.sub(r"<!-- flakebot:.*?-->\s*", "", f"# {title}\n\n{body}")
     console = Console()
     console.rule()
     if console.is_terminal:
-        console.print(Markdown(f"# {title}\n\n{body}"))
+        console.print(Markdown(page))
     else:
-        print(f"# {title}\n\n{body}", flush=True)
+        print(page, flush=True)
     console.rule()
 
 
