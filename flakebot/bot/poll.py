@@ -60,8 +60,8 @@ def _pulls(bot: Bot, repo: str, since: datetime) -> Iterator[Event]:
 
 def _issues(bot: Bot, repo: str, since: datetime) -> Iterator[Event]:
     Tracker(bot, repo).sync()
-    branch = bot.default_branch(repo)
-    if bot.store.cases.all(repo):
+    if bot.store.cases.any_live(repo):
+        branch = bot.default_branch(repo)
         yield Pushed(repo, branch, "", bot.repo(repo).tip(branch))
 
 

@@ -41,6 +41,6 @@ def _task(bot: Bot, repo: str, event: Event) -> Task | None:
         case IssueChanged(number=number):
             return SyncIssues(repo=repo) if bot.store.cases.by_number(repo, number) else None
         case Pushed(branch=branch, after=after):
-            return CheckPush(repo=repo, branch=branch, sha=after) if bot.store.cases.all(repo) else None
+            return CheckPush(repo=repo, branch=branch, sha=after) if bot.store.cases.any_live(repo) else None
         case Commented():
             return None

@@ -88,6 +88,10 @@ class Cases:
         """In any of `states`; with none given, in any state."""
         return self._load(cases.c.repo == repo, cases.c.state.in_(states or tuple(CaseState)))
 
+    def any_live(self, repo: str) -> bool:
+        live = cases.c.state.in_((CaseState.OPEN, CaseState.WAITING))
+        return bool(self._db.rows(sa.select(cases.c.key).where(cases.c.repo == repo, live).limit(1)))
+
     def get(self, repo: str, key: str) -> Case | None:
         return next(iter(self._load(cases.c.repo == repo, cases.c.key == key)), None)
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from flakebot.model.failure import Failure, Signature
 from flakebot.model.question import Replay
-from flakebot.model.result import Result
+from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store.database import Database, number_for
 from flakebot.store.tables import ci_jobs, failures, outcomes, results, runs, tests
@@ -208,10 +208,14 @@ class Runs:
     def failed_on_default(
         self, repo: str, signature: Signature, environment: str, since: datetime
     ) -> set[str]:
-        """The default branch's commits on which CI saw this signature."""
+        """The default branch's commits on which CI saw this signature.
+
+        A failure that was found to happen every time is no sign of flakiness, and is left out.
+        """
         query = (
             sa.select(failures.c.failure, runs.c.sha)
-            .select_from(failures.join(ci_jobs).join(runs))
+            .select_from(failures.join(ci_jobs).join(runs).outerjoin(results))
+            .where(sa.func.coalesce(results.c.verdict, "").not_in((Verdict.REGRESSION, Verdict.BROKEN)))
             .where(failures.c.test_id == number_for(repo, signature.test))
             .where(ci_jobs.c.environment == environment, runs.c.on_default, runs.c.ended_at >= since)
         )

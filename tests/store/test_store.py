@@ -13,7 +13,7 @@ from alembic.migration import MigrationContext
 
 from flakebot.model.errors import UserError
 from flakebot.model.failure import Failure, Signature
-from flakebot.model.result import Bin, Progress, Proof
+from flakebot.model.result import Bin, Progress, Proof, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store import Store
 from flakebot.store.cases import Case, CaseState
@@ -99,6 +99,10 @@ def test_history_is_of_one_signature_in_one_environment_on_the_default_branch(st
     assert store.runs.failed_on_default(REPO, Signature(TEST, signature.kind), "default", NOON) == {"sha1"}
     assert store.runs.failed_on_default(REPO, Signature(TEST, "KeyError"), "default", NOON) == set()
     assert store.runs.failed_on_default(REPO, signature, "default", NOON + timedelta(days=1)) == set()
+
+    always = store.results.add(stored(replace(FLAKE, verdict=Verdict.REGRESSION)))
+    store.runs.explain([store.runs.on_commit(REPO, "sha1")[0].jobs[0].failures[0].id], always.id)
+    assert store.runs.failed_on_default(REPO, signature, "default", NOON) == set()
 
 
 def test_a_large_run_takes_a_few_statements_and_a_history_takes_one(store):

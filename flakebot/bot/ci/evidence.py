@@ -39,7 +39,7 @@ def read_jobs(
 ) -> list[CiJob]:
     reader, logs, artifacts = bot.repo(repo), {}, []
     failed = [job for job in jobs if job.conclusion in FAILED]
-    with tempfile.TemporaryDirectory(dir=bot.settings.data, prefix="download-") as folder:
+    with tempfile.TemporaryDirectory(prefix="flakebot-") as folder:
         file = Path(folder, "file")
         for job in failed:
             try:

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from flakebot.bot import experiments
 from flakebot.bot.ci.report import report
-from flakebot.bot.ci.standing import FORK, ONE_OF_MANY
+from flakebot.bot.ci.standing import ONE_OF_MANY
 from flakebot.bot.ci.suspects import Suspect, choose, is_mass, suspects
 from flakebot.bot.context import Bot
 from flakebot.bot.environments import environment_named
@@ -112,7 +112,7 @@ class TriageRun(Task):
         chosen = [each for each in mine if each.ids[0] in sample]
         left = [number for each in mine if each.ids[0] not in sample for number in each.ids]
         bot.store.runs.set_untried(left, ONE_OF_MANY)
-        if held := [number for each in chosen if each.first.untried == FORK for number in each.ids]:
+        if held := [number for each in chosen if each.first.untried for number in each.ids]:
             bot.store.runs.set_untried(held, "")
             report(bot, self.repo, run.sha)
         return chosen

@@ -47,7 +47,7 @@ def follow_fixes(bot: Bot, repo: str, pull: Pull) -> None:
             if not verifications(bot, repo, case, pull.head_sha):
                 command = escape.code(f"{bot.settings.command_prefix} verify")
                 said = (
-                    f"This says that it fixes #{number}. A maintainer who has read it can comment {command}."
+                    f"This is offered as a cure for #{number}. A maintainer who has read it can comment {command}."
                 )
                 bot.publisher(repo).comment(pull.number, f"verify:{number}", said)
         elif not close_if_proven(bot, repo, case, pull):
@@ -81,7 +81,7 @@ def close_if_proven(bot: Bot, repo: str, case: Case, pull: Pull) -> bool:
     if not pull.merged_as or pull.base_branch != bot.default_branch(repo) or not is_proof(case, results):
         return False
     proof = results_markdown([result for _, result in results], on_default_branch=True)
-    Tracker(bot, repo).close(case.key, pull.merged_as, f"**Closed:** #{pull.number} fixed it.\n\n{proof}")
+    Tracker(bot, repo).close(case.key, pull.merged_as, f"**Closed.** The fix came in #{pull.number}.\n\n{proof}")
     return True
 
 
