@@ -78,8 +78,8 @@ def explain(failing: Sequence[Ties], passing: Sequence[Ties]) -> Decisive | None
     steps = list(dict.fromkeys((tie["site"], tie["step"]) for ties in failing for tie in ties))
     sites = list(dict.fromkeys(site for site, _ in steps))
     selections: list[Callable[[Tie], bool]] = [
-        *(lambda tie, step=step: (tie["site"], tie["step"]) == step for step in steps),  # type: ignore[misc]
-        *(lambda tie, site=site: tie["site"] == site for site in sites),  # type: ignore[misc]
+        *(lambda tie, step=step: (tie["site"], tie["step"]) == step for step in steps),
+        *(lambda tie, site=site: tie["site"] == site for site in sites),
     ]
     for by_winner in (True, False):
         for selected in selections:

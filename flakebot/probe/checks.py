@@ -135,7 +135,7 @@ class Checks(Instrument):
             if delta is None
             else ("delta", delta)
         )
-        self._record(*bound, pair.worst(lambda error, _: error), pair)
+        self._record(bound[0], bound[1], pair.worst(lambda error, _: error), pair)
 
     def _decimal(
         self, default: int, actual: Any, desired: Any, decimal: Any = None, *_: Any, **__: Any

@@ -58,7 +58,8 @@ class Choices(Instrument):
 
         def wrapper(*args: Any, key: Function | None = None, **kwargs: Any) -> Any:
             if name[0] == "n" and len(args) == 3:
-                args, key = args[:2], args[2]
+                *rest, key = args
+                args = tuple(rest)
             scored: list[tuple[Any, Any]] = []
 
             def score(item: Any) -> Any:
@@ -147,7 +148,7 @@ class Choices(Instrument):
             labels = [
                 f"{i}" if len(rows) == 1 else f"[{row}, {i}]" for i in picks[row, rank : rank + 2].tolist()
             ]
-            self._note(step, name, labels, *ranked[row, rank : rank + 2].tolist(), epsilon)
+            self._note(step, name, labels, float(ranked[row, rank]), float(ranked[row, rank + 1]), epsilon)
 
     def _profile(self, frame: FrameType, event: str, arg: Any) -> None:
         """The methods of arrays and lists cannot be patched, but their calls can be seen."""

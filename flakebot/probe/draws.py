@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import random
 import threading
 import time
@@ -42,7 +43,7 @@ class Draws(Instrument):
         self._running = False
         self._reset()
         self.context.seeding.on_entropy = lambda name: self.context.safely(self._note_draw, name)
-        self._watch(RANDOM, RANDOM, random, _methods_of(random, random._inst))  # type: ignore[attr-defined]
+        self._watch(RANDOM, RANDOM, random, _methods_of(random, random._inst))
         when_imported(NUMPY, self._watch_numpy)
         when_imported(TORCH, self._watch_torch)
 
@@ -68,6 +69,7 @@ class Draws(Instrument):
         self._watch(NUMPY, NUMPY, module, [*names, "sample", "ranf"])
         # scikit-learn, SciPy and NetworkX reach the global generator through this object.
         methods = {name: staticmethod(getattr(module, name)) for name in names}
+        methods["seed"] = staticmethod(shared.seed)  # The module's own `seed` calls this one.
         module.mtrand._rand = type("RandomState", (module.RandomState,), methods)(shared._bit_generator)
 
     def _watch_torch(self, torch: Any) -> None:
@@ -77,9 +79,7 @@ class Draws(Instrument):
 
     def _watch(self, generator: str, path: str, owner: Any, names: Any) -> None:
         for name in set(names) - NOT_DRAWS:
-            self.context.replace(
-                owner, name, lambda original, n=name: self._wrap(generator, f"{path}.{n}", original)
-            )  # type: ignore[misc]
+            self.context.replace(owner, name, functools.partial(self._wrap, generator, f"{path}.{name}"))
 
     def _wrap(self, generator: str, function: str, original: Function) -> Function:
         seeds = function.rpartition(".")[2] in SEEDERS

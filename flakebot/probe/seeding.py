@@ -120,7 +120,7 @@ class Seeding:
                 a = self._draw(INSTANCES).getrandbits(32)
             self._real_seed(instance, a, version)
 
-        os.urandom = random._urandom = urandom  # type: ignore[assignment, attr-defined]
+        os.urandom = random._urandom = urandom  # type: ignore[attr-defined]
         random.Random.seed = seed  # type: ignore[assignment, method-assign]
         self._forks = 0
         os.register_at_fork(before=self._count_fork, after_in_child=self._leave_parent)

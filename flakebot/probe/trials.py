@@ -85,7 +85,8 @@ class Trials:
 
     def _test(self, item: Any, following: Any, watched: bool) -> dict[str, Any]:
         self._context.project.test_file = str(item.path)
-        self._result = result = {"outcome": "passed"}
+        result: dict[str, Any] = {"outcome": "passed"}
+        self._result = result
         active = self.instruments if watched else {}
         for instrument in active.values():
             instrument.start()

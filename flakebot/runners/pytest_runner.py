@@ -4,7 +4,6 @@ import difflib
 import os
 import posixpath
 import shutil
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from flakebot.runners import shell
 from flakebot.runners.launcher import LocalLauncher
 from flakebot.runners.protocol import Checkout, Recipe
 from flakebot.runners.pytest_repro import pytest_repro
-from flakebot.runners.pytest_worker import PytestWorker, file_of, import_error, variables
+from flakebot.runners.pytest_worker import Collections, PytestWorker, file_of, import_error, variables
 
 COLLECTION_LIMIT = 600.0
 
@@ -31,17 +30,18 @@ class PytestRunner:
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         self._checkout, self._profile = checkout, profile
         self._python = checkout.python or "python3"
-        self._collected: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._collections: Collections = {}
 
     def worker(self, tree: Path, scratch: Path) -> PytestWorker:
-        return PytestWorker(self._checkout, self._profile, self._python, tree, scratch)
+        return PytestWorker(self._checkout, self._profile, tree, scratch, self._collections)
 
     def tests(self, selection: Sequence[str]) -> list[str]:
         wanted = [_normal(name) for name in selection] or ["."]
         for name in wanted:
             if not (self._checkout.tree / self._checkout.root / file_of(name)).exists():
                 raise CannotRun(f"there is no test {name}: the file {file_of(name)} does not exist")
-        collected = self._collect(tuple(sorted({file_of(name) for name in wanted})))
+        worker = self.worker(self._checkout.tree, self._checkout.scratch / "collect")
+        collected = worker.collect([file_of(name) for name in wanted], time.monotonic() + COLLECTION_LIMIT)
         return list(dict.fromkeys(test for name in wanted for test in _expand(name, collected)))
 
     def scopes(self, test: str, changed: Sequence[str]) -> list[tuple[str, ...]]:
@@ -75,14 +75,6 @@ class PytestRunner:
         if checkout.origin and python.is_relative_to(checkout.origin):
             return os.path.relpath(python, checkout.origin / checkout.root)
         return "python" if python.with_name("python").exists() else self._python
-
-    def _collect(self, paths: tuple[str, ...]) -> dict[str, Any]:
-        if paths not in self._collected:
-            worker = self.worker(self._checkout.tree, self._checkout.scratch / "collect")
-            self._collected[paths] = worker.collect(
-                paths, threading.Event(), time.monotonic() + COLLECTION_LIMIT
-            )
-        return self._collected[paths]
 
 
 def _normal(name: str) -> str:

@@ -19,6 +19,8 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 KEPT_PROCESSES = 3
 TICK = 0.05
 
+Collections = dict[tuple[str, ...], dict[str, Any]]
+
 
 def variables(condition: Condition, profile: Profile) -> dict[str, str]:
     threads = dict.fromkeys(THREAD_VARIABLES, str(condition.threads)) if condition.threads else {}
@@ -39,8 +41,12 @@ def paths_to_collect(test: str, condition: Condition) -> list[str]:
 
 
 class PytestWorker:
-    def __init__(self, checkout: Checkout, profile: Profile, python: str, tree: Path, scratch: Path) -> None:
-        self._checkout, self._profile, self._python = checkout, profile, python
+    def __init__(
+        self, checkout: Checkout, profile: Profile, tree: Path, scratch: Path, collections: Collections
+    ) -> None:
+        """`collections` is shared by a runner's workers, and remembers what each set of paths holds."""
+        self._collections = collections
+        self._checkout, self._profile, self._python = checkout, profile, checkout.python or "python3"
         self._tree, self._scratch = tree, scratch
         self._kept: dict[object, ProbeProcess] = {}
         (scratch / "tmp").mkdir(parents=True, exist_ok=True)
@@ -59,9 +65,11 @@ class PytestWorker:
                 yield Trial(Outcome.NOT_RUN, waiting[0], note="pytest ended without running the test")
             del waiting[:done]
 
-    def collect(self, paths: Sequence[str], stop: threading.Event, deadline: float) -> dict[str, Any]:
+    def collect(self, paths: Sequence[str], deadline: float) -> dict[str, Any]:
         """What the probe says of these paths: its `tests`, and the `broken` and `skipped` files."""
-        request = Request("", Condition(scope=tuple(paths) or (".",)), [], 0, deadline, stop)
+        request = Request("", Condition(scope=tuple(paths)), [], 0, deadline, threading.Event())
+        if known := self._collections.get(tuple(paths_to_collect("", request.condition))):
+            return known
         process = self._start(request, Seeds(0, 0, 0), None)
         try:
             return self._await_collection(process, request) or {"late": True}
@@ -161,6 +169,9 @@ class PytestWorker:
         if message.get("refused") == "old-pytest":
             raise CannotRun(f"the interpreter {self._python} has a pytest older than 7")
         process.collected = message if "tests" in message else {**message, "log": process.log()}
+        self._collections.setdefault(
+            tuple(paths_to_collect(request.test, request.condition)), process.collected
+        )
         return process.collected
 
 

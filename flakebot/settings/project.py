@@ -86,7 +86,7 @@ class Environment(Section):
 class IssueSettings(Section):
     mention_owners: bool = False
     """Whether owners from CODEOWNERS are mentioned, and not only named."""
-    daily_cap: int = Field(5, ge=0, le=100)
+    daily_cap: int = Field(default=5, ge=0, le=100)
     """New issues in 24 hours. The rest go to the digest."""
     rerun_flakes: bool = False
     """Whether a run is rerun once when all its failures are proven flakes."""
@@ -96,7 +96,7 @@ class NightlySettings(Section):
     enabled: bool = True
     cron: str = "0 3 * * *"
     timezone: str = "UTC"
-    budget: float = Field(1800, gt=0, le=86_400)
+    budget: float = Field(default=1800, gt=0, le=86_400)
     """Wall-clock seconds for the whole night."""
 
 

@@ -13,7 +13,8 @@ def burners(count: int, cores: Sequence[int] = ()) -> Iterator[None]:
     """`count` busy loops on each of `cores`, or free to roam. They end by themselves if flakebot is killed."""
     running: list[subprocess.Popen[bytes]] = []
     try:
-        for core in [*cores] * count or [None] * count:
+        places: Sequence[int | None] = cores or [None]
+        for core in [*places] * count:
             # A session each, because Linux shares a core out by session before it does by process.
             argv = ["sh", "-c", BURNER, str(os.getpid())]
             quiet = subprocess.DEVNULL

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from flakebot.model.failure import CRASH, HANG, Signature
+from flakebot.model.failure import BUILD, CRASH, HANG, Signature
 from flakebot.model.trial import Condition, Isolation, Seeds, Tally, Trial
 from flakebot.soak.audit import Agreement, agreement, cached_draws
 from flakebot.soak.bench import Bench
@@ -80,12 +80,9 @@ class Series:
         return self.counts(side).tally(signature)
 
     def confirmed(self, signature: Signature) -> bool:
-        """Whether the failure has also come with no other trial running."""
-        return (
-            not self._crowded
-            or self._replayed.get(signature, True)
-            or self._tally(True, signature).failures > 0
-        )
+        """Whether the failure has also come with no other trial running, and no rate is in doubt."""
+        alone = self._replayed.get(signature, True) or self._tally(True, signature).failures > 0
+        return (alone or not self._crowded) and not self._disagreements(Agreement.DOUBTFUL)
 
     def successor(
         self, sides: Sequence[Side] = (), condition: Condition | None = None, controls: int = 0
@@ -105,8 +102,12 @@ class Series:
         limit: float = math.inf,
         until: Callable[[Trial], bool] | None = None,
         step: str = "",
+        fresh: bool = False,
     ) -> None:
-        """Up to `runs` in all. No round starts after `seconds`, and trials are cut short at `limit`."""
+        """Up to `runs` in all. No round starts after `seconds`, and trials are cut short at `limit`.
+
+        With `fresh`, every trial is a process of its own.
+        """
         started = time.monotonic()
         while self.bench.left and (spent := time.monotonic() - started) < min(seconds, limit):
             counts = self.counts()
@@ -116,7 +117,8 @@ class Series:
             if found or (counts.runs >= runs and not self._distrust_what_is_in_doubt()):
                 return
             if counts.runs < runs:
-                self._round(self._next_kind(), runs - counts.runs, seconds - spent, limit - spent, until)
+                kind = Kind(self._kinds[-1], self._condition.solo) if fresh else self._next_kind()
+                self._round(kind, runs - counts.runs, seconds - spent, limit - spent, until)
             if step:
                 other = self.tally(side=1) if len(self.sides) > 1 else None
                 self.bench.show(
@@ -231,28 +233,31 @@ class Series:
     def _replay_new_failures(self, kind: Kind, trials: list[Trial]) -> None:
         """A failure that its seed repeats, in a process of its own and with nothing beside it, is the test's."""
         for trial in trials:
-            if not trial.failure or trial.failure.signature in self._replayed or kind not in self._counts:
-                continue
-            signature = trial.failure.signature
-            dearer = sum(
-                (self.counts(0, isolation) for isolation in self._kinds if isolation != kind.isolation),
-                Counts(),
-            )
-            if signature.kind in (HANG, CRASH) and not self.counts(0, self._kinds[-1]).failures[signature]:
+            if trial.failure and trial.failure.signature not in self._replayed and kind in self._counts:
+                self._replay(trial.failure.signature, trial.seeds, kind.isolation)
+
+    def _replay(self, signature: Signature, seeds: Seeds, seen_in: Isolation) -> None:
+        def repeats(isolation: Isolation, seeds: Seeds, times: int = 1) -> list[bool]:
+            again = self.bench.run(replace(self._condition, isolation=isolation, solo=True), [seeds] * times)
+            return [trial.failure is not None and trial.failure.signature == signature for trial in again]
+
+        if signature.kind in (HANG, CRASH, BUILD):
+            if signature.kind != BUILD:
                 self.leave(Isolation.FORK, "a fork can hang or crash where a fresh process would not")
-                continue
-            if kind.isolation is not Isolation.BATCH and not self._crowded:
-                continue
-            isolation = Isolation.FORK if kind.isolation is Isolation.BATCH else kind.isolation
-            again = self.bench.run(replace(self._condition, isolation=isolation, solo=True), [trial.seeds])
-            self._replayed[signature] = any(t.failure and t.failure.signature == signature for t in again)
-            if (
-                again
-                and not self._replayed[signature]
-                and isolation != kind.isolation
-                and not dearer.failures[signature]
-            ):
-                self.leave(Isolation.BATCH, "a failure in a batch did not repeat in a process of its own")
+            return
+        if self._kinds[0] is Isolation.PROCESS:
+            self._replayed[signature] = not self._crowded or any(repeats(Isolation.PROCESS, seeds))
+            return
+        shared = self.bench.lab.seeds(1, Isolation.FORK)[0]._replace(test=seeds.test)
+        tries = 4 if seen_in is Isolation.PROCESS and (self.bench.slowest or 0) < ROUND_SECONDS else 1
+        self._replayed[signature] = any(repeats(Isolation.FORK, shared, tries))
+        if self._replayed[signature] or not self.bench.left:
+            return
+        if seen_in is Isolation.PROCESS and all(any(repeats(Isolation.PROCESS, seeds)) for _ in range(2)):
+            self._replayed[signature] = True
+            self.leave(Isolation.FORK, "a failure repeats in a fresh process, and not in a fork")
+        elif seen_in is Isolation.BATCH:
+            self.leave(Isolation.BATCH, "a failure in a batch did not repeat in a process of its own")
 
     def _tally(self, solo: bool, signature: Signature | None = None) -> Tally:
         return sum((c[0].tally(signature) for kind, c in self._counts.items() if kind.solo == solo), Tally())

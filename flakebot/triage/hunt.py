@@ -1,6 +1,6 @@
 """Finding a condition under which the test fails: first as CI runs it, then under ever more pressure."""
 
-import itertools
+import math
 import time
 from dataclasses import dataclass, replace
 
@@ -18,6 +18,8 @@ from flakebot.triage.conditions import describe
 # Shares of the budget: for the whole hunt, and for going outward through the suite.
 HUNT_SHARE, SUITE_SHARE = 0.75, 0.2
 FIRST_TRIALS = 100
+# Seconds for one turn at a condition.
+FIRST_TURN, LONGEST_TURN = 0.3, 3.0
 LOADS = (1, 2, 3, 4, 6)
 
 
@@ -29,18 +31,23 @@ class Lead:
     """The count as CI runs the test, if the series runs it in some other way."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class Ground:
-    """A condition to search, and the seconds that it gets in the first round."""
+    """A condition to search."""
 
     series: Series
-    seconds: float
+    weight: float
+    """Its share of the time."""
     amplifies: bool = True
+    fresh: bool = False
+    spent: float = 0.0
 
 
 class Hunt:
-    def __init__(self, bench: Bench, signature: Signature | None = None, replay: Replay = Replay()) -> None:
-        self._bench, self._signature, self._replay = bench, signature, replay
+    def __init__(
+        self, bench: Bench, signature: Signature | None = None, replay: Replay | None = None
+    ) -> None:
+        self._bench, self._signature, self._replay = bench, signature, replay or Replay()
         self._ends = bench.started + bench.budget * HUNT_SHARE
         self._scopes: list[tuple[str, ...]] = []
         self._grounds: list[Ground] = []
@@ -57,15 +64,10 @@ class Hunt:
         if self._signature and self.alone.counts().runs > 1 and not self.alone.tally().passes:
             return None  # It never gets as far as CI's failure.
         self._grounds = self._choose_grounds()
-        for doublings in itertools.count():
-            started = time.monotonic()
-            for ground in self._grounds:
-                if self._left <= 0:
-                    return None
-                if lead := self._search(ground, ground.seconds * 2 ** min(doublings, 3)):
-                    return lead
-            if time.monotonic() - started < 0.01:
-                break  # No condition runs the test any more.
+        while self._left > 0 and (grounds := [g for g in self._grounds if g.spent < math.inf]):
+            ground = min(grounds, key=lambda ground: ground.spent / ground.weight)
+            if lead := self._search(ground):
+                return lead
         return None
 
     def unamplified(self) -> Counts:
@@ -155,7 +157,7 @@ class Hunt:
 
     def _choose_grounds(self) -> list[Ground]:
         bench, natural, runner = self._bench, self._bench.natural(), self._bench.subject.runner
-        grounds = [Ground(self.alone, 0.5, amplifies=False)]
+        grounds = [Ground(self.alone, 2.0, amplifies=False)]
         if self._replay != Replay():
             grounds.insert(0, self._replayed())
         for scope in self._scopes:
@@ -167,15 +169,12 @@ class Hunt:
         usual = natural if "suite" in runner.probes else usual
         grounds += [Ground(self._series(c, Isolation.BATCH), 0.3) for c in runner.amplifiers(usual)]
         grounds.append(Ground(self._series(loaded(usual), Isolation.BATCH), 1.0))
-        if len(runner.isolations) > 1:
-            # What one kind of isolation is blind to, or too slow for, the other may find.
-            other = (
-                Isolation.BATCH if self.alone.condition.isolation is Isolation.PROCESS else Isolation.PROCESS
-            )
-            if not self.alone.startup.get("threads"):
-                series = Series(bench, natural, cheapest=other, controls=1)
-                grounds.append(Ground(series, 1.0, amplifies=False))
-            grounds.append(Ground(self.alone, 1.5, amplifies=False))
+        if self.alone.condition.isolation is not runner.isolations[-1]:
+            # Only fresh processes vary the hash seed.
+            grounds.append(Ground(self.alone, 1.0, amplifies=False, fresh=True, spent=self._bench.spent / 2))
+        elif self.alone.startup.get("drew") and not self.alone.startup.get("threads"):
+            # What was drawn at import may belong to other tests, and a rare failure needs cheap trials.
+            grounds.append(Ground(Series(bench, natural, cheapest=Isolation.BATCH, controls=0), 2.0, False))
         return grounds
 
     def _replayed(self) -> Ground:
@@ -204,11 +203,15 @@ class Hunt:
         last = replace(bench.natural(), order=Order.LISTED, scope=scope, siblings=others)
         return [Ground(self._series(last), 0.02), shuffled]
 
-    def _search(self, ground: Ground, seconds: float) -> Lead | None:
+    def _search(self, ground: Ground) -> Lead | None:
         series, step = ground.series, f"searching {describe(ground.series.condition)}"
         self._bench.show(step)
-        limit = min(max(self._bench.budget / 8, 4 * seconds, 4 * self.alone.pace), self._left)
-        series.extend(seconds=seconds, limit=limit, until=self._wanted, step=step)
+        seconds = min(max(ground.spent, FIRST_TURN), LONGEST_TURN)
+        limit = min(max(self._bench.budget / 8, ground.spent, 4 * self.alone.pace), self._left)
+        started = time.monotonic()
+        series.extend(seconds=seconds, limit=limit, until=self._wanted, step=step, fresh=ground.fresh)
+        never_runs = series.counts().absent > 1 and not series.tally().runs
+        ground.spent += math.inf if never_runs else max(time.monotonic() - started, seconds)
         found = self._confirmed(series)
         if not found:
             return None

@@ -60,9 +60,7 @@ def _candidates(inquiry: Inquiry, startup: float) -> Iterator[Candidate]:
         bench.test, replace(condition, isolation=Isolation.PROCESS), witness.seeds, inquiry.pins, 1, hang
     )
 
-    if inquiry.certain or (
-        not tally.passes and not condition.load and (forced or not inquiry.passed)
-    ):
+    if inquiry.certain or (not tally.passes and not condition.load and (forced or not inquiry.passed)):
         yield Candidate(command(recipe))
     if inquiry.certain:
         everything = {"hash", RANDOM, ENTROPY, INSTANCES, *([NUMPY] if "numpy" in str(inquiry.pins) else [])}
