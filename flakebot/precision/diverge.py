@@ -54,7 +54,7 @@ def diverge(
 ) -> Divergence:
     """Where two runs of a pytest test part: head against itself, or against base.
 
-    `watch` is told each stage, with the pairs that differed. Raises `UserError` if not even one pair could be compared.
+    Raises `UserError` if not even one pair could be compared.
     """
     options, stop, started = options or DivergeOptions(), stop or threading.Event(), time.monotonic()
     with contextlib.ExitStack() as stack:

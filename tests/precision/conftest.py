@@ -11,7 +11,9 @@ from tests.support.programs import need_module
 @pytest.fixture(scope="session")
 def torch():
     need_module("torch")
-    return importlib.import_module("torch")
+    torch = importlib.import_module("torch")
+    torch.set_num_threads(1)  # With more, PyTorch's own sums could differ between runs.
+    return torch
 
 
 @pytest.fixture

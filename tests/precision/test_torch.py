@@ -225,7 +225,8 @@ def test_threads_as_ranks_of_torch_distributed(part, torch, tmp_path):
     assert {"rank-0.jsonl", "rank-1.jsonl"} <= {file.name for file in (tmp_path / "a").iterdir()}
 
 
-def test_two_gloo_processes(tmp_path, torch):
+def test_two_gloo_processes(tmp_path, torch, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     script = """
         import sys, torch, torch.distributed as dist
 

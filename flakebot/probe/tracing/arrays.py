@@ -23,6 +23,13 @@ class Array:
     shape: Sequence[int]
     data: memoryview
     size: int
+    _crc: int | None = None
+
+    @property
+    def crc(self) -> int:
+        if self._crc is None:
+            self._crc = zlib.crc32(self.data)
+        return self._crc
 
     def sums(self, blocks: int) -> list[float]:
         """Sums in float64 over equal runs of elements, and then over what is left."""
@@ -58,6 +65,9 @@ class Tensor(Array):
         self.data = memoryview(_MEMORY.from_address(address or id(self))).cast("B")[:length]
 
     def sums(self, blocks: int) -> list[float]:
+        if self.dtype == "float32" and (numpy := sys.modules.get("numpy")):
+            # PyTorch would first make a copy in float64, which costs more than all else that a trace does.
+            return NumPy(numpy.frombuffer(self.data, "float32")).sums(blocks)
         flat, even, double = (
             self._tensor.view(-1),
             self.size - self.size % blocks,

@@ -12,7 +12,7 @@ import torch
 from torch.nn.modules import module as hooks
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from .arrays import arrays_in, checksum, is_tensor, unobserved
+from .arrays import Array, arrays_in, checksum, is_tensor, unobserved
 from .patches import replace
 from .sources import Source, caller
 from .track import BACKWARD, FORWARD, OPTIMIZER, Scope, Track, current
@@ -47,6 +47,15 @@ class _Models:
         if not latest or latest[0]() is not tensor or latest[1] != tensor._version:
             latest = self.latest = (weakref.ref(tensor), tensor._version, checksum(values))
         return latest[2]
+
+    def outputs(self, value: Any) -> list[Array]:
+        """One module's output is as a rule the next one's input, so its checksum is kept."""
+        found = list(arrays_in(value))
+        if found and is_tensor(value) and value.layout is torch.strided and not value.is_inference():
+            self.latest = (
+                (weakref.ref(value), value._version, found[0].crc) if value.is_contiguous() else None
+            )
+        return found
 
 
 def install(undo: contextlib.ExitStack) -> None:
@@ -110,7 +119,7 @@ def _after_forward(_module: Any, args: Any, output: Any) -> None:
             scope.module,
             scope,
             where,
-            list(arrays_in(output)),
+            models.outputs(output),
             masked=lambda: any(found.flaw() for found in arrays_in(args)),
             inputs=inputs,
             inner=track.written - before,
@@ -136,7 +145,7 @@ def _follow_backward(
 
     def leave(gradient: Any) -> None:
         if entry and track.wants("", scope):
-            outputs, inner = list(arrays_in(gradient)), track.written - entry["before"]
+            outputs, inner = models.outputs(gradient), track.written - entry["before"]
             track.emit("module", scope.module, scope, where, outputs, inputs=entry["inputs"], inner=inner)
 
     result.register_hook(arrive)
@@ -160,7 +169,8 @@ def _differentiate(original: Any) -> Any:
         finally:
             track.phase = phase
         if track.has_optimizer is None:
-            track.has_optimizer = any(issubclass(type(o), torch.optim.Optimizer) for o in gc.get_objects())
+            alive = set(map(type, gc.get_objects()))
+            track.has_optimizer = any(torch.optim.Optimizer in kind.__mro__ for kind in alive)
         track.step_is_over = not track.has_optimizer and not kwargs.get("create_graph")
         return result
 

@@ -7,7 +7,6 @@ import json
 import math
 import sys
 import threading
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -67,7 +66,7 @@ class Writer:
 
     def _store(self, output: Array, keep: str) -> dict[str, Any]:
         data = output.data
-        record: dict[str, Any] = {"dtype": output.dtype, "shape": list(output.shape), "crc": zlib.crc32(data)}
+        record: dict[str, Any] = {"dtype": output.dtype, "shape": list(output.shape), "crc": output.crc}
         # A container returns what its last child did.
         if keep != "whole" and all(self._last.get(key) == value for key, value in record.items()):
             return self._last
