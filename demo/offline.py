@@ -4,8 +4,6 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from flakebot.triage.engine import Engine
-
 from demo.ci import RedRun
 from flakebot.bot.issues import text
 from flakebot.model.profile import Profile
@@ -13,6 +11,7 @@ from flakebot.reports.ids import resolve
 from flakebot.reports.junit import parse_junit
 from flakebot.runners.protocol import Checkout
 from flakebot.store.cases import Case
+from flakebot.triage.engine import Engine
 
 
 def unfiled_issue(project: Path, files: dict[str, str], run: RedRun) -> tuple[str, str]:
