@@ -20,7 +20,7 @@ def loaded(condition: Condition, burners: int = HEAVY_LOAD) -> Condition:
 
 def investigate(inquiry: Inquiry, enough: float = COMMON) -> None:
     """Names no cause, but moves the inquiry to the best condition. It is measured anew once chosen."""
-    if inquiry.certain or not inquiry.passed or inquiry.tally.rate >= enough:
+    if inquiry.certain or inquiry.forced or not inquiry.passed or inquiry.tally.rate >= enough:
         return
     start = inquiry.condition
     candidates = inquiry.bench.subject.runner.amplifiers(start)

@@ -50,9 +50,9 @@ STEPS: tuple[Step, ...] = (
 
 PRESSURE: tuple[Step, ...] = (
     ("replaying seeds", unseeded_rng.investigate),
+    ("forcing the interleaving", siblings.force),
     ("raising the failure rate", amplify.investigate),
     ("watching the generators", rng_race.investigate),
-    ("forcing the interleaving", siblings.force),
 )
 """The steps that find a condition under which the failure is commoner. A proof needs no more."""
 

@@ -142,11 +142,14 @@ def _force(inquiry: Inquiry) -> tuple[Condition, Tally] | None:
     longer = round(min(max(2 * inquiry.witness.seconds, 4 * PAUSE), 2), 2)
     for after, seconds in itertools.product([seeding, []] if seeding else [[]], (PAUSE, longer)):
         forced = together.probed(pause={"after": after, "seconds": seconds})
-        tally = inquiry.run(forced, FORCED_RUNS).tally
+        # The first trial waits for a build, and nothing else that could be done is worth as much.
+        inquiry.bench.run(forced, 1, inquiry.bench.left / 2)
+        first = inquiry.bench.run(forced, FORCED_RUNS, inquiry.bench.left / 4)
+        tally = Tally(sum(map(inquiry.fails, first)), sum(trial.ran for trial in first))
         if not tally.runs:
             break
         if tally.rate >= max(FORCED_RATE, inquiry.tally.rate):
-            return forced, inquiry.run(forced, 2 * FORCED_RUNS).tally
+            return forced, tally
     return None
 
 
