@@ -108,11 +108,15 @@ class _Search:
         if self.options.grace:
             self.deadline = max(self.deadline, time.monotonic() + self.budget)
         self._explain_kernel(self.known.first)
-        self._sharpen(self.known.first)
-        if self.base:
-            self._control()
-        else:
+        if not self.base:
+            self._sharpen(self.known.first)
             self._try_remedies()
+            return
+        try:
+            self._sharpen(self.known.first)
+            self._control()
+        except OutOfTime:
+            self._note("Time ran out before noise was ruled out. To look for it, run this without a base.")
 
     def _begin(self) -> None:
         """The first pair. Its run of head also measures against the reference."""

@@ -102,6 +102,7 @@ class _Walk:
         self.time = 0
         self.ranked = any(stream and stream.header.rank is not None for stream in self.streams)
         self._position = 0
+        self._first_result: Hashable = None
         self._differed_at = -math.inf
         self._weights_differ = False
         self._lone: tuple[int, Event] | None = None
@@ -146,11 +147,20 @@ class _Walk:
         if gap := self._gap(a, b):
             difference = self._explain(pair.rewritten, a, b, gap)
             self.shared.summary.add(difference)
-            self.time = self.time if self.found else b.time
+            if not self.found:
+                self.time, self._first_result = b.time, b.result
             if len(self.found) <= TRAIL:
                 self.found.append(difference)
+            if b.kind == "parameter" and b.phase == "forward" and b.result == self._first_result:
+                self._name_weights(b.name)
         self._differed_at = self._position
         self._weights_differ |= b.kind == "parameter"
+
+    def _name_weights(self, parameter: str) -> None:
+        """An operation that sets weights runs outside any module, but a reader looks for the layer."""
+        first = self.found[0]
+        if first.place.kind == "operation" and not first.place.module:
+            self.found[0] = replace(first, place=replace(first.place, module=parameter))
 
     def _gap(self, a: Event, b: Event) -> Gap | None:
         stream_a, stream_b = self.streams

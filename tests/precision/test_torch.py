@@ -113,6 +113,19 @@ def test_weights_that_start_unequal_are_not_blamed_on_a_layer(part, torch):
     assert (first.place.title, first.origin) == ("weight", Origin.INHERITED)
 
 
+@pytest.mark.parametrize("before", [None, 1.0])
+def test_a_change_to_weights_is_placed_in_their_layer(part, torch, before):
+    def run(factor):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+        if factor:
+            model[1].weight.data.mul_(factor)
+        model(torch.ones(2))
+
+    first = part(lambda: run(before), lambda: run(1.5), level="operation").first
+    assert (first.place.title, first.origin) == ("aten.mul_ in 1.weight", Origin.CHANGED)
+
+
 def test_the_first_nan_is_reported_and_a_mask_is_not(part, torch):
     def attend():
         scores = torch.ones(2, 2).masked_fill(torch.eye(2, dtype=torch.bool), -torch.inf) + 1

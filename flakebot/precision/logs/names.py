@@ -4,8 +4,20 @@ import functools
 import re
 
 # In order of preference: a line may count both a global step and a batch within its epoch.
-STEPS = ("global_step", "step", "iteration", "iter", "steps", "iters", "itr", "it", "num_updates", "update")
-STEPS += ("batch_idx", "batch")
+STEPS = (
+    "global_step",
+    "step",
+    "iteration",
+    "iter",
+    "steps",
+    "iters",
+    "itr",
+    "it",
+    "num_updates",
+    "update",
+    "batch_idx",
+    "batch",
+)
 RANKS = ("global_rank", "rank", "local_rank")
 EPOCHS = ("epoch", "epochs", "ep")
 

@@ -130,9 +130,7 @@ def is_tensor(value: object) -> bool:
 def unobserved() -> Any:
     """A context in which the tracer's own arithmetic is neither traced nor seen by the user's modes."""
     core = getattr(sys.modules.get("torch"), "_C", None)
-    return (
-        core._DisableTorchDispatch() if hasattr(core, "_DisableTorchDispatch") else contextlib.nullcontext()
-    )  # type: ignore[union-attr]
+    return getattr(core, "_DisableTorchDispatch", contextlib.nullcontext)()
 
 
 def readable(tensor: Any) -> Any:

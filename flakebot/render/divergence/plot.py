@@ -10,7 +10,7 @@ from flakebot.precision.results import Comparison, Curve
 from flakebot.render.text import clip, one_line
 
 MAX_PANELS = 3
-_BLUE, _ORANGE, _RED = "#1f5cc4", "#e08a1e", "#b92f1f"
+_BLUE, _ORANGE, _RED, _GREY = "#1f5cc4", "#e08a1e", "#b92f1f", "#5d6675"
 
 
 def draw(comparison: Comparison, kind: str) -> bytes:
@@ -47,16 +47,24 @@ def _curve(top: Any, bottom: Any, curve: Curve, comparison: Comparison) -> None:
     top.legend(lines, [_label(side) for side in comparison.sides], frameon=False)
     top.set_title(_label(curve.name), loc="left")
     _gaps(bottom, steps, [abs(x - y) for x, y in zip(a, b, strict=True)])
+    if comparison.worst and comparison.worst.place.phase:
+        # In a trace, the loss may still agree long after something else has parted.
+        largest = [step.largest.gap.max_abs or 0.0 for step in comparison.growth]
+        _gaps(bottom, [step.step for step in comparison.growth], largest, _GREY)
+        bottom.lines[0].set_label("this value")
+        bottom.lines[1].set_label("largest of any traced value")
     if not in_order:
         bottom.set_xlabel("reading")
     atol, rtol = comparison.tolerance.atol, comparison.tolerance.rtol
     if atol or rtol:
         bounds = [atol + rtol * max(abs(x), abs(y)) for x, y in zip(a, b, strict=True)]
-        bottom.legend(bottom.plot(steps, bounds, ":", color="grey"), ["tolerance"], frameon=False)
+        bottom.plot(steps, bounds, ":", color=_GREY, label="tolerance")
+    if len(bottom.lines) > 1:
+        bottom.legend(frameon=False)
 
 
-def _gaps(axes: Any, steps: Sequence[int], gaps: Sequence[float]) -> None:
-    axes.plot(steps, gaps, color=_RED, marker="." if len(steps) < 200 else "")
+def _gaps(axes: Any, steps: Sequence[int], gaps: Sequence[float], colour: str = _RED) -> None:
+    axes.plot(steps, gaps, color=colour, marker="." if len(steps) < 200 else "")
     if positive := [gap for gap in gaps if 0 < gap < math.inf]:
         # Logarithmic, but with a place for the steps that agree.
         axes.set_yscale("symlog", linthresh=10.0 ** math.floor(math.log10(max(min(positive), 1e-300))))
