@@ -70,7 +70,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str = "")
 
 def folded(summary: str, markdown: str) -> str:
     """A section that opens on a click. `summary` is plain text."""
-    return f"<details><summary>{html.escape(_inert(one_line(summary)))}</summary>\n\n{markdown}\n\n</details>"
+    summary = html.escape(_inert(one_line(summary)))
+    return f"<details><summary>{summary}</summary><br>\n\n{markdown}\n\n</details>"
 
 
 def _inert(line: str) -> str:

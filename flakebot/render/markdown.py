@@ -99,16 +99,22 @@ def _joint_opening(ranked: Sequence[Result], on_default_branch: bool) -> str:
 def _overview(ranked: Sequence[Result], rows: int, remarks: Mapping[str, str]) -> str:
     shown = ranked[:rows]
     columns = {
-        "Test": [_name(result.test) for result in shown],
+        # A column of their own would squeeze the remarks to a word a line.
+        "Test": ["<br>".join(filter(None, (_name(r.test), remarks.get(r.test)))) for r in shown],
         "Verdict": [f"`{result.verdict}`" if result.verdict else "" for result in shown],
         "Cause": [", ".join(f"`{cause}`" for cause in result.causes) for result in shown],
-        "Failures": [str(result.head) if result.head.runs else "" for result in shown],
+        "Failures": [_head_count(result) for result in shown],
         "On base": [str(result.base) if result.base and result.base.runs else "" for result in shown],
-        "Note": [remarks.get(result.test, "") for result in shown],
     }
     filled = {name: cells for name, cells in columns.items() if any(cells)}
     table = escape.table(list(filled), zip(*filled.values(), strict=True))
     return table if rows == len(ranked) else f"{table}\n\n…and {len(ranked) - rows:,} more."
+
+
+def _head_count(result: Result) -> str:
+    if not result.head.runs:
+        return ""
+    return f"{result.head} when provoked" if result.as_ci else str(result.head)
 
 
 def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
@@ -120,7 +126,7 @@ def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
         yield escape.block(excerpt(log)) if log else ""
         reason = ""
     next_step = wording.headline(result, on_default_branch).next_step
-    for finding in result.findings:
+    for finding in wording.findings(result):
         advice = sentence(finding.advice)
         said = _prose(sentence(finding.summary)), "" if advice == next_step else _prose(advice)
         yield f"**Cause: `{finding.cause}`.** {' '.join(said)}".strip()
@@ -133,7 +139,7 @@ def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
 
 
 def _evidence(result: Result) -> str:
-    parts = [part for finding in result.findings for part in _finding(finding)]
+    parts = [part for finding in wording.findings(result) for part in _finding(finding)]
     if result.ruled_out:
         parts += ["**Ruled out**", _bullets(result.ruled_out)]
     if result.failure and result.failure.message.strip():

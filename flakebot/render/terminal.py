@@ -58,10 +58,10 @@ def _sections(result: Result, alone: bool) -> Iterator[list[RenderableType]]:
     if result.failure and result.failure.message.strip():
         yield [
             Text.assemble(("The failure ", "bold"), (one_line(wording.where(result)), "cyan")),
-            Text(excerpt(result.failure.message, lines=7), "dim"),
+            Text(excerpt(result.failure.message, lines=9), "dim"),
         ]
     next_step = wording.headline(result, alone).next_step
-    for finding in result.findings:
+    for finding in wording.findings(result):
         yield list(_finding(finding, next_step))
     if result.ruled_out and not result.findings:
         yield [Text("Ruled out", "bold"), _bullets(result.ruled_out)]
@@ -89,9 +89,11 @@ def _errors(errors: ErrorProfile) -> Iterator[RenderableType]:
     if errors.histogram:
         lines = (Text(line, "red" if past else "dim") for line, past in histogram.drawing(errors))
         yield Padding(Text("\n", no_wrap=True, overflow="crop").join(lines), (1, 0, 1, 2), expand=False)
-    for each in errors.forecasts:
-        forecast = f"would fail {odds(each.failure_rate)}, and could hide a bug of {number(each.hides)}"
-        yield Text(f"  A bound of {number(each.bound)} {forecast}.", "dim")
+    if errors.forecasts:
+        table = Table("bound", "would fail", "could hide", box=None, pad_edge=False, header_style="dim")
+        for each in errors.forecasts:
+            table.add_row(number(each.bound), odds(each.failure_rate), number(each.hides), style="dim")
+        yield Padding.indent(table, 2)
     if suggestion := wording.suggestion(errors):
         yield _prose(suggestion)
 

@@ -96,7 +96,10 @@ _ON_THE_DEFAULT_BRANCH: dict[Verdict | Proof, Headline] = {
         "bad", "This test is broken.", "fails every time", "Fix the test or its code. A rerun will not help."
     ),
     Verdict.INCONCLUSIVE: Headline(
-        "warn", "This failure is not explained yet.", "failed, but too seldom to judge", _UNSETTLED
+        "warn",
+        "This failure is not explained yet.",
+        "failed, but the trials so far cannot say why",
+        _UNSETTLED,
     ),
     Verdict.NOT_REPRODUCED: Headline(
         "warn", "The failure did not come back.", "never failed that way here", _NEVER_FAILED
@@ -135,12 +138,18 @@ def headline(result: Result, on_default_branch: bool = False) -> Headline:
     said = (_ON_THE_DEFAULT_BRANCH if on_default_branch else _ON_A_CHANGE)[result.verdict]
     if result.verdict is Verdict.NEW_FLAKE and not (result.base and result.base.runs):
         said = replace(said, behaviour="is new, and fails now and then")
-    leading = next((f for cause in _IN_A_FEW_WORDS for f in result.findings if f.cause is cause), None)
+    leading = next((each for each in findings(result) if each.cause in _IN_A_FEW_WORDS), None)
     if leading and on_default_branch and result.verdict is Verdict.FLAKE:
         said = replace(said, answer=f"This test is flaky: {_IN_A_FEW_WORDS[leading.cause]}.")
     if leading and leading.advice and said.next_step is _FIX_IT:
         said = replace(said, next_step=sentence(leading.advice))
     return said
+
+
+def findings(result: Result) -> list[Finding]:
+    """With the cause to act on first."""
+    order = [*_IN_A_FEW_WORDS, *Cause]
+    return sorted(result.findings, key=lambda finding: order.index(finding.cause))
 
 
 def stands_alone(result: Result) -> bool:
