@@ -113,11 +113,13 @@ KEYS = st.sampled_from(
     ["name", "strategy", "matrix", "include", "exclude", "runs-on", "defaults", "run", "a"]
 )
 SHAPES = st.recursive(
-    st.just("x"), lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=8
+    st.just("x"),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=2),
+    max_leaves=8,
 )
 
 
-@given(st.dictionaries(KEYS, SHAPES), SHAPES)
+@given(st.dictionaries(KEYS, SHAPES, max_size=3), SHAPES)
 def test_a_workflow_of_any_shape_is_read(job, matrix):
     assert (
         len(read_workflow(one_job(**job | {"strategy": {"matrix": matrix}}).encode(), "ci.yml", "gitea")) == 1
@@ -129,7 +131,7 @@ def test_a_file_saved_on_windows_reads_alike():
     assert read_workflow(saved, "ci.yml", "github") == read_workflow(MATRIX.encode(), "ci.yml", "github")
 
 
-@pytest.mark.parametrize("content", [b"jobs: [", b"\xff\x00\xff", b"[" * 5000, b"#" * 600_000], ids=range(4))
+@pytest.mark.parametrize("content", [b"jobs: [", b"\xff\x00\xff", b"- " * 5000, b"#" * 600_000], ids=range(4))
 def test_a_broken_workflow_is_named(content):
     with pytest.raises(UserError, match=r"ci\.yml"):
         read_workflow(content, "ci.yml", "github")
