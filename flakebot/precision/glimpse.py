@@ -12,8 +12,8 @@ from flakebot.precision.results import Difference
 from flakebot.precision.tracer import PROBE, read_untrusted
 from flakebot.soak.bench import Bench
 
-SECONDS = 2.0
-"""No run starts later than this, once there is one pair."""
+SECONDS, LEAST_RUNS = 1.5, 6
+"""No run starts later than this, once there have been so many. Most looks end with the second."""
 MAX_BYTES = 64 * 2**20
 
 
@@ -32,7 +32,7 @@ def first_difference(bench: Bench, condition: Condition, seeds: Seeds, limit: fl
             spent, folder = time.monotonic() - started, home / str(number)
             options = {"folder": str(folder), "level": "operation", "max_bytes": MAX_BYTES}
             traced = replace(condition, solo=True).probed(**{PROBE: options})
-            if (number > 1 and spent > SECONDS) or not bench.run(traced, [seeds], limit - spent):
+            if (number >= LEAST_RUNS and spent > SECONDS) or not bench.run(traced, [seeds], limit - spent):
                 break
             trace = read_untrusted(folder)
             if earliest is None:

@@ -255,9 +255,9 @@ def test_two_gloo_processes(tmp_path, torch, monkeypatch):
 
         if __name__ == "__main__":
             import flakebot, torch._dynamo
-            for name, fault, method in (("a", 0, "spawn"), ("b", 0, "fork"), ("c", 0.5, "fork")):
+            for name, fault in (("a", 0), ("b", 0), ("c", 0.5)):
                 with flakebot.trace(name, level="operation"):
-                    torch.multiprocessing.start_processes(work, (name, fault), 2, start_method=method)
+                    torch.multiprocessing.start_processes(work, (name, fault), 2, start_method="fork")
     """
     (tmp_path / "ddp.py").write_text(textwrap.dedent(script))
     subprocess.run([sys.executable, "ddp.py", tmp_path], cwd=tmp_path, check=True, timeout=300)

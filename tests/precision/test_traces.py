@@ -155,6 +155,24 @@ def test_a_subprocess_joins_the_trace_without_flakebot(tmp_path):
     assert (first.place.name, first.place.rank, first.gap.max_abs) == ("job.loss", 1, 2.0)
 
 
+def test_spawned_and_forked_ranks_are_named_alike(tmp_path):
+    script = (
+        "import multiprocessing, flakebot\n"
+        "def work(rank, value):\n"
+        "    return [value]\n"
+        "if __name__ == '__main__':\n"
+        "    for method, value in (('spawn', 1.0), ('fork', 1.5)):\n"
+        "        with flakebot.trace(method):\n"
+        "            process = multiprocessing.get_context(method).Process(target=work, args=(3, value))\n"
+        "            process.start()\n"
+        "            process.join()\n"
+    )
+    (tmp_path / "job.py").write_text(script)
+    subprocess.run([sys.executable, "job.py"], cwd=tmp_path, check=True)
+    first = compare_paths(tmp_path / "spawn", tmp_path / "fork")[0].first
+    assert (first.place.name, first.place.rank, first.gap.max_abs) == ("job.work", 3, 0.5)
+
+
 def test_empty_traces_are_an_error(part):
     with pytest.raises(UserError, match="nothing to compare"):
         part(lambda: None, lambda: None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections import Counter
 from types import CodeType, FrameType
@@ -23,6 +24,7 @@ class _Calls:
         self.scalars: Counter[CodeType] = Counter()
 
 
+@functools.lru_cache(maxsize=8)
 def follower(root: str) -> Any:
     """A function for `sys.settrace`, which unlike a profiler is not called for built-in functions."""
     own: dict[str, bool] = {}

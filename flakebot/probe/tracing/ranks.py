@@ -31,6 +31,10 @@ def in_call(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int 
     """The `rank` argument of a worker's function, which is known before any group exists."""
     if getattr(target, "__module__", None) == "torch.multiprocessing.spawn" and len(args) > 1:
         target, args, kwargs = args[0], args[1:2], {}
+    # A signature takes long enough to change the order in which freshly started threads run.
+    code = getattr(inspect.unwrap(target), "__code__", None)
+    if target is None or (code and set(_PARAMETERS).isdisjoint(code.co_varnames)):
+        return None
     try:
         given = inspect.signature(target).bind_partial(*args, **kwargs).arguments
     except (TypeError, ValueError):
