@@ -8,7 +8,7 @@ from flakebot.causes.gap import failing_gap
 from flakebot.causes.inquiry import SIGNIFICANT, Inquiry, arms
 from flakebot.causes.shared_state import outline_of, sharing
 from flakebot.model.result import Arm, Cause, Finding
-from flakebot.model.trial import Tally
+from flakebot.model.trial import Condition, Tally
 from flakebot.reports.gotest import RACE
 from flakebot.runners.outline import Outline, Reach
 from flakebot.soak.cores import allowed_cores
@@ -32,8 +32,8 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         return None
     outline: Outline = inquiry.once(outline_of)
     own = outline.reach(inquiry.bench.test)
-    threads, clock = _site(outline, own, STARTS_A_THREAD), _site(outline, own, USES_A_CLOCK)
-    if clock and (finding := _timing(inquiry, clock)):
+    threads = _site(outline, own, STARTS_A_THREAD)
+    if finding := timing(inquiry, inquiry.condition):
         return finding
     contrast = _follows_schedule(inquiry) if threads else None
     if not contrast:
@@ -82,12 +82,14 @@ def _detected(inquiry: Inquiry) -> Finding | None:
     )
 
 
-def _timing(inquiry: Inquiry, clock: str) -> Finding | None:
-    contrast = inquiry.contrast(loaded(inquiry.condition), loaded(inquiry.condition, 0))
+def timing(inquiry: Inquiry, condition: Condition) -> Finding | None:
+    outline: Outline = inquiry.once(outline_of)
+    clock = _site(outline, outline.reach(inquiry.bench.test), USES_A_CLOCK)
+    contrast = inquiry.contrast(loaded(condition), loaded(condition, 0)) if clock else None
     if not contrast:
         return None
     if contrast[0].tally.rate > inquiry.tally.rate:
-        inquiry.condition, inquiry.tally = loaded(inquiry.condition), contrast[0].tally
+        inquiry.condition, inquiry.tally = loaded(condition), contrast[0].tally
     return Finding(
         Cause.TIMING,
         f"The test depends on time at `{clock}`, and a busy machine takes longer.",

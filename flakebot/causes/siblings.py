@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from flakebot.causes.gap import failing_gap
 from flakebot.causes.inquiry import Inquiry, Sample, arms
+from flakebot.causes.own_threads import timing
 from flakebot.causes.shared_state import Sharing, locks, outline_of, seeders, sharing
 from flakebot.causes.test_order import minimise
 from flakebot.model.result import Arm, Cause, Finding
@@ -63,6 +64,9 @@ def investigate_race(inquiry: Inquiry) -> Finding | None:
     siblings = inquiry.witness.siblings
     shared: dict[str, Sharing] = inquiry.once(_shared)
     suspects = [sibling for sibling in siblings if shared[sibling].unguarded]
+    # Siblings that share nothing with the test may still slow it down.
+    if not suspects and (late := timing(inquiry, _beside(inquiry.condition, ()))):
+        return late
     forced = _force(inquiry)
     seeding = forced and forced[0].probes["pause"]["after"]
     start, rate = (forced[0], forced[1].rate) if forced else (inquiry.condition, inquiry.tally.rate)
@@ -149,7 +153,9 @@ def _force(inquiry: Inquiry) -> tuple[Condition, Tally] | None:
         if not tally.runs:
             break
         if tally.rate >= max(FORCED_RATE, inquiry.tally.rate):
-            return forced, tally
+            # A test that watches the clock fails from the waits themselves.
+            alone = inquiry.bench.run(_beside(forced, ()), 4, inquiry.bench.left / 4)
+            return None if any(trial.failure for trial in alone) else (forced, tally)
     return None
 
 

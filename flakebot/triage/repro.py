@@ -79,6 +79,9 @@ def _candidates(inquiry: Inquiry, startup: float) -> Iterator[Candidate]:
         loops.append((Isolation.BATCH, each))
     rate = max(lower_bound(tally, 0.9), 0.5 / max(tally.runs, 1))
     needed = max(2 * runs_to_see(rate, CERTAINTY), FEWEST_TRIES)
+    if whole:
+        # A race's rate differs between machines, and these tries cost little.
+        needed = max(needed, int(LONGEST_LOOP / 6 / loops[0][1]))
     for isolation, seconds in sorted(loops, key=lambda loop: max(needed * loop[1], LONGEST_LOOP * 2 / 3)):
         tries = min(needed, max(int(LONGEST_LOOP / seconds), runs_to_see(rate, 0.5), 3))
         note = f"It tries up to {tries:,} times, and stops at the first failure."

@@ -9,6 +9,7 @@ from flakebot.reports.log import parse_log
 from flakebot.reports.sites import files_of
 from flakebot.runners.go_build import split_args
 from flakebot.runners.go_runner import GoRunner
+from flakebot.runners.protocol import Recipe
 from tests.support.programs import need
 from tests.support.projects import GO_MOD, Project
 
@@ -89,6 +90,11 @@ def test_a_panic_is_pinned_on_its_test_and_cuts_the_run_short(project, test, var
     report = logged(project, env=[f"{variable}=1"])
     assert [case.failure.signature for case in report.failures if "Table" not in case.test] == [signature]
     assert report.cut_short
+
+
+def test_the_race_detector_is_searched_last_and_is_in_the_repro(project):
+    racing = project.runner.amplifiers(Condition())[-1]
+    assert project.runner.repro(Recipe("TestLast", racing)).startswith("go test -race -count=1 ./demo ")
 
 
 def test_arguments_go_to_the_build_or_the_binary():
