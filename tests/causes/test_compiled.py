@@ -15,7 +15,7 @@ from flakebot.soak.series import Series
 from flakebot.triage.hunt import Lead
 from flakebot.triage.loop import open_inquiry
 from tests.support.programs import need
-from tests.support.projects import CARGO_TOML, GO_MOD, checkout_of
+from tests.support.trials import CARGO_TOML, GO_MOD, checkout_of
 
 RUST_LIBRARY = """
     use std::sync::atomic::{AtomicU64, Ordering::SeqCst};

@@ -13,7 +13,7 @@ from flakebot.reports.sites import files_of
 from flakebot.runners.cargo_runner import CargoRunner
 from flakebot.runners.protocol import Recipe
 from tests.support.programs import need
-from tests.support.projects import CARGO_TOML, Project, request
+from tests.support.trials import CARGO_TOML, Project, request
 
 WORKSPACE = {
     "Cargo.toml": '[workspace]\nmembers = ["crates/demo"]\nresolver = "2"',

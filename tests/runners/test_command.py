@@ -4,7 +4,7 @@ from flakebot.model.trial import Condition, Order, Outcome
 from flakebot.runners.command_runner import CommandRunner
 from flakebot.runners.protocol import Recipe
 from tests.support.programs import need
-from tests.support.projects import Project
+from tests.support.trials import Project
 
 CTEST = """
 build="${TMPDIR:-.}/build"

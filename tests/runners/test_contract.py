@@ -20,7 +20,7 @@ from flakebot.runners.go_runner import GoRunner
 from flakebot.runners.protocol import Recipe
 from flakebot.runners.pytest_runner import PytestRunner
 from tests.support.programs import need
-from tests.support.projects import CARGO_TOML, GO_MOD, Project
+from tests.support.trials import CARGO_TOML, GO_MOD, Project
 
 # A test that hangs first starts a child, which writes its id to $PIDS. `crashes` and `hangs` do so only
 # when $PIDS is set, so that the suite can also be run whole.
@@ -247,7 +247,7 @@ def test_nothing_runs_past_the_deadline(kind, project):
 def test_no_process_outlives_a_killed_flakebot(kind, project, tmp_path):
     pids = tmp_path / "pid"
     script = (
-        "import pickle, sys; from tests.support.projects import *\n"
+        "import pickle, sys; from tests.support.trials import *\n"
         "factory, checkout, test, condition = pickle.load(sys.stdin.buffer)\n"
         "worker = factory(checkout, Profile()).worker(checkout.tree, checkout.scratch / 'killed')\n"
         "list(worker.run(request(test, condition)))"

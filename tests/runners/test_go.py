@@ -11,7 +11,7 @@ from flakebot.runners.go_build import split_args
 from flakebot.runners.go_runner import GoRunner
 from flakebot.runners.protocol import Recipe
 from tests.support.programs import need
-from tests.support.projects import GO_MOD, Project
+from tests.support.trials import GO_MOD, Project
 
 MODULE = {
     "go.mod": GO_MOD,
