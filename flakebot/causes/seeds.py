@@ -32,9 +32,9 @@ def dependence(inquiry: Inquiry) -> Dependence:
     replayed = inquiry.run(condition, 2)
     if not replayed.passing:
         passing = inquiry.passed.seeds
-        crosses = [
-            (part, failing._replace(**{part: getattr(passing, part)})) for part in ("test", "hash", "startup")
-        ]
+        # The test's own seed comes first: a random pick from a set follows the hash seed too.
+        parts = ("test", "hash", "startup")
+        crosses = [(part, failing._replace(**{part: getattr(passing, part)})) for part in parts]
         for part, other in dict.fromkeys([*crosses, ("test", passing)]):
             changed = inquiry.run(condition, [other] * 2) if other != failing else Sample()
             if changed.passing and not changed.failing:

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from flakebot.cli.backfill import backfill
+from flakebot.cli.ci_trials import ci_trials
 from flakebot.cli.compare import compare
 from flakebot.cli.diverge import diverge
 from flakebot.cli.doctor import doctor
@@ -14,6 +15,7 @@ from flakebot.cli.serve import serve
 from flakebot.cli.soak import soak
 from flakebot.cli.triage import triage
 from flakebot.cli.verify import verify
+from flakebot.cli.worker import worker
 from flakebot.model.errors import UserError
 
 app = typer.Typer(
@@ -30,9 +32,11 @@ app.command()(diverge)
 app.command()(compare)
 app.command()(reports)
 app.command()(serve)
+app.command()(worker)
 app.command()(init)
 app.command()(doctor)
 app.command()(backfill)
+app.command()(ci_trials)
 
 
 @app.callback()

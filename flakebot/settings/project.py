@@ -77,6 +77,8 @@ class Environment(Section):
     """Labels that a worker must carry, such as `gpu`."""
     workflow: str = "flakebot.yml"
     """For the `ci` executor: the workflow file to dispatch."""
+    workflow_branch: str | None = None
+    """For the `ci` executor: the branch that holds the workflow. The default branch when left out."""
 
     def covers(self, job: str) -> bool:
         # Brackets are common in job names, so they are not wildcards here.

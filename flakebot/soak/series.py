@@ -22,12 +22,20 @@ ROUND_SECONDS = 0.6
 LARGEST_ROUND = 5000
 """For each job."""
 FIRST_ROUND = 6
-# Fresh processes come first: this many, unless each takes longer than this.
-CONTROLS, CONTROL_SECONDS = 8, 0.15
-# Later, each dearer kind gets this share of the time.
+# After the first controls, each dearer kind gets this share of the time.
 CONTROL_SHARE = 0.06
 # A test that has not run in so many trials is not going to.
 MOST_ABSENT = 8
+
+
+class Controls(NamedTuple):
+    """The fresh processes that come first: this many, or as many as start within the time."""
+
+    runs: int
+    seconds: float = math.inf
+
+
+USUAL_CONTROLS, NO_CONTROLS = Controls(8, 1.2), Controls(0)
 
 
 class Kind(NamedTuple):
@@ -43,7 +51,7 @@ class Series:
         sides: Sequence[Side] = (),
         *,
         cheapest: Isolation | None = None,
-        controls: int = CONTROLS,
+        controls: Controls = USUAL_CONTROLS,
         first: Seeds | None = None,
     ) -> None:
         """`cheapest` overrules the signs that call for dearer trials, but not a disagreement of rates.
@@ -59,6 +67,7 @@ class Series:
         self._seconds: defaultdict[Kind, float] = defaultdict(float)
         self._pace: dict[Kind, float] = {}
         self._replayed: dict[Signature, bool] = {}
+        self._pass_replayed = False
         self.notes: list[str] = []
         self.startup: dict[str, object] = {}
         """What the runner saw as a fresh process started."""
@@ -82,10 +91,11 @@ class Series:
     def confirmed(self, signature: Signature) -> bool:
         """Whether the failure has also come with no other trial running, and no rate is in doubt."""
         alone = self._replayed.get(signature, True) or self._tally(True, signature).failures > 0
-        return (alone or not self._crowded) and not self._disagreements(Agreement.DOUBTFUL)
+        tried = self.counts(isolation=self._kinds[0]).runs > 0
+        return tried and (alone or not self._crowded) and not self._disagreements(Agreement.DOUBTFUL)
 
     def successor(
-        self, sides: Sequence[Side] = (), condition: Condition | None = None, controls: int = 0
+        self, sides: Sequence[Side] = (), condition: Condition | None = None, controls: Controls = NO_CONTROLS
     ) -> "Series":
         """An empty series that starts from what this one learnt about isolation."""
         condition = replace(condition or self._condition, solo=self._condition.solo)
@@ -125,6 +135,11 @@ class Series:
                     step, self.tally(), other, self.tally().runs / runs if len(self.sides) == 1 else 0
                 )
 
+    def try_seeds(self, seeds: Seeds) -> None:
+        """Count one trial with these seeds."""
+        self._first = [seeds]
+        self._round(Kind(self._kinds[0], self._condition.solo), 1, math.inf, math.inf, None)
+
     def leave(self, isolation: Isolation, why: str) -> None:
         """Stop using this kind and all cheaper ones, and forget what they counted."""
         if isolation in self._kinds[:-1]:
@@ -147,17 +162,16 @@ class Series:
         solo = self._condition.solo
         usual, fresh = Kind(self._kinds[0], solo), Kind(self._kinds[-1], solo)
         controls = self.counts(isolation=fresh.isolation).runs
-        if controls < self._controls and self._seconds[fresh] < CONTROL_SECONDS * self._controls:
+        if controls < self._controls.runs and self._seconds[fresh] < self._controls.seconds:
             return fresh
         if doubts := self._disagreements(Agreement.DOUBTFUL):
             return doubts[0][1]
         total = sum(self._seconds.values())
         for kind in (Kind(isolation, solo) for isolation in self._kinds[1:]):
-            # The time that a round of fresh processes takes is known only afterwards.
-            cost = 1.0 if kind == fresh else 0.0
-            if (
-                self._seconds[kind] + cost * max(self._pace.get(kind, 0) * self.bench.lab.jobs, 0.3)
-                <= CONTROL_SHARE * total
+            # A round of fresh processes is long, so its own time must fit in the share too.
+            coming = max(self._pace.get(kind, 0) * self.bench.lab.jobs, 0.3) if kind == fresh else 0.0
+            if self._seconds[kind] + coming <= CONTROL_SHARE * total and (
+                kind not in self._pace or usual in self._pace
             ):
                 return kind
         unexplained = [s for s, replayed in self._replayed.items() if not replayed and self.tally(s).failures]
@@ -183,7 +197,7 @@ class Series:
             else least
         )
         condition = replace(self._condition, isolation=kind.isolation, solo=kind.solo)
-        first_batch = kind.isolation is Isolation.BATCH and kind not in self._pace and self._controls > 0
+        first_batch = kind.isolation is Isolation.BATCH and kind not in self._pace and self._controls.runs > 0
         if (
             first_batch
             and "draws" in self.sides[0].runner.probes
@@ -206,6 +220,7 @@ class Series:
         self._count(kind, trials)
         self._read_signs(kind, trials[0])
         self._replay_new_failures(kind, trials[0])
+        self._replay_a_pass()
         for cheap, dear in self._disagreements(Agreement.DIFFERENT):
             self._distrust(cheap, dear)
 
@@ -259,6 +274,23 @@ class Series:
         elif seen_in is Isolation.BATCH:
             self.leave(Isolation.BATCH, "a failure in a batch did not repeat in a process of its own")
 
+    def _replay_a_pass(self) -> None:
+        """Forks that all fail, where a fresh process passed, may share a bad hash seed."""
+        if self._kinds[0] is Isolation.PROCESS or self._pass_replayed:
+            return
+        for i, side in enumerate(self.sides):
+            fresh, every = self.counts(i, Isolation.PROCESS), self.counts(i)
+            cheap = every.tally() - fresh.tally()
+            if fresh.passing and cheap.runs and not cheap.passes:
+                self._pass_replayed = True
+                seeds = self.bench.lab.seeds(1, Isolation.FORK)[0]._replace(test=fresh.passing[0].seeds.test)
+                (again,) = self.bench.run_on(
+                    [side], replace(self._condition, isolation=Isolation.FORK), [seeds] * 8
+                )
+                if again and all(trial.failure for trial in again):
+                    self.leave(Isolation.FORK, "a seed that passes in a fresh process fails in a fork")
+                return
+
     def _tally(self, solo: bool, signature: Signature | None = None) -> Tally:
         return sum((c[0].tally(signature) for kind, c in self._counts.items() if kind.solo == solo), Tally())
 
@@ -288,7 +320,7 @@ class Series:
 
     def _distrust_what_is_in_doubt(self) -> bool:
         """With no runs left to settle a doubt, the dearer kind wins if repeating the count is affordable."""
-        doubts = self._disagreements(Agreement.DOUBTFUL) if self._controls else []
+        doubts = self._disagreements(Agreement.DOUBTFUL) if self._controls.runs else []
         for cheap, dear in doubts:
             if self._pace.get(dear, 0) * self.counts().runs < min(self.bench.left / 4, 60):
                 self._distrust(cheap, dear)

@@ -7,7 +7,7 @@ from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
 from flakebot.model.trial import Condition, Isolation, Trial
 from flakebot.soak.lab import Side
-from flakebot.soak.series import Series
+from flakebot.soak.series import NO_CONTROLS, Controls, Series
 from flakebot.stats.compare import p_higher
 from flakebot.triage.hunt import Lead
 from flakebot.triage.verdict import SIGN, Decision, Evidence, decide, looks
@@ -15,7 +15,7 @@ from flakebot.triage.verdict import SIGN, Decision, Evidence, decide, looks
 # Shares of the budget. A verdict that only needs narrowing gets the first; an open one may run on to the second.
 NARROWING_SHARE, LAST_SHARE = 0.25, 0.85
 # "Every time" must hold across hash seeds and imports, which only fresh processes vary.
-CONTROLS_FOR_ALWAYS = 20
+CONTROLS_FOR_ALWAYS = 12
 WORST_FIRST = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.INCONCLUSIVE, Verdict.BROKEN, Verdict.FLAKE)
 
 
@@ -33,7 +33,8 @@ def compare(
     bench = lead.series.bench
     always = not known.head_passes
     sides = [bench.subject, base] if base else [bench.subject]
-    series = lead.series.successor(sides, condition, CONTROLS_FOR_ALWAYS if always else 0)
+    controls = Controls(CONTROLS_FOR_ALWAYS, bench.budget * NARROWING_SHARE) if always else NO_CONTROLS
+    series = lead.series.successor(sides, condition, controls)
     if base and not always and not known.known_on_base:
         separate = Isolation.FORK if condition.isolation is Isolation.BATCH else condition.isolation
         (replay,) = bench.run_on([base], replace(condition, isolation=separate), [witness.seeds])

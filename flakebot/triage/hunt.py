@@ -11,7 +11,7 @@ from flakebot.model.question import Replay
 from flakebot.model.trial import Condition, Isolation, Order, Tally, Trial
 from flakebot.soak.bench import Bench
 from flakebot.soak.counts import Counts
-from flakebot.soak.series import Series
+from flakebot.soak.series import NO_CONTROLS, Controls, Series
 from flakebot.stats.compare import p_higher
 from flakebot.triage.conditions import describe
 
@@ -58,6 +58,7 @@ class Hunt:
     def run(self) -> Lead | None:
         self._bench.show("running it alone")
         self.alone.extend(FIRST_TRIALS, 1.5, until=self._wanted, step="running it alone")
+        self._confirmed(self.alone)  # Other conditions start from the isolation that this settles on.
         self._go_outward()
         if lead := self._natural_lead():
             return lead
@@ -93,7 +94,7 @@ class Hunt:
     def _series(self, condition: Condition, cheapest: Isolation = Isolation.FORK) -> Series:
         dearer = max(cheapest, self.alone.condition.isolation, key=list(Isolation).index)
         condition = replace(condition, solo=self.alone.condition.solo)
-        return Series(self._bench, condition, cheapest=dearer, controls=0)
+        return Series(self._bench, condition, cheapest=dearer, controls=NO_CONTROLS)
 
     def _go_outward(self) -> None:
         """Run the test after those that precede it, in the widest scope that time allows."""
@@ -123,19 +124,14 @@ class Hunt:
         alone, suite = self.alone, self.suite
         found = self._confirmed(alone)
         if suite and (in_suite := self._confirmed(suite)):
-            own = [s for s in suite.counts().signatures(self._signature) if not alone.tally(s).failures]
-            always = not suite.tally().passes and alone.tally().passes > 0
-            if own or always or p_higher(suite.tally(), alone.tally()) < 0.02:
-                # A few trials alone may just have missed it.
-                alone.extend(alone.tally().runs + 200, 0 if always else 1, until=self._wanted)
-                found = self._confirmed(alone)
-                if (
-                    always
-                    or not found
-                    or own[:1] not in ([], [found])
-                    or p_higher(suite.tally(), alone.tally()) < 0.02
-                ):
-                    return Lead(suite, own[0] if own else in_suite)
+            if not suite.tally().passes and alone.tally().passes:
+                return Lead(suite, in_suite)
+            for signature in suite.counts().signatures(self._signature):
+                if not self._fails_alone(suite, signature):
+                    return Lead(suite, signature)
+            if p_higher(suite.tally(), alone.tally()) < 0.02:
+                return Lead(suite, in_suite)
+            found = self._confirmed(alone)
         if not found:
             return None
         only_alone = (
@@ -143,16 +139,20 @@ class Hunt:
         )
         return Lead(alone, found, suite.tally(found) if suite and only_alone else None)
 
+    def _fails_alone(self, series: Series, signature: Signature) -> bool:
+        """A failure that follows its seed can turn up under any condition, and owes nothing to it."""
+        if not self.alone.tally(signature).failures:
+            self.alone.try_seeds(series.counts().failing[signature][0].seeds)
+        return self.alone.tally(signature).failures > 0
+
     def _confirmed(self, series: Series) -> Signature | None:
         """The series' commonest wanted failure, once it is clear that parallel trials did not make it."""
         ends = time.monotonic() + self._left / 2
         while found := series.counts().signatures(self._signature):
+            if series.confirmed(found[0]) or time.monotonic() > ends or not self._bench.left:
+                return found[0]
             runs = series.tally().runs
-            if series.confirmed(found[0]) or time.monotonic() > ends:
-                return found[0]
-            series.extend(runs + max(runs // 2, 4), 0.5, step="confirming the failure")
-            if series.tally().runs == runs:
-                return found[0]
+            series.extend(runs + max(runs // 2, 8), 0.5, step="confirming the failure")
         return None
 
     def _choose_grounds(self) -> list[Ground]:
@@ -174,7 +174,9 @@ class Hunt:
             grounds.append(Ground(self.alone, 1.0, amplifies=False, fresh=True, spent=self._bench.spent / 2))
         elif self.alone.startup.get("drew") and not self.alone.startup.get("threads"):
             # What was drawn at import may belong to other tests, and a rare failure needs cheap trials.
-            grounds.append(Ground(Series(bench, natural, cheapest=Isolation.BATCH, controls=0), 2.0, False))
+            grounds.append(
+                Ground(Series(bench, natural, cheapest=Isolation.BATCH, controls=NO_CONTROLS), 2.0, False)
+            )
         return grounds
 
     def _replayed(self) -> Ground:
@@ -184,7 +186,7 @@ class Hunt:
         order = Order.LISTED if replay.before else Order.SUITE if replay.seed is None else Order.SHUFFLED
         scope = () if replay.before or not self._scopes else self._scopes[-1]
         condition = replace(self._bench.natural(), order=order, siblings=replay.before, scope=scope)
-        series = Series(self._bench, condition, cheapest=Isolation.FORK, controls=1, first=seeds)
+        series = Series(self._bench, condition, cheapest=Isolation.FORK, controls=Controls(1), first=seeds)
         series.extend(1, limit=self._left / 3)
         return Ground(series, 0.1, amplifies=order is not Order.SUITE)
 
@@ -215,6 +217,11 @@ class Hunt:
         found = self._confirmed(series)
         if not found:
             return None
+        cheaper = list(Isolation).index(self.alone.condition.isolation) <= list(Isolation).index(
+            series.condition.isolation
+        )
+        if (ground.amplifies or cheaper) and self._fails_alone(series, found):
+            return Lead(self.alone, found)
         if not ground.amplifies:
             return Lead(series, found)
         if series.condition.load > self._bench.natural().load:

@@ -120,12 +120,10 @@ def _absorb(inquiry: Inquiry, comparison: Comparison) -> None:
     """The comparison's trials are many, and fresh: causes start from them."""
     counts, condition = comparison.series.counts(), comparison.series.condition
     inquiry.worse = len(comparison.series.sides) > 1 and comparison.decision.verdict is not Verdict.FLAKE
-    if (
-        replace(condition, isolation=inquiry.condition.isolation, solo=inquiry.condition.solo)
-        != inquiry.condition
-    ):
-        return
-    inquiry.condition = inquiry.found_under = condition
+    if inquiry.findings:
+        return  # The order that was minimised is a condition of its own.
+    settled = replace(inquiry.condition, isolation=condition.isolation, solo=condition.solo)
+    inquiry.condition = inquiry.found_under = settled
     inquiry.passed = next(iter(counts.passing), inquiry.passed)
     if failing := counts.failing.get(inquiry.signature):
         inquiry.witness, inquiry.tally = failing[0], counts.tally(inquiry.signature)

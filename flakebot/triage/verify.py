@@ -9,7 +9,7 @@ from flakebot.model.result import Proof, Result
 from flakebot.model.trial import Outcome, Tally
 from flakebot.soak.bench import Bench
 from flakebot.soak.counts import Counts
-from flakebot.soak.series import Series
+from flakebot.soak.series import Controls, Series
 from flakebot.triage.conditions import describe
 from flakebot.triage.contact import Contact, does_not_build, first_contact, why_not_run
 from flakebot.triage.hunt import Hunt, Lead
@@ -108,7 +108,7 @@ def _fails_elsewhere(lead: Lead, hunt: Hunt) -> Series | None:
     """A fix must also hold where the failure was found, as CI runs the test, and in fresh processes."""
     bench = lead.series.bench
     for origin in dict.fromkeys(filter(None, (lead.series, hunt.suite))):
-        series = origin.successor([bench.lab.head], controls=4)
+        series = origin.successor([bench.lab.head], controls=Controls(4, 1.0))
         series.extend(100, min(1.5, bench.left / 3), limit=bench.left, step="checking the other conditions")
         if series.tally().failures:
             return series

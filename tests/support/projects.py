@@ -1,66 +1,73 @@
-"""Tiny real projects for the runners, and a way to run trials in them."""
+"""Small git repositories, and flakebot run in them as a user would."""
 
+import json
 import os
-import shutil
 import subprocess
+import sys
 import textwrap
-import threading
-import time
+from dataclasses import dataclass
+from pathlib import Path
 
-from flakebot.model.profile import Profile
-from flakebot.model.trial import Condition, Seeds
-from flakebot.runners.protocol import Checkout, Request
-
-CARGO_TOML = '[package]\nname = "demo"\nversion = "0.1.0"\nedition = "2021"\n'
-GO_MOD = "module example.test/demo\n\ngo 1.22\n"
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(textwrap.dedent(text).lstrip("\n"))
-    return folder
+FLAKEBOT = str(Path(sys.executable).with_name("flakebot"))
+# Plugins that happen to be installed for our own tests would only slow the projects down.
+ENVIRON = {
+    **{
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("PYTEST_", "PYTHONHASHSEED"))
+    },
+    "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+}
 
 
-def checkout_of(folder, files, **settings):
-    (folder / "scratch").mkdir(parents=True)
-    return Checkout(write(folder / "tree", files), folder / "scratch", **settings)
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
 
-
-def request(test, condition=None, runs=1, timeout=120.0, **more):
-    seeds = [Seeds(n + 1, n + 1, n + 1) for n in range(runs)]
-    more = {"deadline": time.monotonic() + 600, "stop": threading.Event(), **more}
-    return Request(test, condition or Condition(), seeds, timeout, **more)
+    @property
+    def result(self):
+        assert self.out, self.err
+        return json.loads(self.out)["results"][0]
 
 
 class Project:
-    def __init__(self, factory, folder, files, profile=None, **settings):
-        self.checkout = checkout_of(folder, files, **settings)
-        self.tree = self.checkout.tree
-        self.runner = factory(self.checkout, profile or Profile())
+    def __init__(self, folder, *commits):
+        """Each commit is a mapping from path to text, laid over the one before."""
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.git("init", "-q", "-b", "main")
+        for files in commits:
+            self.commit(files)
 
-    def trials(self, test, condition=None, **more):
-        worker = self.runner.worker(self.tree, self.checkout.scratch / "worker")
-        try:
-            return list(worker.run(request(test, condition, **more)))
-        finally:
-            worker.close()
+    def git(self, *args):
+        identity = ["-c", "user.name=flakebot tests", "-c", "user.email=tests@example.test"]
+        return subprocess.check_output(["git", *identity, *args], cwd=self.folder, text=True)
 
-    def trial(self, test, condition=None, **more):
-        [trial] = self.trials(test, condition, **more)
-        return trial
+    def write(self, files):
+        for name, text in files.items():
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if text is None:
+                path.unlink()
+            else:
+                path.write_text(textwrap.dedent(text).lstrip("\n"))
 
-    def shell(self, command):
-        """Run in a copy, as a user would in their own checkout."""
-        copy = self.tree.with_name("user")
-        if not copy.exists():
-            shutil.copytree(self.tree, copy)
-        return subprocess.run(
-            ["sh", "-c", command],
-            cwd=copy,
-            env={**os.environ, "TMPDIR": str(copy.parent)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=600,
+    def commit(self, files):
+        self.write(files)
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", "Change")
+
+    def flakebot(self, *args, env=None):
+        return self._run([FLAKEBOT, *map(str, args)], env)
+
+    def sh(self, command):
+        return self._run(["sh", "-c", command], {"PYTHONDONTWRITEBYTECODE": "1"})
+
+    def _run(self, argv, env):
+        done = subprocess.run(
+            argv, cwd=self.folder, env={**ENVIRON, **(env or {})}, capture_output=True, text=True, timeout=400
         )
+        return Ran(done.returncode, done.stdout, done.stderr)

@@ -1,0 +1,218 @@
+"""Failures that follow the scheduler.
+
+Each project draws its delays from a clock, which no seed pins, so it fails at a steady rate on any machine.
+"""
+
+from functools import partial
+
+from tests.cases.case import Case
+
+Scheduled = partial(Case, scheduled=True)
+UNEVEN = """
+import time
+
+def sometimes(share=3):
+    return time.process_time_ns() // 1000 % share == 0
+
+def stall(seconds=0.01):
+    time.sleep(seconds if sometimes() else 0)
+"""
+AUGMENTER = """
+import threading, time
+import {module}
+from uneven import sometimes
+
+def augment():
+    if sometimes():
+        time.sleep(0.01)
+        {draw}
+
+def weights():
+    {seed}(1)
+    worker = threading.Thread(target=augment, name="augmenter")
+    worker.start()
+    worker.join()
+    return {use}
+"""
+SAME_TWICE = "from model import weights\n\ndef test_it():\n    assert weights() == weights()\n"
+SHARDS = """
+import threading
+from uneven import stall
+
+def total(parts, zero=0.0):
+    arrived = []
+
+    def send(part):
+        stall()
+        arrived.append(part)
+
+    threads = [threading.Thread(target=send, args=(part,)) for part in parts]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+    for part in arrived:
+        zero = zero + part
+    return zero
+"""
+STDLIB_RACE = {"module": "random", "seed": "random.seed", "draw": "random.random()", "use": "random.random()"}
+TORCH_RACE = {
+    "module": "torch",
+    "seed": "torch.manual_seed",
+    "draw": "torch.rand(2)",
+    "use": "torch.randn(1).item()",
+}
+
+CASES = [
+    Scheduled(
+        "augmenter-draws-from-random",
+        {"rng-race"},
+        {"uneven.py": UNEVEN, "model.py": AUGMENTER.format(**STDLIB_RACE), "test_it.py": SAME_TWICE},
+        says=("augmenter", "model.py:8"),
+        fix={"model.py": AUGMENTER.format(**{**STDLIB_RACE, "draw": "random.Random(0).random()"})},
+    ),
+    Scheduled(
+        "augmenter-draws-from-torch",
+        {"rng-race"},
+        {"uneven.py": UNEVEN, "model.py": AUGMENTER.format(**TORCH_RACE), "test_it.py": SAME_TWICE},
+        says=("PyTorch", "model.py:8"),
+        needs="torch",
+    ),
+    Scheduled(
+        "floats-summed-on-arrival",
+        {"reduction-order"},
+        {
+            "uneven.py": UNEVEN,
+            "shards.py": SHARDS,
+            "test_it.py": """
+            from shards import total
+
+            def test_it():
+                assert total([0.1, 0.2, 0.3]) == 0.1 + 0.2 + 0.3
+            """,
+        },
+        may={"tolerance"},
+        says=("ULP",),
+    ),
+    Scheduled(
+        "last-bit-grows-chaotically",
+        {"reduction-order"},
+        {
+            "uneven.py": UNEVEN,
+            "shards.py": SHARDS,
+            "test_it.py": """
+            from shards import total
+
+            def orbit(x):
+                for _ in range(200):
+                    x = 3.9 * x * (1 - x)
+                return x
+
+            def test_it():
+                assert orbit(total([0.1, 0.2, 0.3])) == orbit(0.1 + 0.2 + 0.3)
+            """,
+        },
+        may={"tolerance"},
+        says=("shards.py",),
+    ),
+    Scheduled(
+        "rounding-flips-a-ranking",
+        {"tie"},
+        {
+            "uneven.py": UNEVEN,
+            "shards.py": SHARDS,
+            "test_it.py": """
+            from shards import total
+
+            def test_it():
+                scores = {"old": 0.6, "new": total([0.1, 0.2, 0.3]), "none": 0.1}
+                assert max(scores, key=scores.get) == "new"
+            """,
+        },
+        may={"reduction-order"},
+        says=("'old'", "'new'"),
+    ),
+    Scheduled(
+        "lost-update",
+        {"thread-race"},
+        {
+            "uneven.py": UNEVEN,
+            "test_it.py": """
+            import random, threading
+            from uneven import stall
+
+            def test_it():
+                random.seed(0)  # It seeds and has threads, but they draw nothing.
+                account = {"balance": 0.0}
+
+                def deposit():
+                    seen = account["balance"]
+                    stall()
+                    account["balance"] = seen + 1.5
+
+                threads = [threading.Thread(target=deposit) for _ in range(2)]
+                [thread.start() for thread in threads]
+                [thread.join() for thread in threads]
+                assert abs(account["balance"] - 3.0) < 1e-9
+            """,
+        },
+        says=("deposit",),
+    ),
+    Scheduled(
+        "results-in-order-of-arrival",
+        {"thread-race"},
+        {
+            "uneven.py": UNEVEN,
+            "test_it.py": """
+            from concurrent.futures import ThreadPoolExecutor
+            from uneven import stall
+
+            def test_it():
+                log = []
+
+                def load(name):
+                    stall()
+                    log.append(name)
+
+                with ThreadPoolExecutor(2) as pool:
+                    list(pool.map(load, "ab"))
+                assert log == ["a", "b"]
+            """,
+        },
+    ),
+    Scheduled(
+        "sleeps-for-a-worker",
+        {"timing"},
+        {
+            "uneven.py": UNEVEN,
+            "test_it.py": """
+            import threading, time
+            from uneven import stall
+
+            def test_it():
+                done = []
+                worker = threading.Thread(target=lambda: (stall(0.05), done.append(1)))
+                worker.start()
+                time.sleep(0.015)
+                finished = bool(done)
+                worker.join()
+                assert finished
+            """,
+        },
+        says=("test_it.py:8",),
+    ),
+    Scheduled(
+        "deadline-on-a-busy-machine",
+        {"timing"},
+        {
+            "test_it.py": """
+            import time
+
+            def test_it():
+                started, cpu = time.perf_counter(), time.process_time()
+                while time.process_time() - cpu < 0.01:
+                    pass
+                assert time.perf_counter() - started < 0.045
+            """
+        },
+        says=("CPU burners",),
+    ),
+]
