@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from typing import Protocol
 
+from flakebot.bot.fleet.member import Member
 from flakebot.bot.jobs.queue import Queue
 from flakebot.bot.lab import Lab, SandboxedLab, open_workspaces
 from flakebot.bot.masking import Masker
@@ -33,6 +34,7 @@ class Bot:
     workspaces: Workspaces
     lab: Lab
     mask: Masker
+    member: Member
 
     def repo(self, name: str) -> Reader:
         return self.forge.repo(name)
@@ -80,4 +82,5 @@ def open_bot(settings: BotSettings) -> Bot:
     store = Store(settings.database)
     workspaces = open_workspaces(settings)
     mask = Masker([*settings.secrets(), app_key or ""])
-    return Bot(settings, store, Queue(store), forge, workspaces, SandboxedLab(workspaces), mask)
+    member = Member(settings, store)
+    return Bot(settings, store, Queue(store), forge, workspaces, SandboxedLab(workspaces), mask, member)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from flakebot.bot.fleet.placement import engine_for
+from flakebot.bot.fleet.split import split_soak
 from flakebot.bot.jobs.task import Running
 from flakebot.bot.lab import Bench, Engine, Watch
 from flakebot.model.errors import CannotRun
@@ -31,6 +33,11 @@ def run(job: Running, bench: Bench, asks: Sequence[Ask], watch: Watch | None = N
     answers = {stored.ask: stored for stored in job.bot.store.results.of_job(job.record.id)}
     wanted = {_name(bench, ask): ask for ask in asks}
     try:
+        for name, ask in wanted.items():
+            if ask.kind == "soak" and name not in answers:
+                test, report = ask.question.test, _reporter(job, watch)
+                if shared := split_soak(job, bench, name, test, ask.until_fail, report):
+                    answers[name] = record(job, bench, ask, shared)
         if wanted.keys() - answers.keys():
             with open_engine(job, bench, watch) as engine:
                 for name, ask in wanted.items():
@@ -48,15 +55,17 @@ def run(job: Running, bench: Bench, asks: Sequence[Ask], watch: Watch | None = N
 @contextmanager
 def open_engine(job: Running, bench: Bench, watch: Watch | None = None) -> Iterator[Engine]:
     """For what `run` does not cover, such as listing tests. Raises `CannotRun`."""
+    with engine_for(job, bench, _reporter(job, watch)) as engine:
+        yield engine
 
+
+def _reporter(job: Running, watch: Watch | None) -> Watch:
     def report(progress: Progress) -> None:
         job.progress = progress
         if watch:
             watch(progress)
 
-    bot, repo = job.bot, job.record.repo
-    with bot.lab.open(bot.mirror(repo), bot.default_branch(repo), bench, report, job.stop) as engine:
-        yield engine
+    return report
 
 
 def record(job: Running, bench: Bench, ask: Ask, result: Result) -> StoredResult:

@@ -4,7 +4,9 @@ import hashlib
 
 from flakebot.bot.ci.ingest import IngestRun
 from flakebot.bot.ci.triage import TriageRun
+from flakebot.bot.commands import intake
 from flakebot.bot.context import Bot
+from flakebot.bot.fleet.split import SoakPart
 from flakebot.bot.issues.deleted import CheckPush, ConfirmDeleted
 from flakebot.bot.issues.fixes import VerifyFix
 from flakebot.bot.issues.tracker import SyncIssues
@@ -20,6 +22,8 @@ KINDS: list[type[Task]] = [
     SyncIssues,
     CheckPush,
     ConfirmDeleted,
+    SoakPart,
+    *intake.KINDS,
 ]
 
 
@@ -27,7 +31,7 @@ def route(bot: Bot, event: Event) -> bool:
     """Whether the event started a job. Makes no request, since a forge waits only seconds for our answer."""
     repo = event.repo.lower()
     task = _task(bot, repo, event) if repo in bot.settings.repos else None
-    return task is not None and bot.queue.submit(task)
+    return task is not None and bot.queue.admit(task, bot.settings.queue_limit)
 
 
 def _task(bot: Bot, repo: str, event: Event) -> Task | None:
@@ -43,4 +47,4 @@ def _task(bot: Bot, repo: str, event: Event) -> Task | None:
         case Pushed(branch=branch, after=after):
             return CheckPush(repo=repo, branch=branch, sha=after) if bot.store.cases.any_live(repo) else None
         case Commented():
-            return None
+            return intake.take_comment(bot, repo, event)

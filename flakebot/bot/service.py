@@ -5,7 +5,7 @@ import logging
 import signal
 import socket
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
@@ -15,8 +15,12 @@ from fastapi import FastAPI
 
 from flakebot.bot import poll, webhook
 from flakebot.bot.context import Bot
+from flakebot.bot.fleet.member import BEATS
+from flakebot.bot.fleet.takeover import Lookout
 from flakebot.bot.jobs.runner import Runner
 from flakebot.bot.masking import MaskingFormatter
+from flakebot.bot.operations import monitoring, retention
+from flakebot.bot.operations.logs import JsonFormatter
 from flakebot.bot.routing import KINDS
 from flakebot.model.errors import UserError
 from flakebot.web.routes import dashboard
@@ -29,6 +33,7 @@ MEND_INTERVAL = 15
 def create_app(bot: Bot) -> FastAPI:
     app = FastAPI(title="flakebot", openapi_url=None)
     app.include_router(webhook.router(bot))
+    monitoring.install(app, bot)
     app.include_router(dashboard(bot.store, bot.settings))
     return app
 
@@ -39,19 +44,28 @@ def schedule(bot: Bot, scheduler: BackgroundScheduler) -> None:
     for repo in bot.settings.repos:
         every = bot.settings.poll_interval
         scheduler.add_job(poll.poll, "interval", (bot, repo), seconds=every, next_run_time=now)
-    scheduler.add_job(bot.queue.mend, "interval", seconds=MEND_INTERVAL, next_run_time=now)
+
+
+def keep_house(bot: Bot, name: str, scheduler: BackgroundScheduler) -> None:
+    """What every process does, workers too."""
+    scheduler.add_job(bot.queue.mend, "interval", seconds=MEND_INTERVAL, next_run_time=datetime.now(UTC))
+    scheduler.add_job(Lookout(bot, name).look, "interval", seconds=bot.settings.takeover / BEATS)
+    scheduler.add_job(lambda: retention.tidy(bot, datetime.now(UTC)), "interval", seconds=retention.INTERVAL)
 
 
 @contextmanager
-def working(bot: Bot) -> Iterator[Runner]:
+def working(bot: Bot, *, watching: bool = True) -> Iterator[Runner]:
     """Run jobs and the clock, and drain on the way out."""
     with ExitStack() as stack:
         runner = Runner(bot, KINDS, stack.enter_context(_identity(bot)))
+        stack.enter_context(bot.member.joined(runner.name))
         poll.begin(bot)
         runner.start()
         stack.callback(runner.stop, bot.settings.drain)
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
-        schedule(bot, scheduler)
+        keep_house(bot, runner.name, scheduler)
+        if watching:
+            schedule(bot, scheduler)
         scheduler.start()
         stack.callback(scheduler.shutdown)
         yield runner
@@ -77,7 +91,8 @@ def _identity(bot: Bot) -> Iterator[str]:
 
 def start_logging(bot: Bot) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(MaskingFormatter(bot.mask))
+    formatter = JsonFormatter if bot.settings.log_format == "json" else MaskingFormatter
+    handler.setFormatter(formatter(bot.mask))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("flakebot").setLevel(logging.INFO)
     logging.getLogger("apscheduler").setLevel(logging.ERROR)
@@ -85,21 +100,28 @@ def start_logging(bot: Bot) -> None:
     logging.getLogger("dbos").handlers = [logging.NullHandler()]
 
 
-def serve(bot: Bot) -> None:
-    """Until SIGTERM or Ctrl-C."""
-    host, port = bot.settings.host, bot.settings.port
+@contextmanager
+def listening(app: FastAPI, host: str, port: int) -> Iterator[Callable[[], None]]:
+    """Takes the port at once. What it yields answers requests until SIGTERM or Ctrl-C."""
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except OSError as error:
         raise UserError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    server = uvicorn.Server(uvicorn.Config(create_app(bot), log_config=None, timeout_graceful_shutdown=5))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=5))
     # uvicorn raises the signal again once it has stopped, which by default would end us before the drain.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, server.handle_exit)
-    with listener, working(bot):
+    with listener:
+        yield lambda: server.run([listener])
+
+
+def serve(bot: Bot) -> None:
+    """Until SIGTERM or Ctrl-C."""
+    host, port = bot.settings.host, bot.settings.port
+    with listening(create_app(bot), host, port) as answer, working(bot):
         how = "webhooks and polling" if bot.settings.webhook_secret else "polling alone"
         log.info("watching %s by %s, on %s:%d", ", ".join(bot.settings.repos), how, host, port)
-        server.run([listener])
+        answer()
         log.info("stopping: running jobs have %g s to end", bot.settings.drain)

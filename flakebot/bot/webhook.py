@@ -6,6 +6,7 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 from flakebot.bot.context import Bot
+from flakebot.bot.jobs.queue import QueueFull
 from flakebot.bot.jobs.retry import is_outage
 from flakebot.bot.routing import route
 from flakebot.forges.errors import BadSignature, MalformedPayload
@@ -38,6 +39,8 @@ def router(bot: Bot) -> APIRouter:
             raise HTTPException(401, str(error)) from None
         except MalformedPayload as error:
             raise HTTPException(400, str(error)) from None
+        except QueueFull as error:
+            raise HTTPException(503, f"{error}; a later poll will find this event") from None
         except Exception as error:
             if not is_outage(error):
                 raise

@@ -15,6 +15,8 @@ from flakebot.settings.project import AnyCase
 from flakebot.settings.toml import MAX_BYTES, did_you_mean, parse_toml
 
 PREFIX = "FLAKEBOT_"
+MOST_LABELS = 8
+"""A worker listens to a queue for each subset of them."""
 
 
 def _split(value: Any) -> Any:
@@ -46,6 +48,13 @@ def _database(url: SecretStr) -> SecretStr:
     if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
         raise ValueError("must start with postgresql://; leave it out for SQLite in the data folder")
     return SecretStr(f"postgresql+psycopg://{rest}")
+
+
+def _labels(names: tuple[str, ...]) -> tuple[str, ...]:
+    labels = sorted({word for name in names for word in name.lower().split()})
+    if len(labels) > MOST_LABELS:
+        raise ValueError(f"a worker may carry at most {MOST_LABELS} labels")
+    return tuple(labels)
 
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
@@ -107,11 +116,15 @@ class BotSettings(BaseSettings):
     """Seconds for installing a project."""
 
     command_prefix: str = Field("/bot", pattern=r"^\S+$")
+    commands_per_hour: int = Field(20, ge=1, le=10_000)
+    """For each person in each repository."""
+    nightly: bool = True
+    """Whether the clock starts the nightly triage. Each repository says when."""
     dry_run: bool = False
     """Log every write to the forge, and make none."""
     poll_interval: float = Field(60, ge=0.1, le=86_400)
     """Seconds between looks for runs and commands that no webhook brought."""
-    concurrency: int = Field(1, ge=1, le=256)
+    concurrency: int = Field(1, ge=0, le=256)
     """Jobs that run trials at the same time, in this process."""
     mass_failure: int = Field(10, ge=2, le=10_000)
     """A run in which this many tests fail is one event, with one report."""
@@ -119,6 +132,24 @@ class BotSettings(BaseSettings):
     """Seconds before a job is tried again. The wait doubles each time."""
     drain: float = Field(20, ge=0, le=86_400)
     """Seconds that running jobs get to end after SIGTERM. The rest resume at the next start."""
+
+    labels: Annotated[Names, AfterValidator(_labels)] = ()
+    """What this machine offers, such as `gpu`, to the environments that ask for it."""
+    takeover: float = Field(60, ge=1, le=86_400)
+    """Seconds of silence after which a worker's jobs go to another."""
+    worker_wait: float = Field(3600, gt=0)
+    """Seconds for which a job waits while no live worker has its labels."""
+    ci_forks: bool = False
+    """Whether a fork's code may go to the repository's own runners. Only for throwaway runners."""
+    ci_wait: float = Field(7200, gt=0, le=604_800)
+    """Seconds for a dispatched run to find a runner and set itself up."""
+    queue_limit: int = Field(10_000, ge=1)
+    """Unfinished jobs of one repository, past which new events are left to a later poll."""
+    keep_history: int = Field(365, ge=1, le=36_500)
+    """Days for which CI runs and the results of trials are kept."""
+    keep_caches: int = Field(7, ge=0, le=36_500)
+    """Days for which unused builds, caches and git mirrors are kept."""
+    log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -130,6 +161,8 @@ class BotSettings(BaseSettings):
             raise ValueError("app_id is for GitHub; Gitea needs a token")
         if not self.app_id and not self.token:
             raise ValueError(f"set token ({PREFIX}TOKEN), or app_id and app_key for a GitHub App")
+        if not self.concurrency and not self.database_url:
+            raise ValueError("concurrency 0 leaves trials to workers, which need a database_url")
         if strays := set(self.fork_setup_env) - set(self.setup_env):
             raise ValueError(f"fork_setup_env names {', '.join(sorted(strays))}, which setup_env does not")
         return self

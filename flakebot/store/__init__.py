@@ -6,6 +6,7 @@ from flakebot.store.jobs import Jobs
 from flakebot.store.notes import Heads, Notes
 from flakebot.store.results import Results
 from flakebot.store.runs import Runs
+from flakebot.store.workers import Workers
 
 
 class Store:
@@ -20,6 +21,7 @@ class Store:
         self.jobs = Jobs(self.db)
         self.heads = Heads(self.db)
         self.notes = Notes(self.db)
+        self.workers = Workers(self.db)
 
     def close(self) -> None:
         self.db.engine.dispose()

@@ -53,6 +53,19 @@ class JobRecord:
     progress: Progress | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
+    place: int = 1
+    """In its queue. It keeps that from turn to turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    """One repository's unfinished jobs of one priority in one queue, and the places that they span."""
+
+    queue: str
+    repo: str
+    priority: int
+    first: int
+    last: int
 
 
 class Jobs:
@@ -70,6 +83,18 @@ class Jobs:
     def unfinished(self, repo: str | None = None, number: int | None = None) -> list[JobRecord]:
         """Oldest first."""
         return self._load(jobs.c.state.in_(UNFINISHED), *_about(repo, number))[::-1]
+
+    def running(self) -> list[JobRecord]:
+        return self._load(jobs.c.state == JobState.RUNNING)
+
+    def count_unfinished(self, repo: str) -> int:
+        query = sa.select(sa.func.count()).where(jobs.c.state.in_(UNFINISHED), jobs.c.repo == repo)
+        return int(self._db.rows(query)[0][0])
+
+    def backlogs(self) -> list[Backlog]:
+        groups = (jobs.c.queue, jobs.c.repo, jobs.c.priority)
+        query = sa.select(*groups, sa.func.min(jobs.c.place), sa.func.max(jobs.c.place)).group_by(*groups)
+        return [Backlog(*row) for row in self._db.rows(query.where(jobs.c.state.in_(UNFINISHED)))]
 
     def recent(self, repo: str | None = None, number: int | None = None, limit: int = 50) -> list[JobRecord]:
         """In any state, newest first."""

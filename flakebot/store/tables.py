@@ -130,6 +130,7 @@ jobs = Table(
     Column("arguments", Document(dict[str, Any]), nullable=False),
     Column("queue", Text, nullable=False),
     Column("priority", Integer, nullable=False),
+    Column("place", Integer, nullable=False),
     Column("number", Integer),
     Column("sha", Text),
     Column("state", Text, nullable=False),
@@ -145,6 +146,17 @@ jobs = Table(
     Column("ended_at", Time),
     Index("jobs_by_state", "state", "created_at"),
     Index("jobs_by_number", "repo", "number"),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("machine", Text, nullable=False),
+    Column("labels", Document(tuple[str, ...]), nullable=False),
+    Column("slots", Integer, nullable=False),
+    Column("beat", Integer, nullable=False),
+    Column("cores", Document(tuple[int, ...]), nullable=False),
 )
 
 heads = Table(

@@ -10,7 +10,9 @@ from typing import Any
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from dbos import error as dbos_error
 
+from flakebot.bot.jobs.order import labels_of, place
 from flakebot.bot.jobs.task import QUICK, Task
+from flakebot.forges.errors import RetryLater
 from flakebot.store import Store
 from flakebot.store.jobs import JobRecord, JobState
 
@@ -22,6 +24,10 @@ VERSION = "1"
 
 _ALIVE = ("ENQUEUED", "DELAYED", "PENDING")
 _GRACE = timedelta(seconds=10)
+
+
+class QueueFull(RetryLater):
+    """A repository has as many unfinished jobs as the operator allows."""
 
 
 class Queue:
@@ -38,6 +44,14 @@ class Queue:
             lazy=True,
         )
 
+    def admit(self, task: Task, limit: int) -> bool:
+        """`submit`, for events. Follow-ups of jobs skip the limit, or a full queue could never drain."""
+        if self._store.jobs.get(task.id):
+            return False
+        if self._store.jobs.count_unfinished(task.repo) >= limit:
+            raise QueueFull(f"{task.repo} has reached the limit of {limit:,} unfinished jobs")
+        return self.submit(task)
+
     def submit(self, task: Task) -> bool:
         """False if this job was submitted before."""
         ticket = task.ticket()
@@ -52,6 +66,7 @@ class Queue:
             number=ticket.number,
             sha=ticket.sha,
             created_at=datetime.now(UTC),
+            place=self._place(task.repo, ticket.priority, ticket.queue),
         )
         added = self._store.jobs.add(record)
         if added:
@@ -60,9 +75,14 @@ class Queue:
 
     def requeue(self, job: JobRecord, *, delay: float = 0, **changes: Any) -> None:
         """Give the job another turn, which also ends the claim of whoever has the current one."""
-        changes |= {"state": JobState.QUEUED, "turn": job.turn + 1, "starts": 0}
+        changes = {"state": JobState.QUEUED, "turn": job.turn + 1, "starts": 0} | changes
         if self._store.jobs.update(job, **changes):
             self._enqueue(replace(job, **changes), delay)
+
+    def move(self, job: JobRecord, queue: str, note: str, concurrency: int) -> None:
+        if labels_of(queue):
+            self._client.register_queue(queue, worker_concurrency=max(concurrency, 1))
+        self.requeue(job, queue=queue, note=note, place=self._place(job.repo, job.priority, queue))
 
     def cancel(self, jobs: Sequence[JobRecord], why: str) -> int:
         """Returns how many were still to be stopped."""
@@ -89,12 +109,23 @@ class Queue:
             elif status[_workflow_id(job)] not in _ALIVE:
                 self.requeue(job)
 
+    def forget(self, before: datetime) -> None:
+        """Delete DBOS's records of turns that are over."""
+        over = ["SUCCESS", "ERROR", "CANCELLED"]
+        while found := self._client.list_workflows(
+            status=over, end_time=before.isoformat(), limit=500, load_input=False, load_output=False
+        ):
+            self._client.delete_workflows([workflow.workflow_id for workflow in found])
+
+    def _place(self, repo: str, priority: int, queue: str) -> int:
+        return place(repo, priority, [each for each in self._store.jobs.backlogs() if each.queue == queue])
+
     def _enqueue(self, job: JobRecord, delay: float = 0) -> None:
         options: EnqueueOptions = {
             "workflow_name": WORKFLOW,
             "workflow_id": _workflow_id(job),
             "queue_name": job.queue,
-            "priority": job.priority,
+            "priority": job.place,
             "app_version": VERSION,
         }
         if delay:

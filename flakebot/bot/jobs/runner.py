@@ -9,16 +9,19 @@ from datetime import UTC, datetime, timedelta
 from dbos import DBOS, DBOSPortableJSONSerializer
 
 from flakebot.bot.context import Bot
+from flakebot.bot.jobs.order import queues_served
 from flakebot.bot.jobs.queue import APPLICATION, VERSION, WORKFLOW
 from flakebot.bot.jobs.retry import MAX_FAULTS, MAX_STARTS, PATIENCE, is_outage, retry
-from flakebot.bot.jobs.task import QUICK, TRIALS, Running, Stopped, Task
-from flakebot.forges.errors import ForgeError
+from flakebot.bot.jobs.task import QUICK, REMOTE, TRIALS, Moved, Running, Stopped, Task
+from flakebot.bot.operations.logs import current_job
+from flakebot.forges.errors import ForgeError, RetryLater
 from flakebot.model.errors import UserError
 from flakebot.store.jobs import JobRecord, JobState
 
 log = logging.getLogger(__name__)
 
 QUICK_JOBS = 4
+REMOTE_JOBS = 16
 _BEAT = 0.5
 
 
@@ -46,9 +49,13 @@ class Runner:
                 "log_level": "WARNING",
             }
         )
+        settings = self._bot.settings
+        DBOS.listen_queues(queues_served(settings.labels, settings.concurrency))
         DBOS.launch()
         DBOS.register_queue(QUICK, worker_concurrency=QUICK_JOBS, polling_interval_sec=0.25)
-        DBOS.register_queue(TRIALS, worker_concurrency=self._bot.settings.concurrency)
+        if settings.concurrency:
+            DBOS.register_queue(TRIALS, worker_concurrency=settings.concurrency)
+            DBOS.register_queue(REMOTE, worker_concurrency=REMOTE_JOBS)
         threading.Thread(target=self._beat, name="job-watch", daemon=True).start()
 
     def stop(self, patience: float) -> None:
@@ -79,14 +86,18 @@ class Runner:
         if not jobs.update(record, state=JobState.RUNNING, **start):
             return
         job = self._running[job_id, turn] = Running(self._bot, record)
+        logged = current_job.set(record)
         try:
             self._run(job)
+        except Moved as moved:
+            self._bot.queue.move(record, moved.queue, moved.note, self._bot.settings.concurrency)
         except Stopped:
             self._bot.queue.requeue(record, **({"queue": QUICK} if self._cancelled(record) else {}))
         except Exception as error:
             self._retry(record, error)
         finally:
             del self._running[job_id, turn]
+            current_job.reset(logged)
 
     def _run(self, job: Running) -> None:
         record = job.record
@@ -122,6 +133,8 @@ class Runner:
         self._bot.queue.requeue(record, delay=then.delay, faults=then.faults, note=note, queue=queue)
 
     def _task(self, record: JobRecord) -> Task:
+        if record.kind not in self._kinds:
+            raise RetryLater(f"jobs of the kind `{record.kind}` wait for a newer flakebot")
         return self._kinds[record.kind].model_validate(record.arguments)
 
     def _end(self, record: JobRecord, state: JobState, note: str) -> None:

@@ -17,10 +17,19 @@ QUICK = "quick"
 """Work that only talks to the forge, and must not wait behind a soak."""
 TRIALS = "trials"
 """Work that runs a repository's code."""
+REMOTE = "remote"
+"""Work that waits for the repository's own runners, and so needs no core."""
 
 
 class Stopped(Exception):
     """The job was cancelled, or its process is shutting down."""
+
+
+class Moved(Exception):
+    """The job must start again in another queue."""
+
+    def __init__(self, queue: str, note: str) -> None:
+        self.queue, self.note = queue, note
 
 
 @dataclass(frozen=True, slots=True)

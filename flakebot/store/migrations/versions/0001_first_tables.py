@@ -38,6 +38,7 @@ def upgrade() -> None:
         sa.Column("arguments", sa.Text(), nullable=False),
         sa.Column("queue", sa.Text(), nullable=False),
         sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("place", sa.Integer(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=True),
         sa.Column("sha", sa.Text(), nullable=True),
         sa.Column("state", sa.Text(), nullable=False),
@@ -55,6 +56,16 @@ def upgrade() -> None:
     )
     op.create_index("jobs_by_number", "jobs", ["repo", "number"])
     op.create_index("jobs_by_state", "jobs", ["state", "created_at"])
+    op.create_table(
+        "workers",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("machine", sa.Text(), nullable=False),
+        sa.Column("labels", sa.Text(), nullable=False),
+        sa.Column("slots", sa.Integer(), nullable=False),
+        sa.Column("beat", sa.Integer(), nullable=False),
+        sa.Column("cores", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
     op.create_table(
         "notes",
         sa.Column("repo", sa.Text(), nullable=False),
