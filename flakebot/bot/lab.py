@@ -65,23 +65,31 @@ class SandboxedLab:
     ) -> Iterator[Engine]:
         from flakebot.triage import engine  # Its numerical imports would delay the first webhook.
 
-        tip = mirror.tip(default_branch)
-        mirror.fetch(*filter(None, (bench.head, bench.base)))
-        head = mirror.merge(bench.base, bench.head) if bench.merge and bench.base else bench.head
-        change = Scope(f"pull/{bench.pull}" if bench.pull else f"commit/{head}", bench.fork)
-        with ExitStack() as stack:
+        with (
+            checkouts(self._workspaces, mirror, default_branch, bench, stop) as (new, old, changed),
+            engine.Engine(new, old, bench.profile, changed=changed, watch=watch, stop=stop) as opened,
+        ):
+            yield opened
 
-            def checkout(commit: str, otherwise: Scope) -> Checkout:
-                scope = DEFAULT_BRANCH if mirror.is_ancestor(commit, tip) else otherwise
-                opened = self._workspaces.checkout(mirror, commit, bench.environment, scope, stop=stop)
-                return stack.enter_context(opened)
 
-            old = checkout(bench.base, Scope(f"commit/{bench.base}")) if bench.base else None
-            new = checkout(head, change)
-            changed = mirror.changed_paths(bench.base, head) if bench.base else []
-            yield stack.enter_context(
-                engine.Engine(new, old, bench.profile, changed=changed, watch=watch, stop=stop)
-            )
+@contextmanager
+def checkouts(
+    workspaces: Workspaces, mirror: Mirror, default_branch: str, bench: Bench, stop: threading.Event
+) -> Iterator[tuple[Checkout, Checkout | None, list[str]]]:
+    """Head and base, set up in their sandboxes, and the paths that differ."""
+    tip = mirror.tip(default_branch)
+    mirror.fetch(*filter(None, (bench.head, bench.base)))
+    head = mirror.merge(bench.base, bench.head) if bench.merge and bench.base else bench.head
+    change = Scope(f"pull/{bench.pull}" if bench.pull else f"commit/{head}", bench.fork)
+    with ExitStack() as stack:
+
+        def checkout(commit: str, otherwise: Scope) -> Checkout:
+            scope = DEFAULT_BRANCH if mirror.is_ancestor(commit, tip) else otherwise
+            opened = workspaces.checkout(mirror, commit, bench.environment, scope, stop=stop)
+            return stack.enter_context(opened)
+
+        old = checkout(bench.base, Scope(f"commit/{bench.base}")) if bench.base else None
+        yield checkout(head, change), old, mirror.changed_paths(bench.base, head) if bench.base else []
 
 
 def sandbox_for(settings: BotSettings) -> Sandbox:

@@ -61,6 +61,10 @@ class TriageRun(Task):
     again: str = ""
     """The job has since passed on the same tree, which may settle what was unsettled."""
     approved: str = ""
+    only: tuple[str, ...] = ()
+    """The tests that a command named."""
+    profile: Profile | None = None
+    """In place of the repository's default one."""
 
     def ticket(self) -> Ticket:
         return Ticket(
@@ -82,7 +86,7 @@ class TriageRun(Task):
         elif asks:
             project = bot.project(self.repo)
             environment = environment_named(project, self.environment)
-            bench = self._bench(run, environment, project.profile("default"))
+            bench = self._bench(run, environment, self.profile or project.profile("default"))
             for each, stored in zip(asks, experiments.run(job, bench, list(asks.values())), strict=True):
                 bot.store.runs.explain(each.ids, stored.id)
         self._publish(job)
@@ -104,10 +108,12 @@ class TriageRun(Task):
         raise LookupError(f"run {self.run_id} is no longer stored")
 
     def _mine(self, run: CiRun) -> list[Suspect]:
-        return [each for each in suspects(run) if each.environment == self.environment]
+        mine = (each for each in suspects(run) if each.environment == self.environment)
+        return [each for each in mine if not self.only or each.signature.test in self.only]
 
     def _choose(self, bot: Bot, run: CiRun) -> list[Suspect]:
-        sample = {each.ids[0] for each in choose(suspects(run), bot.settings.mass_failure)}
+        picked = self._mine(run) if self.only else choose(suspects(run), bot.settings.mass_failure)
+        sample = {each.ids[0] for each in picked}
         mine = [each for each in self._mine(run) if self.approved or not each.first.untried]
         chosen = [each for each in mine if each.ids[0] in sample]
         left = [number for each in mine if each.ids[0] not in sample for number in each.ids]

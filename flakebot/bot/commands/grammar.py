@@ -1,0 +1,81 @@
+"""The commands, their options and their limits. The parser and `help` both read these tables."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+MOST_COMMANDS = 5
+"""In one comment."""
+MOST_TESTS = 20
+"""For one command, after files and folders are expanded."""
+LONGEST_ID = 1000
+MOST_SECONDS = 3600
+
+
+class Verb(StrEnum):
+    SOAK = "soak"
+    TRIAGE = "triage"
+    VERIFY = "verify"
+    DIVERGE = "diverge"
+    RUN = "run"
+    STATUS = "status"
+    CANCEL = "cancel"
+    HELP = "help"
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    value: str
+    """What stands for its value in the usage. Empty for a switch."""
+    does: str
+    bounds: range | None = None
+
+
+OPTIONS = {
+    "runs": Option("N", "Trials of each test", range(1, 100_001)),
+    "load": Option("N", "CPU burners beside the trials", range(65)),
+    "until-fail": Option("", "Stop at the first failure"),
+    "base": Option("", "Compare with the base commit, and not with a second run"),
+    "profile": Option("NAME", "`quick`, `default`, `contention`, `nightly`, or the repository's own"),
+    "budget": Option("SECONDS", "Time for each test", range(1, MOST_SECONDS + 1)),
+    "environment": Option("NAME", "Where to run. By default, where the test failed"),
+    "commit": Option("SHA", "The pull request's head that you have read. Nothing runs if it has moved"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    does: str
+    options: tuple[str, ...] = ()
+    most_tests: int = 0
+
+
+_COMMON = ("profile", "budget", "environment", "commit")
+
+USAGE = {
+    Verb.SOAK: Usage("Count failures over many runs", ("runs", "load", "until-fail", *_COMMON), MOST_TESTS),
+    Verb.TRIAGE: Usage("Give the verdict, the cause and a command that fails", _COMMON, MOST_TESTS),
+    Verb.VERIFY: Usage("Prove or refuse a fix", _COMMON, MOST_TESTS),
+    Verb.DIVERGE: Usage("Name the first operation at which two runs differ", ("base", *_COMMON), 1),
+    Verb.RUN: Usage("Rerun the failed CI jobs", ("commit",)),
+    Verb.STATUS: Usage("Show the queue, and the tests' history", (), MOST_TESTS),
+    Verb.CANCEL: Usage("Stop the experiments for this pull request or issue"),
+    Verb.HELP: Usage("Show this"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """Stored in jobs, so a later release may only add a field with a default."""
+
+    verb: Verb
+    tests: tuple[str, ...] = ()
+    runs: int | None = None
+    load: int | None = None
+    until_fail: bool = False
+    base: bool = False
+    profile: str | None = None
+    budget: int | None = None
+    environment: str | None = None
+    commit: str | None = None
+    lowered: tuple[str, ...] = ()
+    """The options whose number was past its limit, and is now the limit."""
