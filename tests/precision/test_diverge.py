@@ -16,8 +16,8 @@ from flakebot.precision.results import Divergence
 from flakebot.render.divergence.markdown import to_markdown
 from flakebot.soak.bench import Bench
 from flakebot.soak.lab import Lab
-from tests.support.projects import checkout_of
 from tests.support.repository import Repository
+from tests.support.trials import checkout_of
 
 TEST = "test_model.py::test_it"
 BUDGET = 600

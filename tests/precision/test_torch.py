@@ -267,4 +267,4 @@ def test_two_gloo_processes(tmp_path, torch, monkeypatch):
     comparison, _ = compare_paths(tmp_path / "a", tmp_path / "c")
     place = comparison.first.place
     assert (place.rank, place.step, place.name) == (1, 1, "aten.mul")
-    assert any(event.name == "c10d.allreduce_" for event in events(tmp_path / "a"))
+    assert any(event.name.endswith("c10d.allreduce_") for event in events(tmp_path / "a"))
