@@ -41,10 +41,10 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     forced = "with the interleaving forced" if holds else "as it is"
     return Finding(
         Cause.RNG_RACE,
-        f"`{first['seeded']['site']}` seeds {generator}, and the thread `{first['other']['thread']}` uses it at "
-        f"`{first['other']['site']}` before `{first['next']['site']}` has drawn.",
-        f"Give that thread a private generator{'' if 'torch' in own else f', such as {own}'}, or hold one lock "
-        "from seeding to the last draw. Do not loosen the check: the runs really differ.",
+        f"`{first['seeded']['site']}` seeds {generator}, and the thread `{first['other']['thread']}` "
+        f"uses it at `{first['other']['site']}` before `{first['next']['site']}` has drawn.",
+        f"Give that thread a private generator{'' if 'torch' in own else f', such as {own}'}, "
+        "or hold one lock from seeding to the last draw. Do not loosen the check: the runs really differ.",
         (
             *([Arm("as it is", sample.tally)] if holds else []),
             *arms(contrast, forced, "the same, with a generator for each thread"),

@@ -48,8 +48,8 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     written = f"`{typical.parameter}={_as_written(typical.parameter, typical.bound):g}`"
     written = f"its bound of {typical.bound:g}" if typical.parameter == "bound" else written
     summary = (
-        f"The error at `{check.site}` is typically {tail.quantile(0.5):.2g} and reached {tail.errors[-1]:.2g}: "
-        f"ordinary noise passes {written}."
+        f"The error at `{check.site}` is typically {tail.quantile(0.5):.2g} "
+        f"and reached {tail.errors[-1]:.2g}: ordinary noise sometimes exceeds {written}."
     )
     if inquiry.worse:
         advice = "Do not loosen the bound: it held before this change, which made the error larger."

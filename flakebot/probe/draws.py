@@ -17,7 +17,8 @@ SEEDERS = {"seed", "manual_seed", "setstate", "set_state", "set_rng_state"}
 NOT_DRAWS = {"getstate", "get_state"}
 TORCH_FUNCTIONS = (
     "rand", "randn", "randint", "randperm", "rand_like", "randn_like", "randint_like", "normal", "bernoulli",
-    "multinomial", "poisson", "dropout", "_standard_gamma", "_sample_dirichlet", "manual_seed", "set_rng_state",
+    "multinomial", "poisson", "dropout", "_standard_gamma", "_sample_dirichlet",
+    "manual_seed", "set_rng_state",
 )  # fmt: skip
 TORCH_METHODS = (
     "uniform_", "normal_", "random_", "bernoulli_", "bernoulli", "exponential_", "geometric_", "cauchy_",

@@ -31,7 +31,7 @@ class Context:
             self._replaced[id(original)] = (original, wrapper)
 
     def observe(self, owner: Any, name: str, record: Function, *, result: bool = False) -> None:
-        """Show each outermost call to `record`: before it runs or, with `result`, after it and result first."""
+        """Show outermost calls to `record`: beforehand or, with `result`, afterwards and result first."""
 
         def wrap(original: Function) -> Function:
             def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -31,7 +31,7 @@ class Ending(NamedTuple):
 
 class Supervisor:
     def __init__(self, channel: Channel, interruptible: bool = True) -> None:
-        """A supervisor that is not interruptible leaves requests to its child, and stops only at their end."""
+        """One that is not interruptible leaves requests to its child, and stops only at their end."""
         self._channel = channel
         self._events = select.POLLIN if interruptible else select.POLLHUP
         self._dump = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115

@@ -24,6 +24,7 @@ def main(reply_fd: int) -> None:
     setup = channel.receive()
     if setup is None:
         return
+    os.makedirs(os.environ["TMPDIR"], exist_ok=True)
     project = Project(setup["tree"])
     request = setup["request"]
     keeper = Supervisor(channel, interruptible=bool(request))

@@ -162,7 +162,8 @@ def _burners(recipe: Recipe, script: _Script) -> str:
     pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n" if recipe.condition.one_core else ""
     return (
         f'{pin}burn = ["sh", "-c", "exec >/dev/null 2>&1; while kill -0 $PPID; do :; done"]\n'
-        f"self.burners = [subprocess.Popen(burn, start_new_session=True) for _ in range({recipe.condition.load})]"
+        f"self.burners = [subprocess.Popen(burn, start_new_session=True) "
+        f"for _ in range({recipe.condition.load})]"
     )
 
 

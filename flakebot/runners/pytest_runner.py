@@ -65,7 +65,7 @@ class PytestRunner:
         )
 
     def _shown_python(self) -> str:
-        """Plain `python` where that finds the tests' interpreter, so that the command works for a colleague."""
+        """Plain `python` wherever that can find the tests' interpreter, so that a colleague can run it."""
         python, checkout = Path(self._python), self._checkout
         on_path = shutil.which("python")
         if not isinstance(checkout.launcher, LocalLauncher) or (

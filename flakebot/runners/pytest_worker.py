@@ -49,7 +49,6 @@ class PytestWorker:
         self._checkout, self._profile, self._python = checkout, profile, checkout.python or "python3"
         self._tree, self._scratch = tree, scratch
         self._kept: dict[object, ProbeProcess] = {}
-        (scratch / "tmp").mkdir(parents=True, exist_ok=True)
 
     def run(self, request: Request) -> Iterator[Trial]:
         waiting = list(request.seeds)

@@ -122,28 +122,20 @@ def _bring(source: Path, target: Path, link: bool) -> None:
     if link:
         target.symlink_to(source)
     elif source.is_dir() and not source.is_symlink():
-        copy_tree(source, target, CACHES)
-    elif source.is_file() or source.is_symlink():
+        ignore = shutil.ignore_patterns(*CACHES)
+        shutil.copytree(source, target, True, ignore, _copy_file, dirs_exist_ok=True)
+    else:
+        _copy_file(source, target)
+
+
+def _copy_file(source: Path | str, target: Path | str) -> None:
+    """Links stay links. Sockets and pipes are left out."""
+    if os.path.isfile(source) or os.path.islink(source):
         shutil.copy2(source, target, follow_symlinks=False)
 
 
-def copy_tree(source: Path, target: Path, leaving: set[str]) -> None:
-    """Links stay links. Files that vanish meanwhile, sockets and pipes are left out."""
-
-    def copy(file: str, to: str) -> None:
-        if os.path.isfile(file):
-            shutil.copy2(file, to)
-
-    ignore = shutil.ignore_patterns(*leaving)
-    try:
-        shutil.copytree(source, target, symlinks=True, ignore=ignore, copy_function=copy, dirs_exist_ok=True)
-    except shutil.Error as error:
-        if any(os.path.lexists(file) for file, _, _ in error.args[0]):
-            raise
-
-
 def find_python(given: str | None, *folders: Path) -> str:
-    """The interpreter that was named, else the active environment's, else the project's, else the first found."""
+    """The one that was named, else the active environment's, else the project's, else the first found."""
     if given:
         found = shutil.which(os.path.expanduser(given))
         if not found:

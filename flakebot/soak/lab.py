@@ -5,15 +5,23 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
 from flakebot.model.result import Progress
 from flakebot.model.trial import Isolation, Seeds
+from flakebot.runners.launcher import run_to_end
 from flakebot.runners.protocol import Checkout, Worker
 from flakebot.runners.registry import runner_for
-from flakebot.soak.checkouts import copy_tree
 from flakebot.soak.cores import usable_cores
 
 SEED_BITS = 31
+COPY_SECONDS = 600.0
+# pytest's bytecode holds the path of the tree that it was compiled in, so a copy cannot use it.
+PREPARE = """
+set -e
+rm -rf "$0" && mkdir -p "$0/scratch" "$0/tree"
+if [ -n "$1" ]; then cp -pPR "$1" "$0/tree/" && find "$0/tree" -name '*-pytest-*.pyc' -delete; fi
+"""
 
 
 class Side:
@@ -29,10 +37,13 @@ class Side:
         if slot not in self._workers:
             home = self.checkout.scratch / f"worker-{slot}"
             tree = home / "tree" / self.checkout.tree.name if slot else self.checkout.tree
-            if slot:
-                # pytest's bytecode holds the path of the tree that it was compiled in.
-                copy_tree(self.checkout.tree, tree, {"*-pytest-*.pyc", ".git"})
-            (home / "scratch").mkdir(parents=True, exist_ok=True)
+            # The project's code can plant links in these folders, so only its own launcher writes there.
+            argv = ["sh", "-c", PREPARE, str(home), str(self.checkout.tree) if slot else ""]
+            done = run_to_end(
+                self.checkout.launcher, argv, cwd=self.checkout.tree, env={}, timeout=COPY_SECONDS
+            )
+            if done.status != 0:
+                raise CannotRun(f"cannot make a worker's copy of the project: {done.output[-500:].strip()}")
             self._workers[slot] = self.runner.worker(tree, home / "scratch")
         return self._workers[slot]
 

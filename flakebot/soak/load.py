@@ -10,7 +10,7 @@ from flakebot.runners.shell import BURNER
 
 @contextmanager
 def burners(count: int, cores: Sequence[int] = ()) -> Iterator[None]:
-    """`count` busy loops on each of `cores`, or free to roam. They end by themselves if flakebot is killed."""
+    """`count` busy loops on each of `cores`, or free to roam. They end even if flakebot is killed."""
     running: list[subprocess.Popen[bytes]] = []
     try:
         places: Sequence[int | None] = cores or [None]

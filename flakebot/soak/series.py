@@ -246,7 +246,7 @@ class Series:
                 self.leave(Isolation.FORK, "random data is drawn as the tests are imported")
 
     def _replay_new_failures(self, kind: Kind, trials: list[Trial]) -> None:
-        """A failure that its seed repeats, in a process of its own and with nothing beside it, is the test's."""
+        """A failure that its seed repeats, in its own process with nothing beside it, is the test's."""
         for trial in trials:
             if trial.failure and trial.failure.signature not in self._replayed and kind in self._counts:
                 self._replay(trial.failure.signature, trial.seeds, kind.isolation)

@@ -7,7 +7,7 @@ from flakebot.stats.intervals import log_choose, lower_bound, upper_bound
 
 
 def p_higher(first: Tally, second: Tally) -> float:
-    """Fisher's exact test: the chance, at equal rates, that `first` has at least this share of the failures."""
+    """Fisher's exact test: the chance, at equal rates, that `first` has this many of the failures or more."""
     if not first.runs or not second.runs:
         return 1.0
     failures, runs = first.failures + second.failures, first.runs + second.runs

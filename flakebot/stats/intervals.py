@@ -28,6 +28,11 @@ def runs_to_see(rate: float, certainty: float) -> int:
     return 1 if rate >= 1 else math.ceil(math.log1p(-certainty) / math.log1p(-rate))
 
 
+def percent(rate: float) -> str:
+    """With two significant digits, however small the rate."""
+    return f"{rate:.{max(0, -1 - math.floor(math.log10(rate or 1)))}%}"
+
+
 def solve(holds: Callable[[float], bool], low: float, high: float) -> float:
     """The point at which `holds`, true at `low`, stops being true."""
     for _ in range(48):

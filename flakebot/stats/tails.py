@@ -90,7 +90,7 @@ def histogram(errors: Sequence[float], bound: float) -> tuple[Bin, ...]:
         return tuple(bins)
     worst = max(positive[-1], bound)
     if worst > 30 * positive[len(positive) // 2] or worst > 4 * bound:
-        ratio = max(2.0, round((worst / positive[len(positive) // 20]) ** (1 / BINS) + 0.5))
+        ratio = max(2.0, math.ceil((worst / min(positive[len(positive) // 20], bound)) ** (1 / BINS)))
         top = math.ceil(math.log(worst / bound, ratio) - 1e-9)
         first = min(max(top - BINS, math.floor(math.log(positive[0] / bound, ratio))), 0)
         edges = [0.0, *(bound * ratio**power for power in range(first, top + 1))]

@@ -12,7 +12,7 @@ from flakebot.stats.compare import p_higher
 from flakebot.triage.hunt import Lead
 from flakebot.triage.verdict import SIGN, Decision, Evidence, decide, looks
 
-# Shares of the budget. A verdict that only needs narrowing gets the first; an open one may run on to the second.
+# Shares of the budget: for a verdict that only needs narrowing, and for one that is still open.
 NARROWING_SHARE, LAST_SHARE = 0.25, 0.85
 # "Every time" must hold across hash seeds and imports, which only fresh processes vary.
 CONTROLS_FOR_ALWAYS = 12

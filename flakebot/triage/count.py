@@ -67,9 +67,7 @@ def _result(bench: Bench, counts: Counts, notes: list[str]) -> Result:
             f" --profile {profile}" if profile != "default" else ""
         )
         where = f" at `{signature.statement}`" if signature.statement else ""
-        notes.append(
-            f"{counts.tally(signature)} with {signature.kind}{where}. To run the seeds of one again: `{command}`"
-        )
+        notes.append(f"{counts.tally(signature)} with {signature.kind}{where}. Replay one: `{command}`")
     return Result(
         bench.test, head=counts.tally(), failure=failing[0].failure if failing else None, notes=tuple(notes)
     )

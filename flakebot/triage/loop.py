@@ -9,7 +9,7 @@ from flakebot.model.question import Question
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Order, Outcome, Tally
 from flakebot.soak.bench import Bench
-from flakebot.stats.intervals import upper_bound
+from flakebot.stats.intervals import percent, upper_bound
 from flakebot.triage.comparison import Comparison, compare
 from flakebot.triage.conditions import describe
 from flakebot.triage.contact import Contact, does_not_build, first_contact, why_not_run
@@ -148,7 +148,7 @@ def _notes(lead: Lead, comparison: Comparison, question: Question, has_repro: bo
         and not series.counts(1).passing
     ):
         notes.append(
-            "Both commits fail every trial under the lightest load that fails head, so a small slowdown could hide."
+            "Both commits always fail under the lightest load that fails head: a small slowdown could hide."
         )
     if not has_repro:
         notes.append("No command was found that shows the failure in a fresh process within the budget.")
@@ -186,7 +186,9 @@ def _not_reproduced(bench: Bench, question: Question, contact: Contact, hunt: Hu
 
     head = Tally(0, max(counts.runs, 1))
     verdict = Verdict.NOT_REPRODUCED
-    reason = f"It did not fail in {head.runs:,} trials, so here it fails less than {upper_bound(head):.2%} of runs."
+    reason = (
+        f"It did not fail in {head.runs:,} trials, so its rate here is below {percent(upper_bound(head))}."
+    )
     if question.passed_on_same_tree and question.in_history:
         verdict = Verdict.FLAKE
         reason = (

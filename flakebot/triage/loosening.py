@@ -58,9 +58,9 @@ def weaker(before: Strictness, after: Strictness) -> tuple[list[str], list[str]]
 
 
 def _source(side: Side, file: str) -> str:
-    root = (side.checkout.tree / side.checkout.root).resolve()
-    path = (root / file).resolve()
-    if not path.is_relative_to(root) or not path.is_file() or path.stat().st_size > LARGEST_SOURCE:
+    tree = side.checkout.tree.resolve()
+    path = (tree / side.checkout.root / file).resolve()
+    if not path.is_relative_to(tree) or not path.is_file() or path.stat().st_size > LARGEST_SOURCE:
         return ""
     return path.read_text(encoding="utf-8-sig", errors="replace")
 

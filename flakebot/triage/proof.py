@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from flakebot.model.result import Proof
 from flakebot.model.trial import Tally
 from flakebot.stats.compare import p_higher
-from flakebot.stats.intervals import upper_bound
+from flakebot.stats.intervals import percent, upper_bound
 
-# An unfixed test may be called fixed at most once in 20: the early looks share a part, and the last has the rest.
+# An unfixed test may be called fixed at most once in 20. This is what each look spends of that.
 EARLY, LAST = 0.001, 0.03
 # Stopping at the first proof would miss a fix that only makes the failure ten times rarer.
 THOROUGH = 30
@@ -21,19 +21,20 @@ class Judgement:
 
 
 def judge(base: Tally, head: Tally, last: bool = False) -> Judgement:
+    counts = f"It failed {base} without the change and {head} with it"
     if head.failures:
-        return Judgement(Proof.STILL_FAILING, f"It failed {head} with the change, and {base} without.", True)
+        return Judgement(Proof.STILL_FAILING, f"{counts}.", True)
     if p_higher(base, head) < (LAST if last else EARLY):
-        reason = f"It failed {base} without the change and {head} with it, so now less than {upper_bound(head):.2%}."
+        reason = f"{counts}, so its rate is now below {percent(upper_bound(head))}."
         return Judgement(Proof.FIXED, reason, base.failures >= THOROUGH)
     if not base.failures:
         return Judgement(
-            Proof.UNPROVEN, f"Base did not fail either ({base}), so the passes prove nothing.", False
+            Proof.UNPROVEN, f"Base did not fail either ({base}), so passes prove nothing.", False
         )
-    chance = (1 - base.rate) ** head.runs
+    chance, more = (1 - base.rate) ** head.runs, max(runs_to_prove(base) - head.runs, 1)
     reason = (
-        f"It failed {base} without the change and {head} with it, but unfixed code passes {head.runs:,} runs "
-        f"{chance:.0%} of the time. About {max(runs_to_prove(base) - head.runs, 1):,} more runs on each commit would settle it."
+        f"{counts}, but unfixed code passes {head.runs:,} runs {chance:.0%} of the time. "
+        f"About {more:,} more runs on each commit would settle it."
     )
     return Judgement(Proof.UNPROVEN, reason, False)
 

@@ -53,7 +53,14 @@ def test_data_made_at_import_gets_fresh_processes(tmp_path):
 
 
 def test_a_cached_draw_gets_forks(tmp_path):
-    source = "import functools, random\ndraw = functools.cache(lambda: random.random())\ndef test_it():\n    assert draw() < 0.9\n"
+    source = """
+    import functools, random
+
+    draw = functools.cache(lambda: random.random())
+
+    def test_it():
+        assert draw() < 0.9
+    """
     failures, notes, _ = soak(tmp_path, source, runs=200)
     assert 8 <= failures <= 35
     assert "`fork` isolation" in notes

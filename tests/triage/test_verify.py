@@ -6,7 +6,14 @@ from tests.cases.case import TEST
 from tests.cases.catalogue import CASES
 from tests.support.projects import Project
 
-NOISY = "import random\n\nBOUND = 0.15\n\ndef mean(n=100):\n    return sum(random.gauss(0, 1) for _ in range(n)) / n\n"
+NOISY = """
+import random
+
+BOUND = 0.15
+
+def mean(n=100):
+    return sum(random.gauss(0, 1) for _ in range(n)) / n
+"""
 CHECK = "import sampler\n\ndef test_it():\n    assert abs(sampler.mean()) < sampler.BOUND\n"
 
 
