@@ -13,6 +13,7 @@ from markupsafe import Markup
 from flakebot.model.errors import UserError
 from flakebot.model.result import Result
 from flakebot.render import histogram, text, wording
+from flakebot.stats.intervals import percent
 
 
 def write_html(results: Sequence[Result], path: Path) -> None:
@@ -46,7 +47,7 @@ def templates(*packages: str) -> Environment:
         text.excerpt,
         text.number,
         text.odds,
-        text.percent,
+        percent,
         text.plural,
         text.sentence,
     ):

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from flakebot.stats.intervals import percent
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Controls other than tab and newline, marks that reorder or break a line, and halves of characters.
 _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -48,15 +50,6 @@ def sentence(prose: str) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def percent(rate: float) -> str:
-    """Two digits, and more near the ends: only never is 0% and only always is 100%."""
-    if 0.995 <= rate < 1:
-        return f"{min(rate, 0.999):.1%}"
-    if 0 < rate < 1e-6:
-        return "under 0.0001%"
-    return f"{float(f'{rate * 100:.2g}'):g}%"
 
 
 def odds(rate: float) -> str:

@@ -5,8 +5,8 @@ from typing import Literal
 
 from flakebot.model.result import Cause, ErrorProfile, Finding, Proof, Repro, Result, Verdict
 from flakebot.model.trial import Tally
-from flakebot.render.text import duration, number, odds, percent, sentence
-from flakebot.stats.intervals import interval
+from flakebot.render.text import duration, number, odds, sentence
+from flakebot.stats.intervals import interval, percent
 
 Tone = Literal["good", "warn", "bad"]
 

@@ -29,8 +29,12 @@ def runs_to_see(rate: float, certainty: float) -> int:
 
 
 def percent(rate: float) -> str:
-    """With two significant digits, however small the rate."""
-    return f"{rate:.{max(0, -1 - math.floor(math.log10(rate or 1)))}%}"
+    """Two digits, and more near the ends: only never is 0% and only always is 100%."""
+    if 0.995 <= rate < 1:
+        return f"{min(rate, 0.999):.1%}"
+    if 0 < rate < 1e-6:
+        return "under 0.0001%"
+    return f"{float(f'{rate * 100:.2g}'):g}%"
 
 
 def solve(holds: Callable[[float], bool], low: float, high: float) -> float:

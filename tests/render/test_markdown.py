@@ -9,7 +9,8 @@ from flakebot.model.result import Bin, Cause, Finding, Proof, Repro, Result, Ver
 from flakebot.model.trial import Tally
 from flakebot.render.histogram import drawing
 from flakebot.render.markdown import result_markdown, results_markdown
-from flakebot.render.text import number, odds, percent
+from flakebot.render.text import number, odds
+from flakebot.stats.intervals import percent
 from tests.support.results import ERRORS, FLAKE, TEST, saying
 
 

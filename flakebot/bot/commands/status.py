@@ -9,7 +9,8 @@ from flakebot.bot.context import Bot
 from flakebot.bot.issues.text import day
 from flakebot.bot.jobs.task import QUICK
 from flakebot.render import escape
-from flakebot.render.text import clip, percent, plural
+from flakebot.render.text import clip, plural
+from flakebot.stats.intervals import percent
 from flakebot.store.jobs import JobRecord, JobState
 
 INTAKE = "comment"
@@ -72,7 +73,7 @@ def status(bot: Bot, repo: str, target: Target, named: Sequence[str]) -> list[st
 
 def ahead_of(job: JobRecord, others: Sequence[JobRecord]) -> int:
     return sum(
-        other.state is JobState.RUNNING or (other.priority, other.created_at) < (job.priority, job.created_at)
+        other.state is JobState.RUNNING or (other.place, other.created_at) < (job.place, job.created_at)
         for other in others
         if other.queue == job.queue and other.id != job.id
     )

@@ -8,7 +8,8 @@ from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.render import escape
 from flakebot.render.markdown import result_markdown
-from flakebot.render.text import clip, percent
+from flakebot.render.text import clip
+from flakebot.stats.intervals import percent
 from flakebot.store.cases import Case
 
 # Leaves room in the body for the history, the marker, and what people add.

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from flakebot.precision.results import AddedError, Comparison, Difference, Divergence, Gap, Origin, Place
-from flakebot.render.text import clip, number, percent, plural
-from flakebot.stats.intervals import upper_bound
+from flakebot.render.text import clip, number, plural
+from flakebot.stats.intervals import percent, upper_bound
 
 MAX_STEPS = 12
 _ORIGINS = {

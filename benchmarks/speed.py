@@ -1,0 +1,189 @@
+"""flakebot beside the alternatives, as whole-process wall time. `make bench ARGS="tiny help"` runs some parts."""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from pathlib import Path
+
+from benchmarks.rig import environment, flakebot, on_all_cores, row, timed
+from tests.cases.case import TEST
+from tests.cases.catalogue import CASES
+from tests.support.projects import Project
+
+TINY = "import random\n\ndef test_it():\n    assert random.random() > 0.01\n"
+SKLEARN = """
+import numpy as np
+from sklearn.linear_model import LinearRegression
+
+def test_it():
+    x = np.random.randn(50, 3)
+    assert LinearRegression().fit(x, x.sum(1) + np.random.randn(50)).score(x, x.sum(1)) > 0.85
+"""
+SLOW = "import time\nimport coin\n\ndef test_it():\n    time.sleep({})\n    assert not coin.flip()\n"
+COIN = "import random\n\ndef flip():\n    return random.random() < {}\n"
+RUST = {
+    "Cargo.toml": '[package]\nname = "tiny"\nversion = "0.1.0"\nedition = "2021"\n',
+    ".gitignore": "target\nCargo.lock\n",
+    "src/lib.rs": "#[test]\nfn adds() { assert_eq!(1 + 1, 2); }\n",
+}
+# The fastest way to run either plugin: nothing printed, captured, cached or logged.
+LEAN = ["-qq", "-s", "--tb=no", "-rN", "-p", "no:cacheprovider", "-p", "no:logging", "-p", "no:warnings"]
+
+
+def soak(folder, python, runs, *options, tries=3):
+    seconds, out = timed(
+        flakebot("soak", TEST, "--runs", runs, "--python", python, "--json", *options), folder, tries
+    )
+    assert json.loads(out)["results"][0]["head"]["runs"] == runs, out
+    return seconds
+
+
+def repeats(work, source, runs, packages, folder):
+    python = environment("pytest", "pytest-flakefinder", "pytest-repeat", *packages)
+    Project(folder, {"test_it.py": source, ".gitignore": "__pycache__\n"})
+    ours = soak(folder, python, runs)
+    for name, options in (
+        ("pytest-flakefinder", ["--flake-finder", f"--flake-runs={runs}"]),
+        ("pytest-repeat", [f"--count={runs}"]),
+    ):
+        row(work, ours, name, timed([python, "-m", "pytest", *LEAN, *options, "test_it.py"], folder, 2)[0])
+    each = runs // len(os.sched_getaffinity(0))
+    bare = f"import test_it\nfor _ in range({each}):\n  try: test_it.test_it()\n  except AssertionError: pass"
+    loop = on_all_cores(f"{python} -c '{bare}'", len(os.sched_getaffinity(0)))
+    row(work, ours, "the body in a bare loop", timed(loop, folder, 2)[0])
+
+
+def tiny(folder, _):
+    repeats("20,000 runs of a tiny test", TINY, 20_000, [], folder)
+
+
+def sklearn(folder, _):
+    repeats("5,000 runs of a scikit-learn test", SKLEARN, 5000, ["scikit-learn"], folder)
+
+
+def fork(folder, _):
+    python = environment("pytest")
+    Project(folder, {"test_it.py": TINY, ".gitignore": "__pycache__\n"})
+    ours = soak(folder, python, 2000, "--isolation", "fork")
+    theirs = 10 * timed(on_all_cores(f"{python} -m pytest -q {TEST}", 200), folder)[0]
+    row("2,000 forked trials", ours, "fresh pytest processes (200, times 10)", theirs)
+
+
+def rust(folder, _):
+    Project(folder, RUST)
+    ours = timed(flakebot("soak", "adds", "--runs", 10_000, "--json"), folder, 2)[0]
+    build, out = timed(["cargo", "test", "--no-run", "--message-format=json"], folder)
+    binary = next(filter(None, (json.loads(line).get("executable") for line in out.splitlines())))
+    theirs = timed(on_all_cores(f"{binary} --exact adds", 10_000), folder, 2)[0]
+    row("10,000 runs of a Rust test", ours, "a build and a shell loop", build + theirs)
+
+
+def help_text(folder, _):
+    pytest = Path(environment("pytest")).with_name("pytest")
+    ours, theirs = (timed(argv, folder, 20)[0] for argv in (flakebot("--help"), [pytest, "--version"]))
+    row("`flakebot --help`", ours, "`pytest --version`", theirs)
+
+
+def flaky_projects(folder, cases):
+    """Ours, or those in a folder of `NAME/case.toml` and `NAME/base/`."""
+    if not cases:
+        for case in (case for case in CASES if case.verdict == "flake" and not case.needs):
+            yield case.project(folder / case.name).folder, case.test
+    for path in sorted(cases.glob("*/case.toml")) if cases else ():
+        case = tomllib.loads(path.read_text())
+        if case["verdict"] == "flake" and ".py::" in case["test"] and "pins" not in case:
+            home = folder / path.parent.name
+            files = {
+                str(f.relative_to(path.with_name("base"))): f.read_text()
+                for f in path.parent.glob("base/**/*.py")
+            }
+            yield Project(home, files, {"NOTES": "changed\n"}).folder, case["test"]
+
+
+def diagnose(folder, options):
+    ours_python = environment("pytest", "numpy", python=options.python312)
+    theirs_python = environment("pytest", "numpy", "pytest-flakedoctor[interleave]", python=options.python312)
+    times = []
+    for home, test in flaky_projects(folder, options.cases):
+        ours, out = timed(
+            flakebot("triage", test, "--base", "HEAD~1", "--python", ours_python, "--json"), home
+        )
+        theirs, said = timed([theirs_python, "-m", "pytest", test, "--doctor", "--doctor-budget=60"], home)
+        diagnosis = said.partition("DIAGNOSIS")[2].partition("\n")[0].strip()
+        causes = json.loads(out)["results"][0]["causes"]
+        print(
+            f"  {home.name}: {ours:.1f} s {causes}; flakedoctor {theirs:.1f} s ({diagnosis})", file=sys.stderr
+        )
+        times.append((ours, theirs))
+    ours, theirs = map(statistics.median, zip(*times, strict=True))
+    row(f"Median triage of {len(times)} flaky cases", ours, "pytest-flakedoctor", theirs)
+
+
+def slow(folder, _):
+    """The test sleeps, so its jobs fit on any machine. A fixed 30 runs a side is 60 trials."""
+    python, running = environment("pytest"), {}
+    for base, head in ((0, 1), (0.05, 0.7), (0.3, 0.3)):
+        home, log = folder / f"{base}-{head}", folder / f"{base}-{head}.log"
+        test = SLOW.format(10).replace("    time", f"    open({str(log)!r}, 'a').write('.')\n    time")
+        Project(
+            home,
+            {"test_it.py": test, "coin.py": COIN.format(base)},
+            {"coin.py": COIN.format(head), "NOTES": "-"},
+        )
+        argv = flakebot(
+            "triage", TEST, "--base", "HEAD~1", "--python", python, "--budget", "240", "--jobs", "4"
+        )
+        running[base, head, log] = subprocess.Popen(
+            [*argv, "--seed", "1", "--json"], cwd=home, stdout=subprocess.PIPE
+        )
+    for (base, head, log), process in running.items():
+        result = json.loads(process.communicate()[0])["results"][0]
+        compared = result["head"]["runs"] + result["base"]["runs"]
+        print(
+            f"A 10 s test that fails {base:.0%} on base and {head:.0%} on head: `{result['verdict']}` from "
+            f"{compared} trials; {log.stat().st_size} in all, with cause and repro, in {result['seconds']:.0f} s"
+        )
+
+
+def memory(folder, _):
+    Project(folder, {"test_it.py": TINY})
+    argv = flakebot("soak", TEST, "--runs", "1000000", "--python", environment("pytest"), "--json")
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen(argv, cwd=folder, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = max(peak, int(status.partition("VmHWM:")[2].partition("kB")[0] or 0))
+            time.sleep(0.5)
+    print(
+        f"A million trials: {time.perf_counter() - started:.0f} s, and {peak / 1024:.0f} MB in flakebot's process"
+    )
+
+
+PARTS = {
+    "tiny": tiny,
+    "sklearn": sklearn,
+    "fork": fork,
+    "rust": rust,
+    "help": help_text,
+    "diagnose": diagnose,
+    "slow": slow,
+    "memory": memory,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=" ".join(PARTS))
+    parser.add_argument("--cases", type=Path, help="a folder of cases to diagnose, in place of tests/cases")
+    parser.add_argument("--python312", default=shutil.which("python3.12"), help="for pytest-flakedoctor")
+    options = parser.parse_args()
+    print("| Work | flakebot | Against | Theirs | Ratio |\n|---|---|---|---|---|")
+    for part in options.parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[part](Path(scratch), options)

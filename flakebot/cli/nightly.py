@@ -1,0 +1,142 @@
+"""`flakebot nightly`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from flakebot.cli import options
+from flakebot.model.errors import UserError
+
+if TYPE_CHECKING:
+    from flakebot.bot.context import Bot
+    from flakebot.bot.nightly.plan import Log
+
+
+def nightly(
+    repos: Annotated[
+        list[str] | None, typer.Argument(metavar="[REPO]...", help="Default: all that the bot watches.")
+    ] = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(min=1, max=86_400, metavar="SECONDS", help="For each repository, in place of its own."),
+    ] = None,
+    queue: Annotated[bool, typer.Option("--queue", help="Hand it to the running bot, and return.")] = False,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The bot's settings in TOML.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run the nightly triage now: sweep the suite, soak the suspects, and write the digest."""
+    from flakebot.settings.bot import load_bot_settings
+
+    settings = load_bot_settings(config)
+    chosen = list(dict.fromkeys(repo.strip().lower() for repo in repos or settings.repos))
+    for repo in chosen:
+        if repo not in settings.repos:
+            raise UserError(f"the bot does not watch {repo!r}; it watches {', '.join(settings.repos)}")
+
+    import json
+    from contextlib import closing
+    from datetime import UTC, datetime
+
+    from flakebot.bot.context import open_bot
+    from flakebot.bot.lab import sandbox_for
+    from flakebot.bot.nightly.night import Night
+    from flakebot.bot.service import start_logging
+    from flakebot.render.json import SCHEMA
+
+    nights: list[dict[str, Any]] = []
+    with closing(open_bot(settings)) as bot:
+        start_logging(bot)
+        if not queue:
+            sandbox_for(settings).check()
+        for repo in chosen:
+            night = Night(repo=repo, slot=f"asked:{datetime.now(UTC).isoformat()}", budget=budget)
+            if queue:
+                bot.queue.submit(night)
+                nights.append({"repo": repo, "job": night.id})
+                lines = [f"{repo}: queued"]
+            else:
+                log = _run_here(bot, repo, night.id, budget)
+                nights.append(_as_object(repo, log))
+                lines = _as_lines(repo, log)
+            if not as_json:
+                print("\n".join(lines))
+    if as_json:
+        print(json.dumps({"schema": SCHEMA, "nights": nights}, indent=2))
+    raise typer.Exit(2 if any(night.get("error") for night in nights) else 0)
+
+
+def _run_here(bot: "Bot", repo: str, name: str, budget: float | None) -> "Log":
+    import signal
+    from datetime import UTC, datetime
+
+    from flakebot.bot.jobs.task import REMOTE, Moved, Running, Stopped
+    from flakebot.bot.nightly.night import PRIORITY, Night, Shift
+    from flakebot.bot.workspaces import FetchFailed
+    from flakebot.forges.errors import ForgeError
+    from flakebot.render.progress import live_progress
+    from flakebot.store.jobs import JobRecord
+
+    # The job is in no queue, and holds no worker's slot. Its id keeps its results apart from other nights'.
+    job = Running(
+        bot, JobRecord(name, Night.kind, repo, "Nightly triage", {}, REMOTE, PRIORITY, datetime.now(UTC))
+    )
+    earlier = {n: signal.signal(n, lambda *_: job.stop.set()) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        with live_progress() as watch:
+            return Shift(job, budget, watch).work()
+    except Moved:
+        raise UserError(f"{repo} needs a worker that this process is not; add --queue") from None
+    except Stopped:
+        raise typer.Exit(130) from None
+    except (ForgeError, FetchFailed) as error:
+        raise UserError(bot.mask(str(error))) from None
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _as_lines(repo: str, log: "Log") -> list[str]:
+    from flakebot.bot.nightly.digest import counted, summary
+    from flakebot.render.text import duration, excerpt, one_line, percent
+
+    lines = [f"{repo} at {log.tip[:10]}, in {duration(log.spent)}: {summary(log)}"]
+    for row in log.rows:
+        result, judged = counted(row), row.triage or row.soak
+        words = [row.candidate.why, *((judged.verdict, *judged.causes) if judged else ())]
+        said = ", ".join(filter(None, [*words, f"#{row.issue}" if row.issue else ""]))
+        lines.append(f"{result.head if result else ''!s:>14}  {one_line(row.candidate.test)}  ({said})")
+    for each in log.sweep.margins if log.sweep else ():
+        lines.append(
+            f"{percent(each.error / each.bound):>5} of bound  {one_line(f'{each.test}  ({each.site})')}"
+        )
+    return [*lines, f"The suite could not be run: {excerpt(log.problem)}"] if log.problem else lines
+
+
+def _as_object(repo: str, log: "Log") -> dict[str, Any]:
+    from dataclasses import asdict
+
+    from flakebot.render.json import to_object
+
+    tests = [
+        {
+            "test": row.candidate.test,
+            "environment": row.candidate.environment,
+            "why": row.candidate.why.name.lower(),
+            "lost_seconds": round(row.candidate.lost, 1),
+            "soak": row.soak and to_object(row.soak),
+            "triage": row.triage and to_object(row.triage),
+            "issue": row.issue,
+        }
+        for row in log.rows
+    ]
+    return {
+        "repo": repo,
+        "commit": log.tip,
+        "seconds": round(log.spent, 1),
+        "rounds": log.sweep.rounds if log.sweep else 0,
+        "tests": tests,
+        "not_reached": len(log.waiting or ()),
+        "near_bound": [asdict(each) for each in log.sweep.margins] if log.sweep else [],
+        "error": log.problem or None,
+    }
