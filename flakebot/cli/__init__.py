@@ -1,6 +1,7 @@
 """The command line. Commands import the engine inside their functions, so that `--help` starts fast."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -10,6 +11,7 @@ from flakebot.cli.compare import compare
 from flakebot.cli.diverge import diverge
 from flakebot.cli.doctor import doctor
 from flakebot.cli.init import init
+from flakebot.cli.nightly import nightly
 from flakebot.cli.reports import reports
 from flakebot.cli.serve import serve
 from flakebot.cli.soak import soak
@@ -36,11 +38,24 @@ app.command()(worker)
 app.command()(init)
 app.command()(doctor)
 app.command()(backfill)
+app.command()(nightly)
 app.command()(ci_trials)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"flakebot {version('flakebot')}")
+        raise typer.Exit
+
+
 @app.callback()
-def options() -> None:
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     pass
 
 

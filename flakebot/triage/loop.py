@@ -9,7 +9,7 @@ from flakebot.model.question import Question
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Order, Outcome, Tally
 from flakebot.soak.bench import Bench
-from flakebot.stats.intervals import percent, upper_bound
+from flakebot.stats.intervals import interval, percent
 from flakebot.triage.comparison import Comparison, compare
 from flakebot.triage.conditions import describe
 from flakebot.triage.contact import Contact, does_not_build, first_contact, why_not_run
@@ -187,7 +187,7 @@ def _not_reproduced(bench: Bench, question: Question, contact: Contact, hunt: Hu
     head = Tally(0, max(counts.runs, 1))
     verdict = Verdict.NOT_REPRODUCED
     reason = (
-        f"It did not fail in {head.runs:,} trials, so its rate here is below {percent(upper_bound(head))}."
+        f"It did not fail in {head.runs:,} trials, so its rate here is below {percent(interval(head)[1])}."
     )
     if question.passed_on_same_tree and question.in_history:
         verdict = Verdict.FLAKE

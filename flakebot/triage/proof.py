@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from flakebot.model.result import Proof
 from flakebot.model.trial import Tally
 from flakebot.stats.compare import p_higher
-from flakebot.stats.intervals import percent, upper_bound
+from flakebot.stats.intervals import interval, percent
 
 # An unfixed test may be called fixed at most once in 20. This is what each look spends of that.
 EARLY, LAST = 0.001, 0.03
@@ -25,7 +25,7 @@ def judge(base: Tally, head: Tally, last: bool = False) -> Judgement:
     if head.failures:
         return Judgement(Proof.STILL_FAILING, f"{counts}.", True)
     if p_higher(base, head) < (LAST if last else EARLY):
-        reason = f"{counts}, so its rate is now below {percent(upper_bound(head))}."
+        reason = f"{counts}, so its rate is now below {percent(interval(head)[1])}."
         return Judgement(Proof.FIXED, reason, base.failures >= THOROUGH)
     if not base.failures:
         return Judgement(

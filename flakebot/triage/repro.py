@@ -132,9 +132,7 @@ def _check(inquiry: Inquiry, candidate: Candidate) -> Repro | None:
 def _run(bench: Bench, command: str) -> Finished:
     checkout = bench.subject.checkout
     environ, root = checkout.launcher.environ, checkout.tree / checkout.root
-    temporary = checkout.scratch / "repro"
-    temporary.mkdir(exist_ok=True)
-    env = {"TMPDIR": str(temporary), "CARGO_TARGET_DIR": str(checkout.scratch / "cargo")}
+    env = {"TMPDIR": str(checkout.scratch), "CARGO_TARGET_DIR": str(checkout.scratch / "cargo")}
     if checkout.python:
         env["PATH"] = os.pathsep.join([os.path.dirname(checkout.python), environ.get("PATH", os.defpath)])
     if checkout.origin and (root / "src").is_dir() and not bench.foreign:
