@@ -58,12 +58,13 @@ def diverge(
     """
     options, stop, started = options or DivergeOptions(), stop or threading.Event(), time.monotonic()
     with contextlib.ExitStack() as stack:
-        on_head, on_base = (
-            checkout
-            and stack.enter_context(contextlib.closing(Tracer(checkout, side, test, options.profile, stop)))
-            for checkout, side in ((head, "head"), (base, "base"))
-        )
-        assert on_head
+
+        def tracer(checkout: Checkout, side: str) -> Tracer:
+            return stack.enter_context(
+                contextlib.closing(Tracer(checkout, side, test, options.profile, stop))
+            )
+
+        on_head, on_base = tracer(head, "head"), tracer(base, "base") if base else None
         search = _Search(on_head, on_base, options, budget, watch or (lambda _: None))
         with contextlib.suppress(OutOfTime):
             search.run()
