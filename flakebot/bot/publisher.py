@@ -119,7 +119,7 @@ class Publisher:
     def reopen_issue(self, number: int) -> None:
         self._write(self._repo.reopen_issue, number)
 
-    def digest(self, section: str, text: str) -> None:
+    def digest(self, section: str, text: str, *, reopen: bool = True) -> None:
         """Replace one section of the repository's one digest issue. Empty text removes the section."""
         with self._store.db.lock(self._name, "digest"):
             issue = self._find_digest()
@@ -127,7 +127,8 @@ class Publisher:
                 body = self._body(markers.DIGEST, {section: text}, None)
                 issue = self._write(self._repo.open_issue, DIGEST_TITLE, body, (OWN_LABEL,))
             elif issue and self._body(issue.body, {section: text}, None) != issue.body:
-                if text and not issue.open and issue.close_reason not in ("not_planned", "duplicate"):
+                dismissed = issue.close_reason in ("not_planned", "duplicate")
+                if text and reopen and not issue.open and not dismissed:
                     self.reopen_issue(issue.number)
                 self.edit_issue(issue.number, {section: text})
             if issue:

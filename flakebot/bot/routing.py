@@ -11,6 +11,7 @@ from flakebot.bot.issues.deleted import CheckPush, ConfirmDeleted
 from flakebot.bot.issues.fixes import VerifyFix
 from flakebot.bot.issues.tracker import SyncIssues
 from flakebot.bot.jobs.task import Task
+from flakebot.bot.nightly import clock
 from flakebot.bot.pulls import FollowPull
 from flakebot.forges.events import Commented, Event, IssueChanged, PullChanged, Pushed, RunEnded
 
@@ -24,6 +25,7 @@ KINDS: list[type[Task]] = [
     ConfirmDeleted,
     SoakPart,
     *intake.KINDS,
+    *clock.KINDS,
 ]
 
 

@@ -19,6 +19,7 @@ from flakebot.bot.fleet.member import BEATS
 from flakebot.bot.fleet.takeover import Lookout
 from flakebot.bot.jobs.runner import Runner
 from flakebot.bot.masking import MaskingFormatter
+from flakebot.bot.nightly import clock
 from flakebot.bot.operations import monitoring, retention
 from flakebot.bot.operations.logs import JsonFormatter
 from flakebot.bot.routing import KINDS
@@ -44,6 +45,7 @@ def schedule(bot: Bot, scheduler: BackgroundScheduler) -> None:
     for repo in bot.settings.repos:
         every = bot.settings.poll_interval
         scheduler.add_job(poll.poll, "interval", (bot, repo), seconds=every, next_run_time=now)
+    clock.start(bot, scheduler)
 
 
 def keep_house(bot: Bot, name: str, scheduler: BackgroundScheduler) -> None:

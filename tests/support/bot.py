@@ -127,7 +127,7 @@ class RunningBot:
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         own = {name.removeprefix("FLAKEBOT_").lower(): value for name, value in world.bot_env().items()}
         own |= {"data": data, "poll_interval": 3600 if webhooks else 0.3, "retry_delay": 0.1, "drain": 0}
-        self.settings = own | settings
+        self.settings = own | {"nightly": False} | settings
         if webhooks:
             world.send_webhooks_to(f"{self.url}/webhook")
         self.start()

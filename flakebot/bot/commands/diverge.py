@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from flakebot.bot.commands.experiment import Experiment
+from flakebot.bot.fleet.placement import LEAST_CORES, move_if_misplaced
 from flakebot.bot.jobs.task import Running
 from flakebot.bot.lab import checkouts
 from flakebot.model.errors import UserError
@@ -37,7 +38,11 @@ class Diverge(Experiment):
             )
         options = DivergeOptions(grace=FIRST_PAIR_GRACE, profile=bench.profile)
         mirror, branch = bot.mirror(self.repo), bot.default_branch(self.repo)
-        with checkouts(bot.workspaces, mirror, branch, bench, job.stop) as (new, old, _):
+        move_if_misplaced(job, bench)
+        with (
+            bot.member.cores(LEAST_CORES, job.check),
+            checkouts(bot.workspaces, mirror, branch, bench, job.stop) as (new, old, _),
+        ):
             budget = bench.profile.budget or FIRST_PAIR_GRACE
             found = diverge(new, old, subject.test, budget, options, watch=watch, stop=job.stop)
         return [to_markdown(bot.mask.within(found)), left_out]

@@ -11,6 +11,7 @@ from flakebot.bot.commands.reply import Reply
 from flakebot.bot.commands.target import Subject, Target, implied
 from flakebot.bot.context import Bot
 from flakebot.bot.environments import environment_named, first_environment
+from flakebot.bot.jobs.order import URGENT
 from flakebot.bot.jobs.task import TRIALS, Running, Task, Ticket
 from flakebot.bot.lab import Bench
 from flakebot.bot.pulls import current_pull, out_of_date
@@ -22,9 +23,6 @@ from flakebot.render.markdown import LIMIT, results_markdown
 from flakebot.render.text import plural
 from flakebot.settings.project import ProjectSettings
 from flakebot.store.results import ResultKind, StoredResult
-
-PRIORITY = 5
-"""Someone is waiting, so this goes ahead of CI's triage and of the nightly."""
 
 
 class Experiment(Task):
@@ -41,7 +39,7 @@ class Experiment(Task):
     def ticket(self) -> Ticket:
         title = f"{self.command.verb.capitalize()}, asked for in #{self.target.number}"
         sha = self.target.head if self.target.pull else None
-        return Ticket(f"{self.comment}:{self.index}", title, TRIALS, PRIORITY, self.target.number, sha)
+        return Ticket(f"{self.comment}:{self.index}", title, TRIALS, URGENT, self.target.number, sha)
 
     def run(self, job: Running) -> None:
         reply = self.reply(job.bot)

@@ -132,6 +132,11 @@ class Mirror:
         present = self.files(commit)
         return [path for path in dict.fromkeys(touched) if path in present]
 
+    def as_of(self, commit: str, moment: datetime) -> str | None:
+        """Where the branch that ends in `commit` stood at that moment. None if it is younger."""
+        before = f"--before=@{moment.timestamp():.0f} +0000"
+        return self._text("rev-list", "-1", "--first-parent", before, self.resolve(commit)) or None
+
     def files(self, commit: str) -> dict[str, str]:
         """Every path in the commit, with a text that changes when the file does."""
         entries = (entry.partition("\t") for entry in self._fields("ls-tree", "-rz", self.resolve(commit)))

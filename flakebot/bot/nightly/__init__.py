@@ -1,0 +1,1 @@
+"""The nightly triage: looking for flakes before CI finds them."""
