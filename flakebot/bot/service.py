@@ -52,7 +52,7 @@ def keep_house(bot: Bot, name: str, scheduler: BackgroundScheduler) -> None:
     """What every process does, workers too."""
     scheduler.add_job(bot.queue.mend, "interval", seconds=MEND_INTERVAL, next_run_time=datetime.now(UTC))
     scheduler.add_job(Lookout(bot, name).look, "interval", seconds=bot.settings.takeover / BEATS)
-    scheduler.add_job(lambda: retention.tidy(bot, datetime.now(UTC)), "interval", seconds=retention.INTERVAL)
+    scheduler.add_job(lambda: retention.tidy(bot, datetime.now(UTC)), "interval", **retention.timetable())
 
 
 @contextmanager

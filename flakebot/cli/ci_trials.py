@@ -16,13 +16,15 @@ def ci_trials(
     python: Annotated[str | None, typer.Option(metavar="PATH", help="The tests' interpreter.")] = None,
 ) -> None:
     """In a workflow that the bot dispatched: run the trials that it asks for."""
+    import json
+
     from flakebot.bot.executor.trials import answer
 
     if not output.parent.is_dir():
         raise UserError(f"--output {output}: there is no folder {output.parent}")
     reply = answer(request, Path.cwd(), python)
     try:
-        output.write_text(reply.model_dump_json(), encoding="utf-8")
+        output.write_text(json.dumps(reply.model_dump(), ensure_ascii=False), "utf-8", "replace")
     except OSError as error:
         raise UserError(f"--output {output}: {error.strerror}") from None
     if reply.error:

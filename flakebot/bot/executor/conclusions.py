@@ -51,7 +51,8 @@ def triage(question: Question, head: Reply, base: Reply | None) -> Result:
     if not head.plan or not head.failures:
         return _not_reproduced(question, head)
     old = Counted.of(base) if base else None
-    there = old if old and old.ran and old.builds else None
+    # With no trial at all, base ran out of time, which does not make the test new.
+    there = old if base and old and (old.ran or not base.trials) and old.builds else None
     wanted = head.failures[0]
     if not new.builds and there:
         reason = "It builds and imports on base, and does not on head."

@@ -35,9 +35,9 @@ def exchange(job: Running, request: Request) -> tuple[Reply, str]:
                 f"the workflow `{request.environment.workflow}` cannot be used: {error}"
             ) from None
         # The next run's request is made from this reply, and must be the same after a restart.
-        state = {"reply": bot.mask(reply.model_dump_json()), "url": run.url}
+        state = {"reply": reply.model_dump(), "url": run.url}
         bot.store.notes.set(repo, note, state)
-    return Reply.model_validate_json(state["reply"]), state["url"]
+    return Reply.model_validate(state["reply"]), state["url"]
 
 
 def _one_at_a_time(job: Running, workflow: str) -> AbstractContextManager[None]:

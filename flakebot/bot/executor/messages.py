@@ -129,9 +129,8 @@ class Reply(Message):
         if len({trial.number for trial in self.trials}) < len(self.trials):
             raise ValueError("a trial is there twice")
         for trial in self.trials:
-            if (trial.outcome in FAILING) != (
-                trial.failure is not None and trial.failure < len(self.failures)
-            ):
+            allowed = range(len(self.failures)) if trial.outcome in FAILING else (None,)
+            if trial.failure not in allowed:
                 raise ValueError(f"the outcome of trial {trial.number} does not go with its failure")
         arms = [arm.tally for finding in self.findings for arm in finding.contrast]
         others = (self.as_ci, self.repro and self.repro.checked, self.soak and self.soak.head)

@@ -117,7 +117,7 @@ def _search(lab: Lab, request: Request) -> dict[str, Any]:
     if not request.explain:
         return fields | {"bounds": _bounds(lab, request, plan)}
     explain(inquiry)
-    repro = find_repro(inquiry, contact.seconds)
+    repro = find_repro(inquiry)
     return fields | {"findings": inquiry.findings, "ruled_out": inquiry.ruled_out, "repro": repro}
 
 

@@ -7,7 +7,6 @@ for a queue or for another worker's set-up, and ends even if all the others die.
 import random
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import ClassVar
 
@@ -16,7 +15,9 @@ from pydantic import TypeAdapter
 from flakebot.bot.fleet.placement import engine_for, labels_wanted, move_if_misplaced
 from flakebot.bot.jobs.order import queue_for
 from flakebot.bot.jobs.task import QUICK, REMOTE, Running, Task, Ticket
+from flakebot.bot.jobs.ticker import meanwhile
 from flakebot.bot.lab import Bench, Watch
+from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
 from flakebot.model.result import Progress, Result, Verdict
 from flakebot.model.trial import Tally
@@ -146,14 +147,8 @@ class _Gathering:
             if not part.result(job):
                 job.bot.queue.submit(part)
         try:
-            with ThreadPoolExecutor(1, "soak-part") as pool:
-                working = pool.submit(self._work)
-                try:
-                    while wait([working], _PAUSE).not_done:
-                        self._follow()
-                finally:
-                    self._enough.set()
-            working.result()
+            with meanwhile(self._follow, _PAUSE):
+                self._work()
         finally:
             self._call_off(self._parts)
         job.check()
@@ -168,7 +163,11 @@ class _Gathering:
 
     def _run_here(self, part: SoakPart) -> None:
         self._call_off([part])
-        part.soak(self._job, lambda progress: self._own.update({part.name: progress}), self._enough)
+        try:
+            part.soak(self._job, lambda progress: self._own.update({part.name: progress}), self._enough)
+        except CannotRun:
+            if not self._enough.is_set():  # A set-up that was stopped has not failed.
+                raise
 
     def _missing(self) -> list[SoakPart]:
         results = [part.result(self._job) for part in self._parts]
@@ -186,7 +185,7 @@ class _Gathering:
         records = (bot.store.jobs.get(part.id) for part in parts if not part.result(self._job))
         bot.queue.cancel([each for each in records if each], "the soak needs this part no longer")
 
-    def _follow(self) -> None:
+    def _follow(self) -> float:
         job, total = self._job, Tally()
         if job.stop.is_set() or not self._missing():
             self._enough.set()
@@ -196,3 +195,4 @@ class _Gathering:
                 total += seen.head
         done = total.runs / sum(part.bench.profile.runs for part in self._parts)
         self._watch(Progress(self._parts[0].test, f"soaking in {len(self._parts)} parts", total, None, done))
+        return _PAUSE

@@ -1,0 +1,3 @@
+from tests.support.errands import errands
+
+__all__ = ["errands"]
