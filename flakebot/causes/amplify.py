@@ -11,6 +11,8 @@ from flakebot.stats.intervals import lower_bound
 HEAVY_LOAD = 8
 # Above this rate, experiments are cheap enough as they are.
 COMMON = 0.15
+# So they are when failures come this quickly.
+QUICK_FAILURES, QUICK_SECONDS = 4, 0.5
 
 
 def loaded(condition: Condition, burners: int = HEAVY_LOAD) -> Condition:
@@ -23,6 +25,11 @@ def investigate(inquiry: Inquiry, enough: float = COMMON) -> None:
     if inquiry.certain or inquiry.forced or not inquiry.passed or inquiry.tally.rate >= enough:
         return
     start = inquiry.condition
+    if (
+        inquiry.offers("schedule")
+        and len(inquiry.sample(start, QUICK_FAILURES, seconds=QUICK_SECONDS).failing) >= QUICK_FAILURES
+    ):
+        return
     candidates = inquiry.bench.subject.runner.amplifiers(start)
     # The race detector takes long to build, and finds failures of its own.
     candidates = [c for c in candidates if c.probes.get("race") == start.probes.get("race")]

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from flakebot.model.failure import Signature
@@ -150,14 +150,8 @@ class Inquiry:
         slow = condition.isolation is Isolation.PROCESS or (self.bench.slowest or 0) > 0.2
         return self.bench.lab.jobs if slow else max(8, self.bench.lab.jobs)
 
-    def separately(self, condition: Condition | None = None) -> Condition:
-        """The condition, with no trial sharing a process with another."""
-        condition = condition or self.condition
-        return (
-            replace(condition, isolation=Isolation.FORK)
-            if condition.isolation is Isolation.BATCH
-            else condition
-        )
+    def separately(self) -> Condition:
+        return self.condition.unbatched()
 
 
 def removes(control: Tally, treated: Tally, level: float = SIGNIFICANT) -> bool:

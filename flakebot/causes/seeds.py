@@ -70,4 +70,5 @@ def unseeded_draws(inquiry: Inquiry) -> list[dict[str, Any]]:
         condition = replace(condition, isolation=Isolation.PROCESS)
     sample = inquiry.run(condition.probed(draws={}), [inquiry.witness.seeds])
     seen = readings(sample.failing + sample.passing, "draws")
+    inquiry.pins |= {f"import {name}" for reading in seen for name in reading["loaded"]}
     return [draw for reading in seen for draw in reading["draws"] if not draw["seeded"]]

@@ -28,8 +28,7 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         return None
     draws = [draw for draw in inquiry.once(unseeded_draws) if draw["generator"] in GENERATORS]
     inquiry.pins |= {draw["generator"] + (" at import" if draw["at_import"] else "") for draw in draws}
-    if inquiry.witness.seen.get("startup", {}).get("randomly") or not draws:
-        inquiry.pins |= {RANDOMLY}
+    inquiry.pins |= {RANDOMLY}
 
     failing, passing = getattr(inquiry.witness.seeds, found.part), getattr(found.other, found.part)
     places = [

@@ -65,6 +65,10 @@ class Condition:
     probes: Mapping[str, Any] = field(default_factory=dict)
     """Instruments inside the test's process, by name, each with its JSON options."""
 
+    def unbatched(self) -> "Condition":
+        """With no trial sharing a process with another."""
+        return replace(self, isolation=Isolation.FORK) if self.isolation is Isolation.BATCH else self
+
     def probed(self, **probes: Any) -> "Condition":
         return replace(self, probes={**self.probes, **probes})
 

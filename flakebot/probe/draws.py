@@ -55,7 +55,8 @@ class Draws(Instrument):
 
     def finish(self) -> Any:
         self._running = False
-        return {"draws": list(self._drawn.values()), "intrusions": self._intrusions}
+        loaded = list(self.context.seeding.generators)
+        return {"draws": list(self._drawn.values()), "intrusions": self._intrusions, "loaded": loaded}
 
     def _reset(self) -> None:
         self._calls: collections.Counter[tuple[str, bool]] = collections.Counter()

@@ -8,6 +8,7 @@ import gc
 import importlib
 import importlib.machinery
 import os
+import random
 import shutil
 import sys
 import threading
@@ -102,6 +103,8 @@ class Session:
 
     def _serve(self) -> None:
         supervisor = Supervisor(self._channel)
+        # A fork has no threads, so it starts afresh those that the imports left running.
+        self._background = [t for t in threading.enumerate() if t is not threading.current_thread()]
         warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
         gc.collect()
         gc.freeze()
@@ -123,12 +126,21 @@ class Session:
     def _in_fork(self, request: dict[str, Any], seeds: list[int]) -> str:
         """Returns the libraries that the trials imported late."""
         known = len(sys.modules)
+        self._padding = _pad_heap()
+        for thread in self._background:
+            threading.Thread(target=thread.run, name=thread.name, daemon=True).start()
         self._trials.run(request, seeds)
         if len(sys.modules) <= known:
             return ""
         late = list(sys.modules.items())[known:]
         homes = (sys.prefix, sys.base_prefix)
         return " ".join(name for name, module in late if file_of(module).startswith(homes))
+
+
+def _pad_heap() -> list[bytes]:
+    """Otherwise every fork puts its objects at the same addresses, and sets of them have one order."""
+    dice = random.Random(os.getpid())
+    return [bytes(size) for size in range(8, 120, 16) for _ in range(dice.randrange(32))]
 
 
 def _import_ahead(names: list[str]) -> None:

@@ -58,7 +58,7 @@ class Recipe:
     seeds: Seeds | None = None
     """None when the failure does not follow the seeds."""
     pins: frozenset[str] = frozenset()
-    """What of `seeds` matters: `hash`, `startup`, and the names of generators."""
+    """What of `seeds` matters: `hash`, and for a generator G, `G`, `G at import` and `import G`."""
     repeats: int = 1
     """Tries before the command gives up and passes. It stops at the first failure."""
     timeout: float | None = None

@@ -76,12 +76,17 @@ class _Script:
         return "\n".join(["", f"import {', '.join(sorted(self.imports))}", *self.before, *plugin, call, ""])
 
 
-def pytest_repro(recipe: Recipe, python: str, env: Mapping[str, str], args: Sequence[str]) -> str:
+def pytest_repro(
+    recipe: Recipe, python: str, env: Mapping[str, str], args: Sequence[str], randomly: bool
+) -> str:
+    """`randomly` says that pytest-randomly is installed, and would reorder and reseed the tests."""
     condition, script = recipe.condition, _Script()
     arguments = [*args, *_select(recipe, script)]
     if recipe.seeds and "hash" in recipe.pins:
         env = {"PYTHONHASHSEED": str(recipe.seeds.hash), **env}
-    if recipe.seeds and RANDOMLY in recipe.pins:
+    if randomly and condition.siblings:
+        arguments.insert(0, "--randomly-dont-reorganize")
+    if randomly and recipe.seeds and RANDOMLY in recipe.pins:
         arguments.insert(0, f"--randomly-seed={recipe.seeds.test}")
     _seed(recipe, script)
     _interleave(recipe, script)
@@ -114,7 +119,7 @@ def _select(recipe: Recipe, script: _Script) -> list[str]:
     if condition.order is Order.SUITE:
         return paths_to_collect(recipe.test, condition)
     if not condition.scope:
-        return ["-p", "no:randomly", *tests] if condition.siblings and RANDOMLY not in recipe.pins else tests
+        return tests
     script.hooks.append(
         "@pytest.hookimpl(trylast=True)\n"
         "def pytest_collection_modifyitems(self, items):\n"
@@ -126,6 +131,8 @@ def _select(recipe: Recipe, script: _Script) -> list[str]:
 def _seed(recipe: Recipe, script: _Script) -> None:
     if not recipe.seeds:
         return
+    if f"import {NUMPY}" in recipe.pins and any(pin.startswith(ENTROPY) for pin in recipe.pins):
+        script.need(NUMPY)  # It draws entropy as it is imported, which must not count.
     for name, (modules, prepare, seed) in GENERATORS.items():
         early, late = f"{name} at import" in recipe.pins, name in recipe.pins
         if early or late:
@@ -135,9 +142,6 @@ def _seed(recipe: Recipe, script: _Script) -> None:
             script.before.append(seed.format(recipe.seeds.startup + OFFSETS[name]))
         if late:
             script.collected.append(seed.format(recipe.seeds.test + OFFSETS[name]))
-    # NumPy draws entropy as it is imported, so it goes before the entropy is pinned.
-    if "numpy" in recipe.pins:
-        script.need(NUMPY)
 
 
 def _interleave(recipe: Recipe, script: _Script) -> None:

@@ -60,9 +60,9 @@ class PytestRunner:
         if recipe.condition.order is Order.SHUFFLED:
             return None
         env = variables(recipe.condition, self._profile)
-        return shell.in_folder(
-            pytest_repro(recipe, self._shown_python(), env, self._profile.args), self._checkout.root
-        )
+        randomly = any(said.get("startup", {}).get("randomly") for said in self._collections.values())
+        command = pytest_repro(recipe, self._shown_python(), env, self._profile.args, randomly)
+        return shell.in_folder(command, self._checkout.root)
 
     def _shown_python(self) -> str:
         """Plain `python` wherever that can find the tests' interpreter, so that a colleague can run it."""

@@ -1,10 +1,11 @@
 """Running one test's trials in parallel, within one budget."""
 
+import contextlib
 import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 
 from flakebot.model.result import Progress
@@ -20,6 +21,9 @@ HANG_FACTOR = 20
 FIRST_HANG_SECONDS, LATER_HANG_SECONDS = 12.0, 2.0
 UNTIMED_HANG_SECONDS = 600.0
 
+Turn = tuple[int, Sequence[Seeds]]
+"""A side, and seeds to run on it."""
+
 
 class Bench:
     def __init__(self, lab: Lab, test: str, budget: float | None, subject: Side | None = None) -> None:
@@ -29,6 +33,8 @@ class Bench:
         self.budget = budget or math.inf
         self.started = time.monotonic()
         self.slowest: float | None = None
+        self.startup = 0.0
+        """Seconds from starting a fresh process to the start of its test."""
         self.foreign = False
         """Whether the tests import an installed build of the project, and not the tree."""
         self._hung = False
@@ -41,6 +47,11 @@ class Bench:
     @property
     def left(self) -> float:
         return 0.0 if self.lab.stop.is_set() else max(self.budget - self.spent, 0.0)
+
+    @property
+    def slow(self) -> bool:
+        """Whether the test takes so long that starting a process hardly adds to it."""
+        return (self.slowest or 0) > max(self.startup, 0.5)
 
     def natural(self) -> Condition:
         """The test alone, under what the profile asks for."""
@@ -88,20 +99,16 @@ class Bench:
             return results
         cores = allowed_cores() if condition.one_core else []
         jobs = 1 if condition.solo else min(lab.jobs, len(cores) or lab.jobs)
-        size = 1 if condition.isolation is Isolation.PROCESS else math.ceil(len(seeds) * len(sides) / jobs)
-        if len(sides) > 1:
-            size = math.ceil(size / 4)  # Short turns, so that neither side has the machine's calm moments.
-        queue = deque(
-            (i, seeds[at : at + size]) for at in range(0, len(seeds), size) for i in range(len(sides))
-        )
+        queue = deque(_tasks(seeds, len(sides), jobs, condition.isolation))
         slots = range(min(jobs, len(queue)))
         deadline, stop = time.monotonic() + min(seconds, self.left), threading.Event()
 
         def work(slot: int) -> None:
             core = cores[slot] if cores else None
             try:
-                while not stop.is_set() and time.monotonic() < deadline and (task := _take(queue)):
-                    i, chunk = task
+                for i, chunk in _turns(queue):
+                    if stop.is_set() or time.monotonic() >= deadline:
+                        return
                     request = Request(
                         self.test, condition, chunk, self.timeout(condition), deadline, stop, core
                     )
@@ -135,8 +142,16 @@ class Bench:
             self.slowest = max(self.slowest or 0.0, trial.seconds)
 
 
-def _take(queue: deque[tuple[int, Sequence[Seeds]]]) -> tuple[int, Sequence[Seeds]] | None:
-    try:
-        return queue.popleft()
-    except IndexError:
-        return None
+def _tasks(seeds: Sequence[Seeds], sides: int, jobs: int, isolation: Isolation) -> list[list[Turn]]:
+    """A worker runs its seeds on each side in short turns, so that no side has a calmer core or moment."""
+    size = 1 if isolation is Isolation.PROCESS else math.ceil(len(seeds) / jobs / (2 if sides > 1 else 1))
+    chunks = [seeds[at : at + size] for at in range(0, len(seeds), size)]
+    tasks = [[((i + chunk[0].test) % sides, chunk) for i in range(sides)] for chunk in chunks]
+    whole = len(tasks) - len(tasks) % jobs
+    return tasks[:whole] + [[turn] for task in tasks[whole:] for turn in task]
+
+
+def _turns(queue: deque[list[Turn]]) -> Iterator[Turn]:
+    with contextlib.suppress(IndexError):
+        while True:
+            yield from queue.popleft()

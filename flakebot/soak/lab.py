@@ -77,6 +77,10 @@ class Lab:
             return [Seeds(self._draw(), self._draw(), self._draw()) for _ in range(count)]
         return [Seeds(self._draw(), *self._shared) for _ in range(count)]
 
+    def renew(self) -> None:
+        """Later forks and batches come from new processes."""
+        self._shared = self._draw(), self._draw()
+
     def close(self) -> None:
         workers = self.head.workers() + (self.base.workers() if self.base else [])
         list(self.pool.map(lambda worker: worker.close(), workers))

@@ -95,14 +95,23 @@ class Series:
         return tried and (alone or not self._crowded) and not self._disagreements(Agreement.DOUBTFUL)
 
     def successor(
-        self, sides: Sequence[Side] = (), condition: Condition | None = None, controls: Controls = NO_CONTROLS
+        self,
+        sides: Sequence[Side] = (),
+        condition: Condition | None = None,
+        controls: Controls = NO_CONTROLS,
+        cheapest: Isolation = Isolation.BATCH,
     ) -> "Series":
         """An empty series that starts from what this one learnt about isolation."""
         condition = replace(condition or self._condition, solo=self._condition.solo)
-        fresh = Series(self.bench, condition, sides, cheapest=self._kinds[0], controls=controls)
+        cheapest = max(cheapest, self._kinds[0], key=list(Isolation).index)
+        fresh = Series(self.bench, condition, sides, cheapest=cheapest, controls=controls)
         fresh._replayed = {signature: True for signature in self._replayed if self.confirmed(signature)}
         fresh.startup = self.startup
         return fresh
+
+    def include(self, trial: Trial) -> None:
+        """Count a trial from a fresh process that ran before the series began."""
+        self._take(Kind(self._kinds[-1], self._condition.solo), [[trial]])
 
     def extend(
         self,
@@ -124,11 +133,10 @@ class Series:
             found = until and any(until(trials[0]) for trials in counts.failing.values())
             if counts.absent >= MOST_ABSENT + 20 * counts.runs or (counts.absent > 1 and not counts.runs):
                 return
-            if found or (counts.runs >= runs and not self._distrust_what_is_in_doubt()):
+            if found or counts.runs >= runs:
                 return
-            if counts.runs < runs:
-                kind = Kind(self._kinds[-1], self._condition.solo) if fresh else self._next_kind()
-                self._round(kind, runs - counts.runs, seconds - spent, limit - spent, until)
+            kind = Kind(self._kinds[-1], self._condition.solo) if fresh else self._next_kind()
+            self._round(kind, runs - counts.runs, seconds - spent, limit - spent, until)
             if step:
                 other = self.tally(side=1) if len(self.sides) > 1 else None
                 self.bench.show(
@@ -217,6 +225,9 @@ class Series:
             self._pace[kind] = took / len(trials[0])
             if not done and kind.isolation is not Isolation.PROCESS:
                 self._pace[kind] = min(self._pace[kind], 0.01 + 2 * max(t.seconds for t in trials[0]))
+        self._take(kind, trials)
+
+    def _take(self, kind: Kind, trials: list[list[Trial]]) -> None:
         self._count(kind, trials)
         self._read_signs(kind, trials[0])
         self._replay_new_failures(kind, trials[0])
@@ -239,9 +250,7 @@ class Series:
         if trials and isinstance(startup := trials[0].seen.get("startup"), dict):
             self.startup = startup
             if self._heed_signs and startup.get("threads"):
-                self.leave(
-                    Isolation.FORK, "a thread starts as the tests are imported, and a fork would lose it"
-                )
+                self.leave(Isolation.FORK, "a thread starts as the tests are imported")
             elif self._heed_signs and startup.get("drew"):
                 self.leave(Isolation.FORK, "random data is drawn as the tests are imported")
 
@@ -261,7 +270,10 @@ class Series:
                 self.leave(Isolation.FORK, "a fork can hang or crash where a fresh process would not")
             return
         if self._kinds[0] is Isolation.PROCESS:
-            self._replayed[signature] = not self._crowded or any(repeats(Isolation.PROCESS, seeds))
+            # A slow test has no trial to spare. Its repro is the replay.
+            self._replayed[signature] = (
+                not self._crowded or self.bench.slow or any(repeats(Isolation.PROCESS, seeds))
+            )
             return
         shared = self.bench.lab.seeds(1, Isolation.FORK)[0]._replace(test=seeds.test)
         tries = 4 if seen_in is Isolation.PROCESS and (self.bench.slowest or 0) < ROUND_SECONDS else 1
@@ -318,10 +330,9 @@ class Series:
                 f"`{cheap.isolation}` failed {tallies[0]} and `{dear.isolation}` {tallies[1]}",
             )
 
-    def _distrust_what_is_in_doubt(self) -> bool:
+    def give_up_what_is_in_doubt(self) -> bool:
         """With no runs left to settle a doubt, the dearer kind wins if repeating the count is affordable."""
-        doubts = self._disagreements(Agreement.DOUBTFUL) if self._controls.runs else []
-        for cheap, dear in doubts:
+        for cheap, dear in self._disagreements(Agreement.DOUBTFUL):
             if self._pace.get(dear, 0) * self.counts().runs < min(self.bench.left / 4, 60):
                 self._distrust(cheap, dear)
                 return True

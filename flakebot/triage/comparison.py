@@ -16,6 +16,7 @@ from flakebot.triage.verdict import SIGN, Decision, Evidence, decide, looks
 NARROWING_SHARE, LAST_SHARE = 0.25, 0.85
 # "Every time" must hold across hash seeds and imports, which only fresh processes vary.
 CONTROLS_FOR_ALWAYS = 12
+MODEST_RISE = 4
 WORST_FIRST = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.INCONCLUSIVE, Verdict.BROKEN, Verdict.FLAKE)
 
 
@@ -30,18 +31,28 @@ def compare(
     lead: Lead, condition: Condition, witness: Trial, base: Side | None, known: Evidence
 ) -> Comparison:
     """`known` holds what is known beside the counts."""
+    bench, started = lead.series.bench, time.monotonic()
+    comparison = _until_settled(lead, condition, witness, base, known)
+    series = comparison.series
+    # Forks of one process are not quite independent, so a modest rise must hold in new processes too.
+    forked = series.condition.isolation is not Isolation.PROCESS
+    if base and forked and comparison.decision.verdict is Verdict.NEW_FLAKE:
+        head, other = (series.tally(comparison.signature, side) for side in (0, 1))
+        if head.rate < MODEST_RISE * other.rate and bench.left > 3 * (time.monotonic() - started):
+            bench.lab.renew()
+            return _until_settled(lead, condition, witness, base, known)
+    return comparison
+
+
+def _until_settled(
+    lead: Lead, condition: Condition, witness: Trial, base: Side | None, known: Evidence
+) -> Comparison:
     bench = lead.series.bench
     always = not known.head_passes
     sides = [bench.subject, base] if base else [bench.subject]
     controls = Controls(CONTROLS_FOR_ALWAYS, bench.budget * NARROWING_SHARE) if always else NO_CONTROLS
     series = lead.series.successor(sides, condition, controls)
-    if base and not always and not known.known_on_base:
-        separate = Isolation.FORK if condition.isolation is Isolation.BATCH else condition.isolation
-        (replay,) = bench.run_on([base], replace(condition, isolation=separate), [witness.seeds])
-        known = replace(
-            known, known_on_base=any(t.failure and t.failure.signature == lead.signature for t in replay)
-        )
-
+    replayed = known.known_on_base
     ends = bench.started + bench.budget * LAST_SHARE
     narrowed = time.monotonic() + min(bench.budget * NARROWING_SHARE, bench.left / 3)
     for size in looks():
@@ -56,10 +67,19 @@ def compare(
             if (early := _judge(series, lead.signature, known, last=False)).decision.verdict is Verdict.FLAKE:
                 return early
         complete = series.tally().runs >= size
+        if base and not always and not replayed and not series.tally(lead.signature, side=1).failures:
+            replayed, known = True, replace(known, known_on_base=_fails_on(base, series, witness))
         comparison = _judge(series, lead.signature, known, last=not complete)
         if comparison.decision.final or not complete:
             break
     return comparison
+
+
+def _fails_on(base: Side, series: Series, witness: Trial) -> bool:
+    """One replay can show on base a failure that thousands of fresh seeds would miss."""
+    assert witness.failure
+    (trials,) = series.bench.run_on([base], series.condition.unbatched(), [witness.seeds])
+    return any(trial.failure and trial.failure.signature == witness.failure.signature for trial in trials)
 
 
 def _judge(series: Series, wanted: Signature, known: Evidence, last: bool) -> Comparison:

@@ -28,8 +28,6 @@ NATIVE_SOURCES = (
 class Contact:
     head: Trial
     base: Trial | None
-    seconds: float
-    """What a fresh process takes."""
     borrowed: str = ""
     """Why base would run some of head's code, if it would."""
 
@@ -48,6 +46,7 @@ def first_contact(bench: Bench) -> Contact:
     head, base = trials[0][0], trials[1][0] if lab.base else None
     startup = (base or head).seen.get("startup", {})
     bench.foreign = bool(startup.get("foreign"))
+    bench.startup = bench.spent - max(trial.seconds for (trial,) in trials)
     borrowed = ""
     if lab.base and lab.base.checkout.origin:
         for path in lab.changed:
@@ -55,7 +54,7 @@ def first_contact(bench: Bench) -> Contact:
                 borrowed = f"`{path}` changed, but both commits import the one installed copy of its package"
             elif path.lower().endswith(NATIVE_SOURCES) and (startup.get("compiled") or bench.foreign):
                 borrowed = f"`{path}` changed, but both commits load the one compiled extension"
-    return Contact(head, base, bench.spent, borrowed)
+    return Contact(head, base, borrowed)
 
 
 def does_not_build(trial: Trial | None) -> bool:

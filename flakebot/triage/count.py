@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from flakebot.model.errors import CannotRun
 from flakebot.model.result import Result
-from flakebot.model.trial import Condition, Isolation, Order, Seeds
+from flakebot.model.trial import Condition, Isolation, Order, Seeds, Trial
 from flakebot.soak.bench import Bench
 from flakebot.soak.counts import Counts
 from flakebot.soak.series import Series
@@ -17,9 +17,13 @@ def soak(bench: Bench, until_fail: bool) -> Result:
     profile, condition = bench.lab.profile, _condition(bench)
     series = Series(bench, condition, cheapest=profile.isolation)
     bench.show("soaking")
-    series.extend(
-        profile.runs, step="soaking", until=lambda t: does_not_build(t) or (until_fail and bool(t.failure))
-    )
+
+    def enough(trial: Trial) -> bool:
+        return does_not_build(trial) or (until_fail and trial.failure is not None)
+
+    series.extend(profile.runs, step="soaking", until=enough)
+    while not until_fail and series.give_up_what_is_in_doubt():
+        series.extend(profile.runs, step="soaking", until=enough)
     counts, notes = series.counts(), series.notes
     if counts.runs < profile.runs and not bench.lab.stop.is_set() and not (until_fail and counts.failures):
         notes.append(

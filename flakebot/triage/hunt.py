@@ -11,7 +11,7 @@ from flakebot.model.question import Replay
 from flakebot.model.trial import Condition, Isolation, Order, Tally, Trial
 from flakebot.soak.bench import Bench
 from flakebot.soak.counts import Counts
-from flakebot.soak.series import NO_CONTROLS, Controls, Series
+from flakebot.soak.series import Controls, Series
 from flakebot.stats.compare import p_higher
 from flakebot.triage.conditions import describe
 
@@ -51,18 +51,23 @@ class Hunt:
         self._ends = bench.started + bench.budget * HUNT_SHARE
         self._scopes: list[tuple[str, ...]] = []
         self._grounds: list[Ground] = []
-        self.alone = Series(bench, bench.natural(), cheapest=bench.lab.profile.isolation)
+        # A rare failure needs cheap trials, whatever the signs. A slow test gains nothing from them.
+        cheapest = bench.lab.profile.isolation or (Isolation.PROCESS if bench.slow else Isolation.BATCH)
+        self.alone = Series(bench, bench.natural(), cheapest=cheapest, controls=Controls(4, 1.0))
         self.suite: Series | None = None
         self.notes: list[str] = []
 
-    def run(self) -> Lead | None:
+    def run(self, first: Trial | None = None) -> Lead | None:
+        """`first` is a trial that the test has already had, alone and in a fresh process."""
+        if first:
+            self.alone.include(first)
         self._bench.show("running it alone")
         self.alone.extend(FIRST_TRIALS, 1.5, until=self._wanted, step="running it alone")
         self._confirmed(self.alone)  # Other conditions start from the isolation that this settles on.
         self._go_outward()
         if lead := self._natural_lead():
             return lead
-        if self._signature and self.alone.counts().runs > 1 and not self.alone.tally().passes:
+        if self._signature and self.unamplified().runs > 1 and not self.unamplified().passing:
             return None  # It never gets as far as CI's failure.
         self._grounds = self._choose_grounds()
         while self._left > 0 and (grounds := [g for g in self._grounds if g.spent < math.inf]):
@@ -92,9 +97,7 @@ class Hunt:
         )
 
     def _series(self, condition: Condition, cheapest: Isolation = Isolation.FORK) -> Series:
-        dearer = max(cheapest, self.alone.condition.isolation, key=list(Isolation).index)
-        condition = replace(condition, solo=self.alone.condition.solo)
-        return Series(self._bench, condition, cheapest=dearer, controls=NO_CONTROLS)
+        return self.alone.successor(condition=condition, cheapest=cheapest)
 
     def _go_outward(self) -> None:
         """Run the test after those that precede it, in the widest scope that time allows."""
@@ -114,7 +117,7 @@ class Hunt:
                 break
             if ends - time.monotonic() < 1.5 * (time.monotonic() - started):
                 break
-        if self.suite:
+        if self.suite and self.suite.pace < 0.2:
             self.suite.extend(30, 0.4, limit=self._left)
         if self._scopes != scopes and not (self.suite and self.suite.tally().failures):
             far = describe(self.suite.condition) if self.suite else "alone"
@@ -156,7 +159,7 @@ class Hunt:
         return None
 
     def _choose_grounds(self) -> list[Ground]:
-        bench, natural, runner = self._bench, self._bench.natural(), self._bench.subject.runner
+        natural, runner = self._bench.natural(), self._bench.subject.runner
         grounds = [Ground(self.alone, 2.0, amplifies=False)]
         if self._replay != Replay():
             grounds.insert(0, self._replayed())
@@ -170,13 +173,9 @@ class Hunt:
         grounds += [Ground(self._series(c, Isolation.BATCH), 0.3) for c in runner.amplifiers(usual)]
         grounds.append(Ground(self._series(loaded(usual), Isolation.BATCH), 1.0))
         if self.alone.condition.isolation is not runner.isolations[-1]:
-            # Only fresh processes vary the hash seed.
-            grounds.append(Ground(self.alone, 1.0, amplifies=False, fresh=True, spent=self._bench.spent / 2))
-        elif self.alone.startup.get("drew") and not self.alone.startup.get("threads"):
-            # What was drawn at import may belong to other tests, and a rare failure needs cheap trials.
-            grounds.append(
-                Ground(Series(bench, natural, cheapest=Isolation.BATCH, controls=NO_CONTROLS), 2.0, False)
-            )
+            # Only fresh processes vary the hash seed, and what happens as the tests are imported.
+            weight = 3.0 if self.alone.startup.get("drew") or self.alone.startup.get("threads") else 1.0
+            grounds.append(Ground(self.alone, weight, amplifies=False, fresh=True))
         return grounds
 
     def _replayed(self) -> Ground:

@@ -34,7 +34,7 @@ def triage(bench: Bench, question: Question) -> Result:
         raise CannotRun(why_not_run(bench.test, contact.head))
 
     hunt = Hunt(bench, question.signature, question.replay)
-    lead = hunt.run()
+    lead = hunt.run(contact.head)
     if lead is None:
         return _not_reproduced(bench, question, contact, hunt)
 
@@ -48,7 +48,7 @@ def triage(bench: Bench, question: Question) -> Result:
     _absorb(inquiry, comparison)
 
     explain(inquiry)
-    repro = find_repro(inquiry, contact.seconds)
+    repro = find_repro(inquiry)
 
     series, signature = comparison.series, comparison.signature
     head = series.tally(signature)
@@ -166,7 +166,7 @@ def _no_longer_builds(bench: Bench, contact: Contact) -> Result:
         head=Tally(1, 1),
         base=Tally(0, 1),
         failure=contact.head.failure,
-        repro=find_repro(inquiry, contact.seconds),
+        repro=find_repro(inquiry),
     )
 
 

@@ -11,7 +11,7 @@ from flakebot.causes.inquiry import Inquiry
 from flakebot.model.failure import BUILD, CRASH, HANG, Signature
 from flakebot.model.result import Repro
 from flakebot.model.trial import Condition, Isolation, Order, Seeds, Tally
-from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM
+from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, TORCH
 from flakebot.runners.launcher import Finished, run_to_end
 from flakebot.runners.protocol import Recipe
 from flakebot.soak.bench import Bench
@@ -31,11 +31,10 @@ class Candidate:
     needs_flakebot: bool = False
 
 
-def find_repro(inquiry: Inquiry, startup: float) -> Repro | None:
-    """`startup` is the seconds that a fresh process takes."""
+def find_repro(inquiry: Inquiry) -> Repro | None:
     bench = inquiry.bench
     bench.show("checking the repro")
-    for candidate in _candidates(inquiry, startup):
+    for candidate in _candidates(inquiry):
         if not bench.left:
             break
         if candidate.command and (repro := _check(inquiry, candidate)):
@@ -47,7 +46,7 @@ def replay_command(test: str, seeds: Seeds) -> str:
     return shlex.join(["flakebot", "soak", test, "--replay", ".".join(map(str, seeds))])
 
 
-def _candidates(inquiry: Inquiry, startup: float) -> Iterator[Candidate]:
+def _candidates(inquiry: Inquiry) -> Iterator[Candidate]:
     bench, witness = inquiry.bench, inquiry.witness
     command = bench.subject.runner.repro
     # Rust and Go are forced by editing a copy of the source, which a repro must not do.
@@ -63,7 +62,13 @@ def _candidates(inquiry: Inquiry, startup: float) -> Iterator[Candidate]:
     if inquiry.certain or (not tally.passes and not condition.load and (forced or not inquiry.passed)):
         yield Candidate(command(recipe))
     if inquiry.certain:
-        everything = {"hash", RANDOM, ENTROPY, INSTANCES, *([NUMPY] if "numpy" in str(inquiry.pins) else [])}
+        everything = {
+            "hash",
+            RANDOM,
+            ENTROPY,
+            INSTANCES,
+            *(g for g in (NUMPY, TORCH) if f"import {g}" in inquiry.pins),
+        }
         for pins in ({"hash"}, everything):
             yield Candidate(command(replace(recipe, pins=inquiry.pins | pins)))
         if condition.order is Order.ALONE:
@@ -74,7 +79,7 @@ def _candidates(inquiry: Inquiry, startup: float) -> Iterator[Candidate]:
     each = max(min(witness.seconds, (inquiry.passed or witness).seconds), 0.002) + _pauses(condition)
     # With one kind of isolation, a trial's time is already that of a whole process.
     whole = len(bench.subject.runner.isolations) == 1
-    loops = [(Isolation.PROCESS, each * slowed if whole else startup * slowed + each)]
+    loops = [(Isolation.PROCESS, each * slowed if whole else bench.startup * slowed + each)]
     if Isolation.BATCH in bench.subject.runner.isolations and _repeatable(inquiry, condition):
         loops.append((Isolation.BATCH, each))
     rate = max(lower_bound(tally, 0.9), 0.5 / max(tally.runs, 1))

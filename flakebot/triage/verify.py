@@ -29,7 +29,7 @@ def verify(bench: Bench) -> Result:
         return early
 
     hunt = Hunt(bench)
-    lead = hunt.run()
+    lead = hunt.run(contact.base)
     if lead is None:
         return _base_never_fails(bench, hunt)
     inquiry = open_inquiry(lead)
