@@ -98,7 +98,8 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None) -> "Log":
 
 def _as_lines(repo: str, log: "Log") -> list[str]:
     from flakebot.bot.nightly.digest import counted, summary
-    from flakebot.render.text import duration, excerpt, one_line, percent
+    from flakebot.render.text import duration, excerpt, one_line
+    from flakebot.stats.intervals import percent
 
     lines = [f"{repo} at {log.tip[:10]}, in {duration(log.spent)}: {summary(log)}"]
     for row in log.rows:

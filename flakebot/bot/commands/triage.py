@@ -45,9 +45,10 @@ class Triage(Experiment):
         return [*self.shown(results), left_out]
 
     def abandon(self, job: Running, why: str) -> None:
-        """A status that this job made pending must not stay so."""
-        if job.record.started_at:
-            for task in self._ci_tasks(job.bot, self._failed(job.bot), self.command.tests):
+        """A status that this job made pending must not stay so, unless CI's own triage is still to come."""
+        others = job.bot.store.jobs.unfinished(self.repo, self.target.number)
+        if job.record.started_at and not any(other.kind == TriageRun.kind for other in others):
+            for task in self._ci_tasks(job.bot, self._failed(job.bot), ()):
                 task.abandon(job, why)
         super().abandon(job, why)
 

@@ -45,7 +45,7 @@ def trigger(cron: str, zone: ZoneInfo) -> BaseTrigger:
 
 
 def _weekdays(field: str) -> str:
-    names = []
+    names: list[str] = []
     for part in field.split(","):
         numbered = re.sub("|".join(_DAYS), lambda day: str(_DAYS.index(day[0])), part).replace("*", "0-6")
         if not (found := re.fullmatch(r"([0-7])(?:-([0-7]))?(?:/([1-7]))?", numbered)):

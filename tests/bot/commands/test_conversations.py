@@ -133,13 +133,20 @@ def test_a_fork_runs_only_at_a_head_that_the_maintainer_can_have_read(world, sta
     seen_by = int(time.time())
     until(lambda: time.time() > seen_by + 1, "a later second, since comments carry no finer time")
     assert not bot.lab.asked
+    bot.lab.held.add(pull.sha)
+    heard(bot, pull.number, "/bot triage tests/test_estimate.py")
+    until(lambda: bot.lab.asked, "the trials to start")
+    assert world.status(pull.sha).state == "pending"
+    ask(bot, pull.number, "/bot cancel")
+    assert world.status(pull.sha).state == "failure"
+    bot.lab.held.clear()
     assert "`flake`" in ask(bot, pull.number, "/bot triage")
     assert bot.lab.asked[-1][1].fork and world.status(pull.sha).state == "success"
 
     read = pull.sha
     world.push(pull, {"a": "2"})
     assert "not this pull request's head" in ask(bot, pull.number, f"/bot soak {TEST} --commit {read}")
-    assert len(bot.lab.asked) == 1
+    assert len(bot.lab.asked) == 2
     assert "3/1,000" in ask(bot, pull.number, f"/bot soak {TEST} --commit {pull.sha}")
     assert bot.lab.asked[-1][1].fork
 
