@@ -24,7 +24,7 @@ from tests.support.github_world import GitHubWorld
 from tests.support.processes import SLEEPER, SLEEPING_PROJECT, running
 from tests.support.world import until
 
-RATE, SECONDS = (10, 2) if "--quick" in sys.argv else (100, 60)
+RATE, SECONDS = 100, 5 if "--quick" in sys.argv else 60
 BUSY_PROJECT = {
     "tests/test_sleep.py": "def test_sleep():\n    assert sum(range(1_000_000))\n",
     ".flakebot.toml": SLEEPING_PROJECT[".flakebot.toml"].replace("jobs = 1", ""),

@@ -1,12 +1,13 @@
 """One `/bot soak` of a test that sleeps 50 ms, on one worker and then on two.
 
 PostgreSQL, the fake GitHub, `flakebot serve` and the workers share this machine. Each worker runs one trial
-at a time. The time is that of the whole job, from its start to its reply, so it includes set-up.
+at a time. The job is timed to its reply, from its start and from the first trial that it reports.
 """
 
 import sys
 import tempfile
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -23,17 +24,23 @@ RUNS = 200 if "--quick" in sys.argv else 1500
 
 
 def soak(world, store):
-    """The trials that ran, and the seconds that the job took."""
+    """Trials a second: once they have begun, and over the whole job with its set-up."""
     number = world.open_issue("Soak it")
     world.comment(number, f"/bot soak {SLEEPER} --runs {RUNS}")
 
-    def ended():
+    def job_if(condition):
         jobs = store.jobs.recent(world.repo, number)
-        return next((job for job in jobs if job.kind == "command-soak" and job.ended_at), None)
+        return next((job for job in jobs if job.kind == "command-soak" and condition(job)), None)
 
-    job = until(ended, "the soak to end", patience=400)
+    begun = until(lambda: job_if(lambda job: job.progress and job.progress.head.runs), "the first trial")
+    begun_at = datetime.now(UTC)
+    job = until(lambda: job_if(lambda job: job.ended_at), "the soak to end", patience=400)
     (stored,) = store.results.of_job(job.id)
-    return stored.result.head.runs, (job.ended_at - job.started_at).total_seconds()
+    assert stored.result.head.runs == RUNS
+    return (
+        (RUNS - begun.progress.head.runs) / (job.ended_at - begun_at).total_seconds(),
+        RUNS / (job.ended_at - job.started_at).total_seconds(),
+    )
 
 
 def main():
@@ -53,12 +60,9 @@ def main():
             stack.enter_context(running("worker", world, free_port(), data=folder, database_url=url))
             measured[workers] = soak(world, store)
 
-    print("| Workers | Trials | Seconds | Trials a second | Against one |\n|--:|--:|--:|--:|--:|")
-    alone = measured[1][0] / measured[1][1]
-    for workers, (runs, seconds) in measured.items():
-        print(
-            f"| {workers} | {runs:,} | {seconds:.1f} | {runs / seconds:.1f} | {runs / seconds / alone:.2f} |"
-        )
+    print(f"| {RUNS:,} trials | One worker, a second | Two | Ratio |\n|---|--:|--:|--:|")
+    for name, one, two in zip(("From the first trial", "With set-up"), *measured.values(), strict=True):
+        print(f"| {name} | {one:.1f} | {two:.1f} | {two / one:.2f} |")
 
 
 if __name__ == "__main__":

@@ -30,10 +30,15 @@ KINDS: list[type[Task]] = [
 
 
 def route(bot: Bot, event: Event) -> bool:
-    """Whether the event started a job. Makes no request, since a forge waits only seconds for our answer."""
-    repo = event.repo.lower()
-    task = _task(bot, repo, event) if repo in bot.settings.repos else None
+    """Whether the event started a job."""
+    task = task_for(bot, event)
     return task is not None and bot.queue.admit(task, bot.settings.queue_limit)
+
+
+def task_for(bot: Bot, event: Event) -> Task | None:
+    """Makes no request, since a forge waits only seconds for our answer."""
+    repo = event.repo.lower()
+    return _task(bot, repo, event) if repo in bot.settings.repos else None
 
 
 def _task(bot: Bot, repo: str, event: Event) -> Task | None:

@@ -1,14 +1,17 @@
 """The bot's HTTP routes. A delivery is checked, queued and answered; the work happens in jobs."""
 
+import asyncio
 import logging
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 from flakebot.bot.context import Bot
+from flakebot.bot.jobs.inbox import Inbox
 from flakebot.bot.jobs.queue import QueueFull
 from flakebot.bot.jobs.retry import is_outage
-from flakebot.bot.routing import route
+from flakebot.bot.jobs.task import Task
+from flakebot.bot.routing import task_for
 from flakebot.forges.errors import BadSignature, MalformedPayload
 from flakebot.forges.webhooks import read_delivery
 
@@ -21,10 +24,11 @@ MAX_DELIVERY = 25 * 1024 * 1024
 def router(bot: Bot) -> APIRouter:
     routes = APIRouter()
     secret = bot.settings.webhook_secret.get_secret_value() if bot.settings.webhook_secret else ""
+    inbox = Inbox(bot.queue, bot.settings.queue_limit)
 
-    def accept(headers: dict[str, str], body: bytes) -> bool:
+    def read(headers: dict[str, str], body: bytes) -> Task | None:
         event = read_delivery(headers, body, secret)
-        return event is not None and route(bot, event)
+        return task_for(bot, event) if event else None
 
     @routes.get("/healthz")
     async def health() -> dict[str, str]:
@@ -34,7 +38,8 @@ def router(bot: Bot) -> APIRouter:
     async def webhook(request: Request) -> dict[str, bool]:
         body = await _body(request)
         try:
-            return {"queued": await run_in_threadpool(accept, dict(request.headers), body)}
+            task = await run_in_threadpool(read, dict(request.headers), body)
+            return {"queued": task is not None and await asyncio.wrap_future(inbox.offer(task))}
         except BadSignature as error:
             raise HTTPException(401, str(error)) from None
         except MalformedPayload as error:

@@ -66,6 +66,7 @@ class Backlog:
     priority: int
     first: int
     last: int
+    jobs: int = 1
 
 
 class Jobs:
@@ -74,8 +75,19 @@ class Jobs:
 
     def add(self, job: JobRecord) -> bool:
         """False if a job with this id was added before."""
-        row = {f.name: getattr(job, f.name) for f in fields(job)}
-        return self._db.write(self._db.insert(jobs).values(row).on_conflict_do_nothing()) == 1
+        return bool(self.add_all([job]))
+
+    def add_all(self, new: Sequence[JobRecord]) -> set[str]:
+        """The ids that were not there before."""
+        if not new:
+            return set()
+        rows = [{f.name: getattr(job, f.name) for f in fields(job)} for job in new]
+        insert = self._db.insert(jobs).on_conflict_do_nothing().returning(jobs.c.id)
+        with self._db.engine.begin() as connection:
+            return set(connection.scalars(insert, rows))
+
+    def known(self, job_ids: Sequence[str]) -> set[str]:
+        return {row.id for row in self._db.rows(sa.select(jobs.c.id).where(jobs.c.id.in_(job_ids)))}
 
     def get(self, job_id: str) -> JobRecord | None:
         return next(iter(self._load(jobs.c.id == job_id)), None)
@@ -87,13 +99,10 @@ class Jobs:
     def running(self) -> list[JobRecord]:
         return self._load(jobs.c.state == JobState.RUNNING)
 
-    def count_unfinished(self, repo: str) -> int:
-        query = sa.select(sa.func.count()).where(jobs.c.state.in_(UNFINISHED), jobs.c.repo == repo)
-        return int(self._db.rows(query)[0][0])
-
     def backlogs(self) -> list[Backlog]:
         groups = (jobs.c.queue, jobs.c.repo, jobs.c.priority)
-        query = sa.select(*groups, sa.func.min(jobs.c.place), sa.func.max(jobs.c.place)).group_by(*groups)
+        sums = (sa.func.min(jobs.c.place), sa.func.max(jobs.c.place), sa.func.count())
+        query = sa.select(*groups, *sums).group_by(*groups)
         return [Backlog(*row) for row in self._db.rows(query.where(jobs.c.state.in_(UNFINISHED)))]
 
     def recent(self, repo: str | None = None, number: int | None = None, limit: int = 50) -> list[JobRecord]:

@@ -55,11 +55,11 @@ class Plan(Message):
     order: Order = Order.ALONE
     scope: tuple[Name, ...] = ()
     siblings: tuple[Name, ...] = ()
-    threads: int | None = Field(None, ge=1, le=1024)
-    load: int = Field(0, ge=0, le=256)
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    load: int = Field(default=0, ge=0, le=256)
     one_core: bool = False
     solo: bool = False
-    amplifier: int | None = Field(None, ge=0)
+    amplifier: int | None = Field(default=None, ge=0)
     """Which of the runner's own amplifiers applies."""
     witness: Seeds | None = None
     """The seeds of a trial that failed."""
@@ -91,7 +91,7 @@ class Attempt(Message):
     number: int = Field(ge=0, lt=MAX_TRIALS)
     """Its place in the request's row of seeds."""
     outcome: Outcome
-    failure: int | None = Field(None, ge=0)
+    failure: int | None = Field(default=None, ge=0)
     """Its place in the reply's failures."""
 
 
@@ -104,8 +104,8 @@ class Reply(Message):
     error: str = ""
     plan: Plan | None = None
     """None if the search found no failure, and the trials are those that passed meanwhile."""
-    trials: tuple[Attempt, ...] = Field((), max_length=MAX_TRIALS)
-    failures: tuple[Failure, ...] = Field((), max_length=1000)
+    trials: tuple[Attempt, ...] = Field(default=(), max_length=MAX_TRIALS)
+    failures: tuple[Failure, ...] = Field(default=(), max_length=1000)
     """A search puts the one that it was after first."""
     absent: str = ""
     """Why the test did not run, in the trials in which it did not."""
@@ -116,10 +116,10 @@ class Reply(Message):
     searched: Tally = Tally()
     as_ci: Tally | None = None
     bounds: tuple[tuple[str, float], ...] = ()
-    findings: tuple[Finding, ...] = Field((), max_length=20)
-    ruled_out: tuple[str, ...] = Field((), max_length=100)
+    findings: tuple[Finding, ...] = Field(default=(), max_length=20)
+    ruled_out: tuple[str, ...] = Field(default=(), max_length=100)
     repro: Repro | None = None
-    notes: tuple[str, ...] = Field((), max_length=100)
+    notes: tuple[str, ...] = Field(default=(), max_length=100)
     soak: Result | None = None
     sweep: Sweep | None = None
     tests: tuple[Name, ...] = ()

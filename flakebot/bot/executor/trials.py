@@ -86,7 +86,7 @@ def _search(lab: Lab, request: Request) -> dict[str, Any]:
     if contact.head.outcome is Outcome.NOT_RUN:
         raise CannotRun(why_not_run(request.test, contact.head))
     hunt = Hunt(bench, request.signature, request.replay)
-    lead = hunt.run()
+    lead = hunt.run(contact.head)
     if lead is None:
         counts = hunt.unamplified()
         if not counts.runs:
@@ -103,7 +103,7 @@ def _search(lab: Lab, request: Request) -> dict[str, Any]:
         condition = hunt.suite.condition
     plan = _plan(lab, lead, condition, inquiry.witness.seeds)
     counting = Bench(lab, request.test, _budget(request) / 2)
-    counting.slowest = bench.slowest
+    counting.slowest, counting.startup = bench.slowest, bench.startup
     counted = _count(counting, request, plan)
     fields = _pack(counted, inquiry.witness.failure) | {
         "plan": plan.model_copy(update={"runs": max((number + 1 for number, _ in counted), default=1)}),

@@ -12,13 +12,13 @@ USUAL = 10
 _UNATTENDED = 1_000_000_000
 
 
-def place(repo: str, priority: int, backlogs: Sequence[Backlog]) -> int:
+def place(queue: str, repo: str, priority: int, backlogs: Sequence[Backlog]) -> int:
     """Start-time fair queueing: a job lines up behind its repository's own like, and not behind the others'.
 
     A priority above the usual is a handicap of so many places. The front moves on, so its turn does come.
     """
     urgent = priority <= URGENT
-    peers = [each for each in backlogs if (each.priority <= URGENT) == urgent]
+    peers = [each for each in backlogs if each.queue == queue and (each.priority <= URGENT) == urgent]
     front = min((each.first for each in peers), default=1 if urgent else _UNATTENDED)
     own = (each.last + 1 for each in peers if (each.repo, each.priority) == (repo, priority))
     return max([front + max(priority - USUAL, 0), *own])

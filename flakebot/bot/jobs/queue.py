@@ -1,6 +1,7 @@
 """Putting jobs on the DBOS queues. Any process with the database may do that."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -14,7 +15,7 @@ from flakebot.bot.jobs.order import labels_of, place
 from flakebot.bot.jobs.task import QUICK, Task
 from flakebot.forges.errors import RetryLater
 from flakebot.store import Store
-from flakebot.store.jobs import JobRecord, JobState
+from flakebot.store.jobs import Backlog, JobRecord, JobState
 
 APPLICATION = "flakebot"
 WORKFLOW = "job"
@@ -44,45 +45,48 @@ class Queue:
             lazy=True,
         )
 
-    def admit(self, task: Task, limit: int) -> bool:
+    def admit(self, task: Task, limit: float) -> bool:
         """`submit`, for events. Follow-ups of jobs skip the limit, or a full queue could never drain."""
-        if self._store.jobs.get(task.id):
-            return False
-        if self._store.jobs.count_unfinished(task.repo) >= limit:
-            raise QueueFull(f"{task.repo} has reached the limit of {limit:,} unfinished jobs")
-        return self.submit(task)
+        (outcome,) = self.store([task], limit)
+        if isinstance(outcome, QueueFull):
+            raise outcome
+        if outcome:
+            self.enqueue(outcome)
+        return outcome is not None
 
     def submit(self, task: Task) -> bool:
         """False if this job was submitted before."""
-        ticket = task.ticket()
-        record = JobRecord(
-            id=task.id,
-            kind=task.kind,
-            repo=task.repo,
-            title=ticket.title,
-            arguments=task.model_dump(mode="json"),
-            queue=ticket.queue,
-            priority=ticket.priority,
-            number=ticket.number,
-            sha=ticket.sha,
-            created_at=datetime.now(UTC),
-            place=self._place(task.repo, ticket.priority, ticket.queue),
-        )
-        added = self._store.jobs.add(record)
-        if added:
-            self._enqueue(record)
-        return added
+        return self.admit(task, math.inf)
+
+    def store(self, tasks: Sequence[Task], limit: float) -> list[JobRecord | QueueFull | None]:
+        """In one transaction, and without telling DBOS. None for a job that was submitted before."""
+        known = self._store.jobs.known([task.id for task in tasks])
+        backlogs = self._store.jobs.backlogs() if len(known) < len(tasks) else []
+        outcomes: list[JobRecord | QueueFull | None] = []
+        for task in tasks:
+            if task.id in known:
+                outcomes.append(None)
+            elif sum(each.jobs for each in backlogs if each.repo == task.repo) >= limit:
+                outcomes.append(QueueFull(f"{task.repo} has reached the limit of {limit:,} unfinished jobs"))
+            else:
+                job = _record(task, backlogs)
+                backlogs.append(Backlog(job.queue, job.repo, job.priority, job.place, job.place))
+                known.add(job.id)
+                outcomes.append(job)
+        added = self._store.jobs.add_all([each for each in outcomes if isinstance(each, JobRecord)])
+        return [None if isinstance(each, JobRecord) and each.id not in added else each for each in outcomes]
 
     def requeue(self, job: JobRecord, *, delay: float = 0, **changes: Any) -> None:
         """Give the job another turn, which also ends the claim of whoever has the current one."""
         changes = {"state": JobState.QUEUED, "turn": job.turn + 1, "starts": 0} | changes
         if self._store.jobs.update(job, **changes):
-            self._enqueue(replace(job, **changes), delay)
+            self.enqueue(replace(job, **changes), delay)
 
     def move(self, job: JobRecord, queue: str, note: str, concurrency: int) -> None:
         if labels_of(queue):
             self._client.register_queue(queue, worker_concurrency=max(concurrency, 1))
-        self.requeue(job, queue=queue, note=note, place=self._place(job.repo, job.priority, queue))
+        at = place(queue, job.repo, job.priority, self._store.jobs.backlogs())
+        self.requeue(job, queue=queue, note=note, place=at)
 
     def cancel(self, jobs: Sequence[JobRecord], why: str) -> int:
         """Returns how many were still to be stopped."""
@@ -105,7 +109,7 @@ class Queue:
         status = {workflow.workflow_id: workflow.status for workflow in found}
         for job in jobs:
             if _workflow_id(job) not in status:
-                self._enqueue(job)
+                self.enqueue(job)
             elif status[_workflow_id(job)] not in _ALIVE:
                 self.requeue(job)
 
@@ -117,10 +121,7 @@ class Queue:
         ):
             self._client.delete_workflows([workflow.workflow_id for workflow in found])
 
-    def _place(self, repo: str, priority: int, queue: str) -> int:
-        return place(repo, priority, [each for each in self._store.jobs.backlogs() if each.queue == queue])
-
-    def _enqueue(self, job: JobRecord, delay: float = 0) -> None:
+    def enqueue(self, job: JobRecord, delay: float = 0) -> None:
         options: EnqueueOptions = {
             "workflow_name": WORKFLOW,
             "workflow_id": _workflow_id(job),
@@ -133,6 +134,23 @@ class Queue:
         self._client.enqueue(options, job.id, job.turn)
         with contextlib.suppress(dbos_error.DBOSException):  # This process may run no jobs.
             DBOS.wake_queue(job.queue)
+
+
+def _record(task: Task, backlogs: Sequence[Backlog]) -> JobRecord:
+    ticket = task.ticket()
+    return JobRecord(
+        id=task.id,
+        kind=task.kind,
+        repo=task.repo,
+        title=ticket.title,
+        arguments=task.model_dump(mode="json"),
+        queue=ticket.queue,
+        priority=ticket.priority,
+        number=ticket.number,
+        sha=ticket.sha,
+        created_at=datetime.now(UTC),
+        place=place(ticket.queue, task.repo, ticket.priority, backlogs),
+    )
 
 
 def _workflow_id(job: JobRecord) -> str:

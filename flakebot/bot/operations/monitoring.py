@@ -3,11 +3,11 @@
 import shutil
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -19,6 +19,7 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy.exc import SQLAlchemyError
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from flakebot.bot.context import Bot
 from flakebot.bot.jobs.task import QUICK, REMOTE, TRIALS
@@ -36,16 +37,7 @@ def install(app: FastAPI, bot: Bot) -> None:
         "flakebot_delivery_seconds", "Time to answer a webhook.", ["status"], registry=registry
     )
 
-    @app.middleware("http")
-    async def timed(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        started, status = time.perf_counter(), 500
-        try:
-            response = await proceed(request)
-            status = response.status_code
-            return response
-        finally:
-            if request.url.path == "/webhook":
-                deliveries.labels(str(status)).observe(time.perf_counter() - started)
+    app.add_middleware(_timing, deliveries)
 
     @app.get("/metrics")
     def metrics() -> Response:
@@ -59,6 +51,24 @@ def install(app: FastAPI, bot: Bot) -> None:
             "jobs": bot.member.present,
         }
         return JSONResponse(checks, 200 if all(checks.values()) else 503)
+
+
+def _timing(app: ASGIApp, deliveries: Histogram) -> ASGIApp:
+    async def timed(scope: Scope, receive: Receive, send: Send) -> None:
+        started, status = time.perf_counter(), 500
+
+        async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await app(scope, receive, noting)
+        finally:
+            if scope.get("path") == "/webhook":
+                deliveries.labels(str(status)).observe(time.perf_counter() - started)
+
+    return timed
 
 
 def _database_answers(bot: Bot) -> bool:

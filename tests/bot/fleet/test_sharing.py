@@ -11,10 +11,13 @@ from dbos import DBOSClient, DBOSPortableJSONSerializer
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flakebot.bot.ci.ingest import IngestRun
 from flakebot.bot.fleet.member import Member, free_cores
 from flakebot.bot.fleet.split import combine, divide
 from flakebot.bot.fleet.takeover import Stillness
+from flakebot.bot.jobs.inbox import Inbox
 from flakebot.bot.jobs.order import place, queues_served
+from flakebot.bot.jobs.queue import QueueFull
 from flakebot.bot.jobs.task import Stopped
 from flakebot.bot.lab import Bench
 from flakebot.bot.poll import poll
@@ -40,7 +43,7 @@ class Line:
     def add(self, repo, priority, times=1):
         for _ in range(times):
             backlogs = [Backlog("trials", r, p, at, at) for at, r, p in self.waiting]
-            self.waiting.append((place(repo, priority, backlogs), repo, priority))
+            self.waiting.append((place("trials", repo, priority, backlogs), repo, priority))
 
     def take(self):
         first = min(self.waiting, key=lambda job: job[0])
@@ -143,6 +146,17 @@ def test_a_command_goes_first_and_the_nightly_last_and_a_full_queue_waits(github
     assert [bench.name for _, bench, _ in bot.lab.asked] == ["running", "command", "triage", "nightly"]
     poll(bot.core, world.repo)
     bot.read(sha)
+
+
+def test_a_burst_of_events_is_stored_once_each_and_up_to_the_limit(github_world, start_bot):
+    bot = start_bot(github_world)
+    bot.stop()
+    tasks = [IngestRun(repo=repo, run_id=n, ended=0) for repo in ("a/busy", "a/quiet") for n in (1, 1, 2, 3)]
+    inbox = Inbox(bot.core.queue, limit=2)
+    answers = [inbox.offer(task) for task in tasks]
+    said = [type(answer.exception(180)) if answer.exception(180) else answer.result() for answer in answers]
+    assert said == [True, False, True, QueueFull] * 2
+    assert sorted(job.place for job in bot.store.jobs.unfinished()) == [1, 1, 2, 2]
 
 
 def test_a_job_as_the_first_release_queued_it_still_runs(github_world, start_bot):
