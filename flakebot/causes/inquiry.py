@@ -71,6 +71,8 @@ class Inquiry:
     """Whether `condition` and `pins` make the test fail every time."""
     forced: tuple[Condition, Tally] | None = None
     """A forced interleaving: good for a repro or a proof, but no basis for other experiments."""
+    undecided: bool = False
+    """Whether a contrast in this step ran out of time. Such a step rules nothing out."""
     findings: list[Finding] = field(default_factory=list)
     ruled_out: list[str] = field(default_factory=list)
     _shared: dict[object, Any] = field(default_factory=dict)
@@ -86,7 +88,8 @@ class Inquiry:
         return any(finding.cause in causes for finding in self.findings)
 
     def rule_out(self, cause: Cause, why: str) -> None:
-        self.ruled_out.append(f"`{cause}`: {why}")
+        if self.left and not self.undecided:
+            self.ruled_out.append(f"`{cause}`: {why}")
 
     def once(self, experiment: Callable[["Inquiry"], Any]) -> Any:
         """The result of an experiment that several causes read."""
@@ -144,7 +147,10 @@ class Inquiry:
                 return None
             took = with_it.seconds + without.seconds - spent
             size = _next_size(size, took, seconds - spent - took, most - with_it.tally.runs)
-        return (with_it, without) if removes(with_it.tally, without.tally, SIGNIFICANT_AT_LAST) else None
+        if removes(with_it.tally, without.tally, SIGNIFICANT_AT_LAST):
+            return with_it, without
+        self.undecided = True
+        return None
 
     def first_size(self, condition: Condition) -> int:
         slow = condition.isolation is Isolation.PROCESS or (self.bench.slowest or 0) > 0.2

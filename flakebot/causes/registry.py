@@ -62,6 +62,7 @@ def explain(inquiry: Inquiry, steps: Sequence[Step] = STEPS) -> None:
         if not inquiry.left:
             return
         inquiry.bench.show(label)
+        inquiry.undecided = False
         try:
             finding = investigate(inquiry)
         except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:

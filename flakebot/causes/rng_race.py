@@ -60,8 +60,7 @@ def _force(inquiry: Inquiry, intrusions: list[dict[str, Any]]) -> list[Any]:
     for pause in PAUSES:
         for holds in _holds(intrusions, pause):
             forced = condition.probed(draws={"holds": holds})
-            first = inquiry.run(forced, 4)
-            if len(first.failing) < 4:
+            if any(len(inquiry.run(forced, 2).failing) < 2 for _ in range(3)):
                 continue
             tally = inquiry.sample(forced, failures=FORCED_RUNS, most=FORCED_RUNS, seconds=3).tally
             if tally.rate > max(inquiry.tally.rate, 0.8):

@@ -70,7 +70,9 @@ class Bench:
             return self.lab.profile.timeout
         if self.slowest is None:
             return min(self.budget / 3, UNTIMED_HANG_SECONDS) if not self._hung else self.budget / 6
-        least = LATER_HANG_SECONDS if self._hung else min(FIRST_HANG_SECONDS, max(self.budget / 4, 2))
+        # A hang in a fork is not counted until a fresh process has had it too.
+        patient = not self._hung and (condition.isolation is Isolation.PROCESS or condition.probes)
+        least = LATER_HANG_SECONDS if not patient else min(FIRST_HANG_SECONDS, max(self.budget / 4, 2))
         return max(least, HANG_FACTOR * self.slowest * (1 + condition.load))
 
     def run(
@@ -137,7 +139,7 @@ class Bench:
 
     def _learn(self, trial: Trial, condition: Condition) -> None:
         if trial.outcome is Outcome.TIMED_OUT:
-            self._hung = True
+            self._hung = self._hung or condition.isolation is Isolation.PROCESS
         elif trial.seconds and (self.slowest is None or not (condition.load or condition.probes)):
             self.slowest = max(self.slowest or 0.0, trial.seconds)
 

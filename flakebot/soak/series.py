@@ -196,7 +196,8 @@ class Series:
         self, kind: Kind, wanted: float, seconds: float, limit: float, until: Callable[[Trial], bool] | None
     ) -> None:
         jobs = 1 if kind.solo else self.bench.lab.jobs
-        least = math.ceil(jobs / len(self.sides))
+        # A first round of forks uses every worker on every side, so that they all start at once.
+        least = math.ceil(jobs / len(self.sides)) if kind.isolation is Isolation.PROCESS else jobs
         done = self._counts[kind][0].runs if kind in self._counts else 0
         span = min(ROUND_SECONDS, seconds) / (1 if kind.isolation is self._kinds[0] else 4)
         size = (
@@ -275,6 +276,9 @@ class Series:
                 not self._crowded or self.bench.slow or any(repeats(Isolation.PROCESS, seeds))
             )
             return
+        if not self._pace.keys() - {Kind(Isolation.PROCESS, self._condition.solo)}:
+            self._replayed[signature] = False
+            self._round(Kind(Isolation.FORK, self._condition.solo), math.inf, math.inf, math.inf, None)
         shared = self.bench.lab.seeds(1, Isolation.FORK)[0]._replace(test=seeds.test)
         tries = 4 if seen_in is Isolation.PROCESS and (self.bench.slowest or 0) < ROUND_SECONDS else 1
         self._replayed[signature] = any(repeats(Isolation.FORK, shared, tries))

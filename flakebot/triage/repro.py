@@ -119,7 +119,7 @@ def _passes_again(inquiry: Inquiry) -> bool:
 def _check(inquiry: Inquiry, candidate: Candidate) -> Repro | None:
     assert candidate.command
     bench, checks, seconds = inquiry.bench, Tally(), 0.0
-    while checks.runs < CHECKS and bench.left and (not checks.runs or seconds < min(5, bench.left / 2)):
+    while checks.runs < CHECKS and bench.left and (not checks.runs or seconds < min(2, bench.left / 2)):
         started = time.monotonic()
         if candidate.needs_flakebot:
             fresh = replace(inquiry.condition, isolation=Isolation.PROCESS)

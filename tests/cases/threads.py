@@ -99,11 +99,12 @@ CASES = [
             "uneven.py": UNEVEN,
             "shards.py": SHARDS,
             "test_it.py": """
+            import math
             from shards import total
 
             def orbit(x):
                 for _ in range(200):
-                    x = 3.9 * x * (1 - x)
+                    x = math.sin(1000 * x)
                 return x
 
             def test_it():
