@@ -4,16 +4,18 @@ The forge is the tests' fake GitHub on loopback. Each answer is timed from when 
 sender that falls behind counts against the bot.
 """
 
+import asyncio
 import hmac
 import json
+import math
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from multiprocessing import get_context
 from pathlib import Path
-
-import httpx
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -33,34 +35,36 @@ LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
 
 def signed(model, number, secret):
-    """A run that ended at another time is another event."""
+    """The bytes of one request. A run that ended at another time is another event."""
     payload = json.loads(model.body)
     payload["workflow_run"]["updated_at"] = (LONG_AGO + timedelta(seconds=number)).isoformat()
-    body = json.dumps(payload).encode()
-    signature = hmac.new(secret.encode(), body, "sha256").hexdigest()
-    return {"content": body, "headers": model.headers | {"X-Hub-Signature-256": f"sha256={signature}"}}
+    body = json.dumps(payload)
+    signature = hmac.new(secret.encode(), body.encode(), "sha256").hexdigest()
+    headers = model.headers | {"X-Hub-Signature-256": f"sha256={signature}", "Content-Length": len(body)}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"POST /webhook HTTP/1.1\r\nHost: bot\r\nConnection: close\r\n{lines}\r\n{body}".encode()
 
 
-def send_all(url, deliveries):
-    """The seconds that each answer took."""
+def send_all(port, requests):
+    """The seconds that each answer took. Plain sockets, since an HTTP client would cost as much as the bot."""
 
-    def send(delivery, due):
+    async def send(request, due):
+        await asyncio.sleep(due - time.monotonic())
         try:
-            client.post(url, **delivery)
-        except httpx.TransportError:
-            return float("inf")
-        return time.perf_counter() - due
+            async with asyncio.timeout(10):  # When GitHub gives up.
+                reader, writer = await asyncio.open_connection("127.0.0.1", port)
+                with closing(writer):
+                    writer.write(request)
+                    accepted = (await reader.read()).startswith(b"HTTP/1.1 202")
+        except OSError:
+            accepted = False
+        return time.monotonic() - due if accepted else math.inf
 
-    # GitHub gives up after ten seconds.
-    with httpx.Client(timeout=10, trust_env=False) as client, ThreadPoolExecutor(64) as pool:
-        started, answers = time.perf_counter(), []
-        for number, delivery in enumerate(deliveries):
-            due = started + number / RATE
-            time.sleep(max(due - time.perf_counter(), 0))
-            answers.append(pool.submit(send, delivery, due))
-        time.sleep(1)
-        pool.shutdown(cancel_futures=True)
-        return sorted(float("inf") if answer.cancelled() else answer.result() for answer in answers)
+    async def every():
+        start = time.monotonic() + 1
+        return await asyncio.gather(*(send(each, start + n / RATE) for n, each in enumerate(requests)))
+
+    return sorted(asyncio.run(every()))
 
 
 def main():
@@ -82,7 +86,10 @@ def main():
 
         until(soaking, "the soak to begin")
         count = RATE * SECONDS
-        took = send_all(model.url, [signed(model, number, world.secret) for number in range(count)])
+        requests = [signed(model, number, world.secret) for number in range(count)]
+        # In a process of its own, or it would take turns with the fake GitHub.
+        with ProcessPoolExecutor(1, get_context("spawn")) as sender:
+            took = sender.submit(send_all, port, requests).result()
         assert soaking(), "the soak ended before the deliveries"
         ended = {job.arguments.get("ended") for job in store.jobs.recent(limit=2 * count)}
         lost = sum(int(LONG_AGO.timestamp()) + number not in ended for number in range(count))

@@ -5,6 +5,7 @@ import logging
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
 
 from flakebot.bot.context import Bot
 from flakebot.bot.jobs.inbox import Inbox
@@ -34,12 +35,12 @@ def router(bot: Bot) -> APIRouter:
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @routes.post("/webhook", status_code=202)
-    async def webhook(request: Request) -> dict[str, bool]:
+    async def webhook(request: Request) -> JSONResponse:
         body = await _body(request)
         try:
             task = await run_in_threadpool(read, dict(request.headers), body)
-            return {"queued": task is not None and await asyncio.wrap_future(inbox.offer(task))}
+            queued = task is not None and await asyncio.wrap_future(inbox.offer(task))
+            return JSONResponse({"queued": queued}, 202)
         except BadSignature as error:
             raise HTTPException(401, str(error)) from None
         except MalformedPayload as error:
@@ -52,6 +53,8 @@ def router(bot: Bot) -> APIRouter:
             log.warning("a delivery is left to the next poll: %s", error)
             raise HTTPException(503, "the database is away; the next poll will find this event") from None
 
+    # A plain route: it has no parameter for FastAPI to work out at each delivery.
+    routes.add_route("/webhook", webhook, methods=["POST"])
     return routes
 
 

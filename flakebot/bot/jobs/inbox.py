@@ -13,6 +13,10 @@ from flakebot.store.jobs import JobRecord
 log = logging.getLogger(__name__)
 
 BETWEEN_WRITES = 0.1
+BURST = 3
+"""New jobs in one write."""
+# How long a burst counts as going on, through a write or two with fewer jobs.
+LULL = 0.5
 
 
 class Inbox:
@@ -37,18 +41,28 @@ class Inbox:
 
     def _work(self) -> None:
         stored: deque[JobRecord] = deque()
+        burst_ends = 0.0
         while True:
             with self._lock:
                 batch, self._offered = self._offered, []
                 if not batch and not stored:
                     self._busy = False
+                    self._queue.calm.set()
                     return
-            if batch:
-                stored.extend(self._store(batch))
-            due = time.monotonic() + BETWEEN_WRITES
+            new = self._store(batch) if batch else []
+            stored.extend(new)
+            now = time.monotonic()
+            if len(new) >= BURST:
+                burst_ends = now + LULL
+                self._queue.calm.clear()
+            elif now > burst_ends:
+                self._queue.calm.set()
+            due = now + BETWEEN_WRITES
             try:
                 while stored and time.monotonic() < due:
                     self._queue.enqueue(stored.popleft())
+                    if now < burst_ends:
+                        break
             except Exception as error:
                 log.warning("%d stored jobs are left to be queued later: %s", len(stored) + 1, error)
                 stored.clear()

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -34,6 +35,9 @@ class QueueFull(RetryLater):
 class Queue:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.calm = threading.Event()
+        """Clear during a burst of webhooks. Those cannot wait, and all threads share one interpreter."""
+        self.calm.set()
 
     @cached_property
     def _client(self) -> DBOSClient:
@@ -99,6 +103,8 @@ class Queue:
 
     def mend(self) -> None:
         """Enqueue jobs that DBOS does not have, after a kill or an outage between our write and its own."""
+        if not self.calm.is_set():
+            return
         cutoff = datetime.now(UTC) - _GRACE
         jobs = [job for job in self._store.jobs.unfinished() if job.created_at < cutoff][:500]
         if not jobs:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 QUICK_JOBS = 4
 REMOTE_JOBS = 16
 _BEAT = 0.5
+_GIVING_WAY = 4.0
 
 
 class Runner:
@@ -75,6 +76,7 @@ class Runner:
 
     def _take(self, job_id: str, turn: int) -> None:
         """If the database fails under this, the workflow ends in an error and `Queue.mend` replaces it."""
+        self._bot.queue.calm.wait(_GIVING_WAY)
         jobs = self._bot.store.jobs
         record = jobs.get(job_id)
         if record is None or record.turn != turn:
