@@ -15,6 +15,8 @@ class Agreement(Enum):
 
 
 def agreement(cheap: Tally, dear: Tally) -> Agreement:
+    if dear.failures == 1 and dear.rate > cheap.rate:
+        return Agreement.SAME  # One failure is replayed, which says more than a count.
     p = p_differ(cheap, dear)
     if p < 0.0005:
         return Agreement.DIFFERENT

@@ -88,9 +88,13 @@ class Series:
     def tally(self, signature: Signature | None = None, side: int = 0) -> Tally:
         return self.counts(side).tally(signature)
 
+    def repeats(self, signature: Signature) -> bool:
+        """Whether the failure came again when its seeds were replayed."""
+        return self._replayed.get(signature, True)
+
     def confirmed(self, signature: Signature) -> bool:
         """Whether the failure has also come with no other trial running, and no rate is in doubt."""
-        alone = self._replayed.get(signature, True) or self._tally(True, signature).failures > 0
+        alone = self.repeats(signature) or self._tally(True, signature).failures > 0
         tried = self.counts(isolation=self._kinds[0]).runs > 0
         return tried and (alone or not self._crowded) and not self._disagreements(Agreement.DOUBTFUL)
 

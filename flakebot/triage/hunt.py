@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from flakebot.causes.amplify import HEAVY_LOAD, loaded
@@ -20,6 +21,7 @@ HUNT_SHARE, SUITE_SHARE = 0.75, 0.2
 FIRST_TRIALS = 100
 # Seconds for one turn at a condition.
 FIRST_TURN, LONGEST_TURN = 0.3, 3.0
+COMMON_ENOUGH = 3
 LOADS = (1, 2, 3, 4, 6)
 
 
@@ -65,16 +67,20 @@ class Hunt:
         self.alone.extend(FIRST_TRIALS, 1.5, until=self._wanted, step="running it alone")
         self._confirmed(self.alone)  # Other conditions start from the isolation that this settles on.
         self._go_outward()
-        if lead := self._natural_lead():
-            return lead
-        if self._signature and self.unamplified().runs > 1 and not self.unamplified().passing:
-            return None  # It never gets as far as CI's failure.
-        self._grounds = self._choose_grounds()
-        while self._left > 0 and (grounds := [g for g in self._grounds if g.spent < math.inf]):
-            ground = min(grounds, key=lambda ground: ground.spent / ground.weight)
-            if lead := self._search(ground):
+        for lead in filter(None, self._leads()):
+            lead = self._made_common(lead) if lead.as_ci is None else lead
+            # More trials may have shown that the failure was flakebot's own doing.
+            if lead.series.tally(lead.signature).failures:
                 return lead
         return None
+
+    def _leads(self) -> Iterator[Lead | None]:
+        yield self._natural_lead()
+        if self._signature and self.unamplified().runs > 1 and not self.unamplified().passing:
+            return  # It never gets as far as CI's failure.
+        self._grounds = self._choose_grounds()
+        while self._left > 0 and (grounds := [g for g in self._grounds if g.spent < math.inf]):
+            yield self._search(min(grounds, key=lambda ground: ground.spent / ground.weight))
 
     def unamplified(self) -> Counts:
         natural = {self.alone, self.suite, *(g.series for g in self._grounds if not g.amplifies)}
@@ -159,7 +165,7 @@ class Hunt:
         return None
 
     def _choose_grounds(self) -> list[Ground]:
-        natural, runner = self._bench.natural(), self._bench.subject.runner
+        runner = self._bench.subject.runner
         grounds = [Ground(self.alone, 2.0, amplifies=False)]
         if self._replay != Replay():
             grounds.insert(0, self._replayed())
@@ -167,16 +173,42 @@ class Hunt:
             grounds += self._reordered(scope)
         if self.suite:
             grounds.append(Ground(self.suite, 0.15 if len(runner.isolations) > 1 else 1.0, amplifies=False))
-        # Where tests run side by side, pressure on the suite finds more than pressure on one test.
-        usual = replace(natural, order=Order.SUITE, scope=self._scopes[0]) if self._scopes else natural
-        usual = natural if "suite" in runner.probes else usual
-        grounds += [Ground(self._series(c, Isolation.BATCH), 0.3) for c in runner.amplifiers(usual)]
-        grounds.append(Ground(self._series(loaded(usual), Isolation.BATCH), 1.0))
+        grounds += self._pressures()
         if self.alone.condition.isolation is not runner.isolations[-1]:
             # Only fresh processes vary the hash seed, and what happens as the tests are imported.
             weight = 3.0 if self.alone.startup.get("drew") or self.alone.startup.get("threads") else 1.0
             grounds.append(Ground(self.alone, weight, amplifies=False, fresh=True))
         return grounds
+
+    def _pressures(self) -> list[Ground]:
+        natural, runner = self._bench.natural(), self._bench.subject.runner
+        # Where tests run side by side, pressure on the suite finds more than pressure on one test.
+        if self._scopes and "suite" not in runner.probes:
+            natural = replace(natural, order=Order.SUITE, scope=self._scopes[0])
+        grounds = [Ground(self._series(c, Isolation.BATCH), 0.3) for c in runner.amplifiers(natural)]
+        return [*grounds, Ground(self._series(loaded(natural), Isolation.BATCH), 1.0)]
+
+    def _made_common(self, lead: Lead) -> Lead:
+        """A rare failure that no seed replays is too rare to compare, unless pressure makes it common."""
+        series, signature = lead.series, lead.signature
+        if series.repeats(signature) or self._bench.slow or series.condition.order is not Order.ALONE:
+            return lead
+
+        def common(series: Series, seconds: float) -> bool:
+            for _ in range(5):
+                if series.tally(signature).failures < COMMON_ENOUGH:
+                    step = f"measuring the rate {describe(series.condition)}"
+                    series.extend(seconds=seconds / 5, limit=self._left, step=step)
+            return series.tally(signature).failures >= COMMON_ENOUGH
+
+        if common(series, 1.5):
+            return lead
+        for ground in reversed(self._pressures()):
+            # The race detector finds failures of its own.
+            other = ground.series.condition.probes.get("race")
+            if not other and common(ground.series, min(self._left / 4, 8 * ground.weight)):
+                return self._amplified(ground.series, signature)
+        return lead
 
     def _replayed(self) -> Ground:
         replay, seeds = self._replay, self._bench.lab.seeds(1, Isolation.PROCESS)[0]
@@ -216,20 +248,20 @@ class Hunt:
         found = self._confirmed(series)
         if not found:
             return None
-        cheaper = list(Isolation).index(self.alone.condition.isolation) <= list(Isolation).index(
-            series.condition.isolation
-        )
-        if (ground.amplifies or cheaper) and self._fails_alone(series, found):
+        if self._fails_alone(series, found):
             return Lead(self.alone, found)
         if not ground.amplifies:
             return Lead(series, found)
+        return self._amplified(series, found)
+
+    def _amplified(self, series: Series, signature: Signature) -> Lead:
         if series.condition.load > self._bench.natural().load:
-            series = self._lightest_load(series, found)
-        return Lead(series, found, self.unamplified().tally(found))
+            series = self._lightest_load(series, signature)
+        return Lead(series, signature, self.unamplified().tally(signature))
 
     def _lightest_load(self, heavy: Series, signature: Signature) -> Series:
         """Enough load fails any timeout on both commits, and would hide that one is slower."""
-        heavy.extend(8, 1.0)
+        heavy.extend(8, 1.0, limit=self._left)
         if heavy.tally(signature).rate < 0.6:
             return heavy
         for burners in (n for n in LOADS if self._bench.natural().load < n < HEAVY_LOAD):
