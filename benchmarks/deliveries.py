@@ -46,7 +46,7 @@ def signed(model, number, secret):
 
 
 def send_all(port, requests):
-    """The seconds that each answer took. Plain sockets, since an HTTP client would cost as much as the bot."""
+    """The seconds that each answer took. Plain sockets: an HTTP client would cost as much as the bot."""
 
     async def send(request, due):
         await asyncio.sleep(due - time.monotonic())
