@@ -70,17 +70,28 @@ class Bot:
         self.store.close()
 
 
+def open_forge(settings: BotSettings) -> Forge:
+    """Makes no request."""
+    token = settings.token.get_secret_value() if settings.token else None
+    return connect(settings.forge, settings.url, token=token, app_id=settings.app_id, app_key=_key(settings))
+
+
+def _key(settings: BotSettings) -> str | None:
+    try:
+        return settings.app_key.read_text(errors="replace") if settings.app_key else None
+    except OSError as error:
+        raise UserError(f"cannot read the App's key in {settings.app_key}: {error.strerror}") from None
+
+
 def open_bot(settings: BotSettings) -> Bot:
     """Opens the database. Makes no request to the forge, and runs no job."""
     try:
         settings.data.mkdir(parents=True, exist_ok=True, mode=0o700)
-        app_key = settings.app_key.read_text() if settings.app_key else None
     except OSError as error:
         raise UserError(f"cannot use {error.filename}: {error.strerror}") from None
-    token = settings.token.get_secret_value() if settings.token else None
-    forge = connect(settings.forge, settings.url, token=token, app_id=settings.app_id, app_key=app_key)
+    forge = open_forge(settings)
     store = Store(settings.database)
     workspaces = open_workspaces(settings)
-    mask = Masker([*settings.secrets(), app_key or ""])
+    mask = Masker([*settings.secrets(), _key(settings) or ""])
     member = Member(settings, store)
     return Bot(settings, store, Queue(store), forge, workspaces, SandboxedLab(workspaces), mask, member)

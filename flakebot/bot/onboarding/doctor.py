@@ -7,10 +7,10 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from flakebot.bot.context import open_forge
 from flakebot.bot.environments import environment_named, first_environment
 from flakebot.bot.lab import Bench, SandboxedLab, open_workspaces, sandbox_for
 from flakebot.bot.onboarding import forge_checks
-from flakebot.bot.onboarding.access import open_forge
 from flakebot.bot.onboarding.findings import Finding
 from flakebot.bot.workspaces import GitFailed, SetupFailed
 from flakebot.forges.errors import ForgeError, TooLarge

@@ -68,7 +68,8 @@ def webhook_address(url: str) -> str:
 
 
 def prepare_forge(settings: BotSettings, webhook: str | None, labels: bool) -> Iterator[str]:
-    from flakebot.bot.onboarding.access import every_label, open_forge
+    from flakebot.bot.context import open_forge
+    from flakebot.bot.onboarding.labels import every_label
 
     secret = settings.webhook_secret.get_secret_value() if settings.webhook_secret else ""
     if webhook and settings.app_id:
