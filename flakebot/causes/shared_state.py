@@ -38,7 +38,7 @@ class Sharing:
 def outline_of(inquiry: Inquiry) -> Outline:
     side = inquiry.bench.subject
     suffix = SUFFIXES.get(side.runner.name)
-    return Outline(own_files(side.checkout.tree / side.checkout.root, suffix) if suffix else {})
+    return Outline(own_files(side.checkout.tree, side.checkout.root, suffix) if suffix else {})
 
 
 def seeders(test: Reach) -> list[str]:

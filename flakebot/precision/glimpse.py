@@ -24,12 +24,12 @@ def first_difference(bench: Bench, condition: Condition, seeds: Seeds, limit: fl
     # Only traces need NumPy.
     from flakebot.precision.parting import compare_traces
 
-    home, started = bench.subject.checkout.scratch.resolve() / "glimpse", time.monotonic()
+    scratch, started = bench.subject.checkout.scratch.resolve(), time.monotonic()
     earliest = None
     with contextlib.ExitStack() as stack, contextlib.suppress(UserError):
-        stack.callback(shutil.rmtree, home, ignore_errors=True)
         for number in itertools.count():
-            spent, folder = time.monotonic() - started, home / str(number)
+            spent, folder = time.monotonic() - started, scratch / f"glimpse-{number}"
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
             options = {"folder": str(folder), "level": "operation", "max_bytes": MAX_BYTES}
             traced = replace(condition, solo=True).probed(**{PROBE: options})
             if (number >= LEAST_RUNS and spent > SECONDS) or not bench.run(traced, [seeds], limit - spent):

@@ -41,7 +41,8 @@ class Tracer:
         if checkout.runner not in (None, "pytest") or not test.partition("::")[0].endswith(".py"):
             raise CannotRun(f"only pytest tests can be traced, and {test} is not the id of one")
         self.side, self.test, self._stop = side, test, stop
-        self._folder = checkout.scratch.resolve() / "traces"
+        # Traces lie directly in it: `rmtree` would follow a link that the test put in between.
+        self._scratch = checkout.scratch.resolve()
         self._runner = PytestRunner(checkout, profile)
         if "::" not in test:
             self.test = self._spelled_out()
@@ -54,8 +55,8 @@ class Tracer:
     def run(self, seeds: Seeds, options: Mapping[str, Any], deadline: float) -> Run:
         """The first run is in a fresh process, as CI's would be. Later ones are forks where those work."""
         number = next(self._numbers)
-        shutil.rmtree(self._folder / str(number - 2), ignore_errors=True)
-        folder = self._folder / str(number)
+        shutil.rmtree(self._scratch / f"trace-{number - 2}", ignore_errors=True)
+        folder = self._scratch / f"trace-{number}"
         fork = self._may_fork and self._fork_timeout is not None
         condition = Condition(
             Isolation.FORK if fork else Isolation.PROCESS,
@@ -84,7 +85,8 @@ class Tracer:
 
     def close(self) -> None:
         self._worker.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        for folder in self._scratch.glob("trace-*"):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _spelled_out(self) -> str:
         """Costs a collection, so a full id is first tried as it is."""

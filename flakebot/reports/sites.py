@@ -17,14 +17,15 @@ FUNCTION = re.compile(r"\bfn (\w+)|^func (?:\([^)]*\) )?(\w+)")
 ONLY_LOGS = re.compile(r"\w+\.Logf?\(")
 
 
-def files_of(folder: Path) -> Source:
+def files_of(tree: Path, root: str = ".") -> Source:
     """The paths come from tests' output and the tree from strangers, so no link may lead outside."""
-    top = folder.resolve()
+    top = tree.resolve()
 
     def read(path: str) -> str | None:
         try:
-            file = (top / path).resolve()
-            if not (file.is_relative_to(top) and file.is_file()):
+            folder = (top / root).resolve()
+            file = (folder / path).resolve()
+            if not (folder.is_relative_to(top) and file.is_relative_to(folder) and file.is_file()):
                 return None
             with file.open(encoding="utf-8-sig", errors="replace") as stream:
                 return stream.read(MAX_SOURCE)

@@ -171,7 +171,7 @@ class CargoRunner:
             if after is None:
                 edits = cargo_maps.with_seeded_maps(binary.source, self._source(binary.source) or "")
             else:
-                edits = pauses.with_pauses(own_files(checkout.tree / checkout.root, ".rs"), name, after)
+                edits = pauses.with_pauses(own_files(checkout.tree, checkout.root, ".rs"), name, after)
             return cargo_build.build_edited(own, checkout, self._args_for(binary), self._profile.env, edits)
 
         built = self._builds.get((binary.path, after is not None and name, after), build, session)

@@ -18,7 +18,7 @@ from flakebot.runners import shell
 from flakebot.runners.builds import LIMIT, Builds
 from flakebot.runners.protocol import Checkout, Recipe
 from flakebot.runners.session import Ending, Program, Session
-from flakebot.runners.session_worker import Place, SessionWorker, failed, source_of
+from flakebot.runners.session_worker import Place, SessionWorker, failed, make_folder, source_of
 
 SEED = "FLAKEBOT_SEED"
 TEST = "FLAKEBOT_TEST"
@@ -97,7 +97,7 @@ class CommandRunner:
     def _list(self, session: Session) -> Report | None:
         root = self._checkout.tree / self._checkout.root
         temporary = self._checkout.scratch / "listing"
-        temporary.mkdir(exist_ok=True)
+        make_folder(self._checkout, temporary)
         env = {
             "TMPDIR": str(temporary),
             SEED: "1",

@@ -131,7 +131,7 @@ class GoRunner:
 
         def build(own: Session) -> str:
             go = self._go()
-            files = own_files(go.cwd, ".go")
+            files = own_files(self._checkout.tree, self._checkout.root, ".go")
             attempt = partial(
                 go_build.build_edited, own, go, self._checkout, package.folder, self._build_args
             )

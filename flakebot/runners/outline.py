@@ -60,8 +60,8 @@ class Reach:
     """Each global that is mentioned, with the first site."""
 
 
-def own_files(root: Path, suffix: str) -> dict[str, str]:
-    read = files_of(root)
+def own_files(tree: Path, within: str, suffix: str) -> dict[str, str]:
+    root, read = tree / within, files_of(tree, within)
     found: dict[str, str] = {}
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if name not in NOT_OWN and not name.startswith("."))

@@ -13,6 +13,7 @@ from flakebot.model.trial import Outcome, Seeds, Trial
 from flakebot.reports.report import clip, outcome_of
 from flakebot.reports.sites import Source, files_of
 from flakebot.runners.builds import Builds, DoesNotBuild
+from flakebot.runners.launcher import run_to_end
 from flakebot.runners.protocol import Checkout, Request
 from flakebot.runners.session import Over, Session
 
@@ -44,7 +45,7 @@ class SessionWorker:
     ) -> None:
         self._profile, self._prepare = profile, prepare
         self._root, self._temporary = tree / checkout.root, scratch / "tmp"
-        self._temporary.mkdir(parents=True, exist_ok=True)
+        make_folder(checkout, self._temporary)
         self._session = Session(checkout.launcher, tree, threading.Event(), 0.0)
         self._last: tuple[object, Callable[[Seeds], Trial]] | None = None
         self._builds: Builds | None = builds
@@ -81,9 +82,16 @@ class SessionWorker:
             return lambda seeds: Trial(Outcome.NOT_RUN, seeds, note=note)
 
 
+def make_folder(checkout: Checkout, folder: Path) -> None:
+    """The project's code can plant links on the way there, so only its own launcher follows them."""
+    done = run_to_end(checkout.launcher, ["mkdir", "-p", str(folder)], cwd=checkout.tree, env={}, timeout=60)
+    if done.status != 0:
+        raise CannotRun(f"cannot make a folder for temporary files: {done.output.strip()}")
+
+
 def failed(failure: Failure, seeds: Seeds, seconds: float, siblings: Sequence[str] = ()) -> Trial:
     return Trial(outcome_of(failure), seeds, seconds, failure, siblings=tuple(siblings))
 
 
 def source_of(checkout: Checkout) -> Source:
-    return cache(files_of(checkout.tree / checkout.root))
+    return cache(files_of(checkout.tree, checkout.root))

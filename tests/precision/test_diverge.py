@@ -81,7 +81,7 @@ def test_a_rare_difference_is_found_and_one_thread_removes_it(project):
     assert [(remedy.label, remedy.removes) for remedy in result.remedies] == [(ONE_THREAD, True)]
     adapter = TypeAdapter(Divergence)
     assert adapter.validate_json(adapter.dump_json(result)) == result
-    assert not (head.scratch / "traces").exists()
+    assert not list(head.scratch.glob("trace*"))
 
     place = replace(result.first.place, name="`@owner <!-- x --> |\n# y")
     comparison = replace(result.comparison, first=replace(result.first, place=place))
@@ -173,3 +173,12 @@ def test_the_command_compares_uncommitted_changes_with_base(project, tmp_path):
     }
     assert (done.returncode, {key: first[key] for key in expected}) == (1, expected)
     assert repository.git("status", "--short") == "M model.py"
+
+
+def test_cleaning_up_follows_no_link_that_the_test_left(project, tmp_path):
+    head, kept = project(), tmp_path / "outside" / "-2"
+    kept.mkdir(parents=True)
+    for name in ("traces", "trace--2"):
+        (head.scratch / name).symlink_to(kept.parent)
+    diverge(head, None, TEST, BUDGET, DivergeOptions(pairs=1))
+    assert list(kept.parent.iterdir()) == [kept]
