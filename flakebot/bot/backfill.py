@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from flakebot.bot import experiments
@@ -101,21 +101,7 @@ def _read_patiently(bot: Bot, repo: str, run: Run, sleep: Callable[[float], None
 
 
 def _read(bot: Bot, repo: str, run: Run) -> bool:
-    for earlier in _earlier_attempts(bot, repo, run):
-        ingest(bot, repo, earlier, held=HISTORY, latest=False)
     return ingest(bot, repo, run, held=HISTORY) is not None
-
-
-def _earlier_attempts(bot: Bot, repo: str, run: Run) -> Iterator[Run]:
-    """A red attempt behind a green one is the best sign of a flake. GitHub keeps it; Gitea does not."""
-    for attempt in range(1, run.attempt):
-        jobs = bot.repo(repo).jobs(replace(run, attempt=attempt))
-        if max((job.attempt for job in jobs), default=0) == attempt:
-            ended_at = max((job.ended_at for job in jobs if job.ended_at), default=run.ended_at)
-            failed = any(job.conclusion in FAILED for job in jobs)
-            yield replace(
-                run, attempt=attempt, ended_at=ended_at, conclusion="failure" if failed else "success"
-            )
 
 
 def file_flake(bot: Bot, flaky: Standing, since: datetime, watch: Watch) -> Result:

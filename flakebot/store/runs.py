@@ -73,6 +73,13 @@ class CiRun:
     """`base` must be merged into `head` to get the tree that CI ran."""
     jobs: tuple[CiJob, ...] = ()
 
+    @property
+    def green(self) -> set[str]:
+        """The names of the jobs that passed. Jobs of a matrix may share a name, and then all must have."""
+        return {job.name for job in self.jobs} - {
+            job.name for job in self.jobs if job.conclusion != "success"
+        }
+
     def same_tree(self, other: "CiRun") -> bool:
         """Two runs for one pull request head may have been merged with different bases."""
         plain = "pull_request" not in (self.event, other.event)

@@ -8,7 +8,7 @@ import pytest
 from flakebot.bot.ci.attribution import attribute
 from flakebot.bot.ci.comment import triage_comment
 from flakebot.bot.ci.report import only_flakes
-from flakebot.bot.ci.standing import FORK, standing
+from flakebot.bot.ci.standing import FORK, ONE_OF_MANY, counted, standing
 from flakebot.bot.ci.suspects import choose, is_mass, suspects
 from flakebot.bot.environments import environment_named, environment_of
 from flakebot.forges.values import Artifact, Job
@@ -69,6 +69,18 @@ CANCELLED = CiJob("other", "default", "cancelled")
         ([run(replace(FLAKE, cut_short="-x")), run(GREEN)], "success"),
         ([run(FLAKE, CANCELLED), run(GREEN)], "failure"),
         ([run(FLAKE, CANCELLED), run(GREEN, replace(GREEN, name="other"))], "success"),
+        ([run(red(failure("new-flake"))), run(FLAKE)], "failure"),
+        ([run(red(failure("inconclusive"))), run(FLAKE)], "success"),
+        ([run(red(failure("regression", untried=ONE_OF_MANY))), run(GREEN)], "failure"),
+        # Jobs that share a name
+        ([run(red(), GREEN)], "failure"),
+        ([run(red(failure(untried=FORK)), GREEN)], "failure"),
+        ([run(red(), red()), run(GREEN)], "failure"),
+        ([run(GREEN, red()), run(GREEN)], "success"),
+        # A run that failed outside its jobs
+        ([run(GREEN, CANCELLED)], "failure"),
+        ([run(GREEN, red(name="ci.yml"))], "failure"),
+        ([run(red(name="ci.yml")), run(GREEN)], "success"),
         # A new run for the same head was merged with another base.
         ([run(red(failure("regression"))), run(GREEN, forge_id=2)], "success"),
     ],
@@ -90,6 +102,19 @@ def test_the_status_is_green_only_when_every_failed_job_is_explained(runs, state
 )
 def test_a_run_is_worth_a_rerun_only_if_all_its_failures_are_flakes(jobs, rerun):
     assert only_flakes(run(*jobs)) is rerun
+
+
+def test_a_green_workflow_does_not_hide_one_that_was_cancelled():
+    hung = run(CANCELLED, conclusion="cancelled", pull=1)
+    lint = run(GREEN, workflow="lint.yml", forge_id=2, conclusion="success", pull=1)
+    again = replace(lint, workflow="ci.yml", forge_id=3)
+    assert counted([hung]) == []
+    assert standing(counted([hung, lint])).state == "failure"
+    assert standing(counted([hung, lint, again])).state == "success"
+
+
+def test_a_namesake_s_pass_is_no_pass_of_the_job_that_failed():
+    assert run(FLAKE, GREEN, replace(GREEN, name="lint")).green == {"lint"}
 
 
 def test_a_comment_does_not_open_by_clearing_a_change_that_is_still_blocked():

@@ -1,20 +1,20 @@
 """Storing a run that has ended, at once: a rerun replaces its logs and artifacts."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import ClassVar
 
 from flakebot.bot.ci.attribution import FAILED
 from flakebot.bot.ci.evidence import read_jobs
-from flakebot.bot.ci.report import CONTEXT, report
+from flakebot.bot.ci.report import report, report_unread
 from flakebot.bot.ci.standing import FORK
 from flakebot.bot.ci.triage import request_triage
 from flakebot.bot.context import Bot
 from flakebot.bot.issues.mass import close_if_green
 from flakebot.bot.jobs.task import Running, Task, Ticket
 from flakebot.forges.errors import RetryLater
-from flakebot.forges.values import Job, Run, Status, Tested
-from flakebot.render import escape
+from flakebot.forges.values import Job, Run, Tested
 from flakebot.store.runs import CiJob, CiRun
 
 
@@ -34,8 +34,9 @@ class IngestRun(Task):
             raise RetryLater(f"run {self.run_id} is running again")
         if not (run := ingest(bot, self.repo, live)):
             return
-        request_triage(bot, run)
         for other in bot.store.runs.on_commit(self.repo, run.sha):
+            if other.forge_id == run.forge_id:
+                request_triage(bot, other)
             if _now_passed(other, run):
                 request_triage(bot, other, again=f"passed:{run.forge_id}:{run.attempt}")
         close_if_green(bot, run)
@@ -44,8 +45,7 @@ class IngestRun(Task):
     def abandon(self, job: Running, why: str) -> None:
         live = job.bot.repo(self.repo).run(self.run_id)
         if live.conclusion in FAILED:
-            said = escape.title(f"Could not read the CI run: {why}")
-            job.bot.publisher(self.repo).set_status(live.sha, Status(CONTEXT, "error", said, live.url))
+            report_unread(job.bot, self.repo, live, why)
 
 
 def ingest(bot: Bot, repo: str, live: Run, *, held: str = "", latest: bool = True) -> CiRun | None:
@@ -61,16 +61,20 @@ def ingest(bot: Bot, repo: str, live: Run, *, held: str = "", latest: bool = Tru
     if live.conclusion in (None, "skipped") or live.workflow in own_workflows:
         return None
 
+    # A rerun may have been quicker than the bot, and must not hide what failed before it.
+    for attempt in _earlier_attempts(bot, repo, live) if latest else ():
+        ingest(bot, repo, attempt, held=held, latest=False)
     earlier = [run for run in bot.store.runs.on_commit(repo, live.sha) if run.forge_id == live.id]
-    jobs = [job for job in reader.jobs(live) if job.conclusion != "skipped" and _is_new(job, earlier)]
+    listed = [job for job in reader.jobs(live) if job.conclusion != "skipped"]
+    jobs = [job for job in listed if _is_new(job, earlier)]
     on_default = live.branch == bot.default_branch(repo) and not live.from_fork
     pull = live.pull or (None if on_default or live.from_fork else _pull_of_push(bot, repo, live))
     red = live.conclusion in FAILED or any(job.conclusion in FAILED for job in jobs)
     tested = _tested(bot, repo, live, pull) if red else Tested(live.sha, None)
 
     read = read_jobs(bot, repo, live, jobs, project, tested.head, latest)
-    if live.conclusion in FAILED and not read:
-        read = [CiJob(live.workflow, None, "failure", url=live.url)]
+    if live.conclusion in FAILED and all(job.conclusion == "success" for job in listed):
+        read.append(CiJob(live.workflow, None, "failure", url=live.url))
     untried = FORK if live.from_fork else held if on_default or pull else "it has no pull request"
     run = CiRun(
         repo=repo,
@@ -92,6 +96,20 @@ def ingest(bot: Bot, repo: str, live: Run, *, held: str = "", latest: bool = Tru
     )
     bot.store.runs.add(run)
     return bot.store.runs.get(repo, live.id, live.attempt)
+
+
+def _earlier_attempts(bot: Bot, repo: str, run: Run) -> Iterator[Run]:
+    """A red attempt behind a green one is the best sign of a flake. GitHub keeps it; Gitea does not."""
+    for attempt in range(1, run.attempt):
+        if bot.store.runs.get(repo, run.id, attempt):
+            continue
+        jobs = bot.repo(repo).jobs(replace(run, attempt=attempt))
+        if max((job.attempt for job in jobs), default=0) == attempt:
+            ended_at = max((job.ended_at for job in jobs if job.ended_at), default=run.ended_at)
+            failed = any(job.conclusion in FAILED for job in jobs)
+            yield replace(
+                run, attempt=attempt, ended_at=ended_at, conclusion="failure" if failed else "success"
+            )
 
 
 def _is_new(job: Job, earlier: list[CiRun]) -> bool:
@@ -125,6 +143,5 @@ def _marked(job: CiJob, untried: str, on_default: bool) -> CiJob:
 
 
 def _now_passed(failed: CiRun, later: CiRun) -> bool:
-    green = {job.name for job in later.jobs if job.conclusion == "success"}
     same = failed.workflow == later.workflow and failed.same_tree(later)
-    return same and any(job.failed and job.failures and job.name in green for job in failed.jobs)
+    return same and any(job.failed and job.failures and job.name in later.green for job in failed.jobs)

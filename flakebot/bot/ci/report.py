@@ -5,11 +5,11 @@ import posixpath
 from collections.abc import Sequence
 
 from flakebot.bot.ci.comment import triage_comment
-from flakebot.bot.ci.standing import Standing, standing
+from flakebot.bot.ci.standing import Standing, counted, standing
 from flakebot.bot.context import Bot
 from flakebot.bot.issues.tracker import Tracker
 from flakebot.forges.errors import Refused, Unsupported
-from flakebot.forges.values import Annotation, Check, Status
+from flakebot.forges.values import Annotation, Check, Run, Status
 from flakebot.model.result import Verdict
 from flakebot.render import escape
 from flakebot.render.text import clip
@@ -25,11 +25,14 @@ MAX_ANNOTATIONS = 50
 def report(bot: Bot, repo: str, sha: str) -> None:
     """Safe to call at any time and in any order, since it says only what is so now."""
     with bot.store.db.lock(repo, "report"):
-        runs = [run for run in bot.store.runs.on_commit(repo, sha) if _matters(run)]
+        runs = counted(bot.store.runs.on_commit(repo, sha))
         pull = next((run.pull for run in reversed(runs) if run.pull), None)
         if not pull and not any(job.failed for run in runs for job in run.jobs):
             return
         now, publisher, url = standing(runs), bot.publisher(repo), None
+        if now.state == "success" and (unread := _unread(bot, repo, sha)):
+            publisher.set_status(sha, unread)
+            return
         current = pull is not None and bot.repo(repo).pull(pull).head_sha == sha
         if not now.waiting:
             known, prefix = Tracker(bot, repo).known, bot.settings.command_prefix
@@ -39,7 +42,8 @@ def report(bot: Bot, repo: str, sha: str) -> None:
                     # A linter's failure is plain from CI itself, and a green run needs no word at all.
                     worth = bool(now.judged or now.untried or now.infrastructure)
                     url = publisher.comment(pull, "triage", text, create=worth)
-                if now.judged:
+                # Also once a rerun has cleared every verdict, or the last check would stay red.
+                if any(each.result for run in runs for job in run.jobs for each in job.failures):
                     publisher.set_check(sha, _check(bot, repo, now, text))
             except Refused as error:  # A locked conversation must not cost the status.
                 log.warning("%s: %s", repo, error)
@@ -49,9 +53,21 @@ def report(bot: Bot, repo: str, sha: str) -> None:
         publisher.set_status(sha, Status(CONTEXT, now.state, summary, url or runs[-1].url))
 
 
-def _matters(run: CiRun) -> bool:
-    called_off = run.conclusion == "cancelled" and not any(job.failed for job in run.jobs)
-    return bool(run.pull or run.on_default) and not called_off
+def report_unread(bot: Bot, repo: str, run: Run, why: str) -> None:
+    """A red run could not be stored. It is noted, so that another workflow's green one does not hide it."""
+    said, note = clip(escape.title(f"Could not read the CI run: {why}"), 140), f"unread:{run.sha}"
+    with bot.store.db.lock(repo, "report"):
+        entry = {"attempt": run.attempt, "said": said, "url": run.url}
+        bot.store.notes.set(repo, note, (bot.store.notes.get(repo, note) or {}) | {str(run.id): entry})
+        bot.publisher(repo).set_status(run.sha, Status(CONTEXT, "error", said, run.url))
+
+
+def _unread(bot: Bot, repo: str, sha: str) -> Status | None:
+    for run_id, entry in (bot.store.notes.get(repo, f"unread:{sha}") or {}).items():
+        stored = bot.store.runs.on_commit(repo, sha)
+        if not any(run.forge_id == int(run_id) and run.attempt >= entry["attempt"] for run in stored):
+            return Status(CONTEXT, "error", entry["said"], entry["url"])
+    return None
 
 
 def _check(bot: Bot, repo: str, now: Standing, text: str) -> Check:
@@ -68,9 +84,8 @@ def _check(bot: Bot, repo: str, now: Standing, text: str) -> Check:
                 clip(f"{each.result.verdict}: {each.result.test}", 250),
                 clip(each.result.reason or failure.message or "This test failed.", 2000),
             )
-    conclusion = "success" if now.state == "success" else "failure"
-    listed = tuple(annotations.values())[:MAX_ANNOTATIONS]
-    return Check("flakebot", conclusion, clip(escape.title(now.summary), 140), text, listed)
+    title, listed = clip(escape.title(now.summary), 140), tuple(annotations.values())[:MAX_ANNOTATIONS]
+    return Check("flakebot", "success" if now.state == "success" else "failure", title, text, listed)
 
 
 def _rerun_flakes(bot: Bot, runs: Sequence[CiRun]) -> None:

@@ -13,6 +13,8 @@ from flakebot.store.runs import CiFailure, CiJob, CiRun
 FORK = "a fork's code waits for a maintainer"
 ONE_OF_MANY = "it is one of many"
 
+_BLAMED = (Verdict.REGRESSION, Verdict.NEW_FLAKE)
+
 
 @dataclass
 class Standing:
@@ -59,12 +61,33 @@ class Standing:
         return "; ".join(parts)
 
 
+def counted(runs: Sequence[CiRun]) -> list[CiRun]:
+    """The runs that a commit's status is about.
+
+    One that was cancelled gives way to another run of its workflow. With none, its tests are untested,
+    however green the other workflows are: GitHub ends a job that hangs as `cancelled`.
+    """
+    ours = [run for run in runs if run.pull or run.on_default]
+    ended = {run.workflow for run in ours if not _called_off(run)}
+    return [run for run in ours if not (_called_off(run) and run.workflow in ended)] if ended else []
+
+
+def _called_off(run: CiRun) -> bool:
+    return run.conclusion == "cancelled" and not any(job.failed for job in run.jobs)
+
+
 def standing(runs: Sequence[CiRun]) -> Standing:
     """`runs` are all attempts of all workflows on one commit, oldest first."""
-    stories = defaultdict(list)
+    stories: dict[tuple[str, str, str, int], list[tuple[CiRun, CiJob]]] = defaultdict(list)
     for run in runs:
-        for job in run.jobs:
-            stories[run.workflow, run.event, job.name].append((run, job))
+        # A run that failed outside its jobs has a stand-in under the workflow's name, which no rerun has.
+        stories.pop((run.workflow, run.event, run.workflow, 0), None)
+        # Jobs of a matrix may share a name, and are no reruns of each other. A rerun is of those that failed.
+        namesakes: Counter[str] = Counter()
+        for job in sorted(run.jobs, key=lambda job: job.conclusion == "success"):
+            stories[run.workflow, run.event, job.name, namesakes[job.name]].append((run, job))
+            namesakes[job.name] += 1
+
     found = Standing()
     for *earlier, (run, job) in stories.values():
         for old_run, old_job in earlier:
@@ -72,7 +95,7 @@ def standing(runs: Sequence[CiRun]) -> Standing:
                 _add_earlier(found, old_job, job)
         if job.failed:
             _add_latest(found, job)
-        elif job.conclusion == "cancelled" and _has_failure(runs, run):
+        elif job.conclusion == "cancelled" and (run.conclusion != "success" or _has_failure(runs, run)):
             found.cut_short.append((job, "it was cancelled"))
     return found
 
@@ -100,11 +123,16 @@ def _add_latest(found: Standing, job: CiJob) -> None:
 
 def _add_earlier(found: Standing, old: CiJob, latest: CiJob) -> None:
     """A rerun that passes makes up for tests that could not be judged, but excuses none that were blamed."""
-    repeated = {each.failure.signature for each in latest.failures if not each.retried}
+    repeated = {each.failure.signature: each.result for each in latest.failures if not each.retried}
     for each in old.failures:
-        if each.retried or each.untried or each.failure.signature in repeated:
+        if each.retried or (each.untried and not each.result):
             continue
-        if each.result is None:
+        if each.failure.signature in repeated:
+            # Or else enough reruns would meet a `flake` by chance.
+            now = repeated[each.failure.signature]
+            if each.result and each.result.verdict in _BLAMED and not (now and now.verdict in _BLAMED):
+                found.judged.append((old, each))
+        elif each.result is None:
             found.waiting += 1
         elif each.result.verdict is not Verdict.ERROR and not _of_the_machine(old, each.result):
             found.judged.append((old, each))

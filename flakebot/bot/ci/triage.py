@@ -164,10 +164,9 @@ class TriageRun(Task):
 def _passed_on_same_tree(bot: Bot, run: CiRun, suspect: Suspect) -> bool:
     others = bot.store.runs.on_commit(run.repo, run.sha)
     return any(each.retried for each in suspect.failures) or any(
-        job.name in suspect.jobs and job.conclusion == "success"
+        other.green & set(suspect.jobs)
         for other in others
         if other.workflow == run.workflow and other.same_tree(run)
-        for job in other.jobs
     )
 
 

@@ -40,7 +40,7 @@ def take_comment(bot: Bot, repo: str, event: Commented) -> "TakeComment | None":
     lines = [] if comment.edited else command_lines(comment.body, bot.settings.command_prefix)
     if not lines:
         return None
-    return TakeComment(
+    task = TakeComment(
         repo=repo,
         comment=comment.id,
         number=comment.number,
@@ -50,6 +50,11 @@ def take_comment(bot: Bot, repo: str, event: Commented) -> "TakeComment | None":
         can_write=event.can_write,
         lines=tuple(map(bot.mask, lines[: MOST_COMMANDS + 1])),
     )
+    # Gitea's delivery knows of rights that its API keeps from the poll, which may have come first.
+    polled = bot.store.jobs.get(task.id) if event.can_write else None
+    if polled and polled.arguments["can_write"] is None:
+        return task.model_copy(update={"appeals": polled.id})
+    return task
 
 
 class TakeComment(Task):
@@ -61,15 +66,21 @@ class TakeComment(Task):
     at: datetime
     can_write: bool | None
     lines: tuple[str, ...]
+    appeals: str = ""
+    """The job that took this comment from a poll. This one acts only if that one refused its author."""
 
     def ticket(self) -> Ticket:
-        return Ticket(str(self.comment), f"Read a command in #{self.number}", priority=1, number=self.number)
+        key = f"{self.comment}:appeal" if self.appeals else str(self.comment)
+        return Ticket(key, f"Read a command in #{self.number}", priority=1, number=self.number)
 
     def run(self, job: Running) -> None:
         bot = job.bot
         if self.author.lower() == bot.forge.me().login.lower():
             return
+        if self.appeals and not self._was_refused(bot):
+            return
         if not (bot.repo(self.repo).can_write(self.author) if self.can_write is None else self.can_write):
+            bot.store.notes.set(self.repo, f"job:{self.id}:refused", True)
             # One notice for a whole conversation, or anyone could make the bot flood it.
             said = "**Only people with write access can command flakebot.** Ask a maintainer to repeat it."
             Reply(bot, self.repo, self.number, "refused").say(said)
@@ -83,6 +94,11 @@ class TakeComment(Task):
 
     def abandon(self, job: Running, why: str) -> None:
         self._reply(job.bot, 0).refuse(why, "The command failed (`error`).")
+
+    def _was_refused(self, bot: Bot) -> bool:
+        if any(other.id == self.appeals for other in bot.store.jobs.unfinished(self.repo, self.number)):
+            raise RetryLater("the poll's copy of this comment is still being read", after=1)
+        return bool(bot.store.notes.get(self.repo, f"job:{self.appeals}:refused"))
 
     def _take(self, bot: Bot, index: int, line: str) -> None:
         reply = self._reply(bot, index)

@@ -47,8 +47,13 @@ class Triage(Experiment):
     def abandon(self, job: Running, why: str) -> None:
         """A status that this job made pending must not stay so, unless CI's own triage is still to come."""
         others = job.bot.store.jobs.unfinished(self.repo, self.target.number)
-        if job.record.started_at and not any(other.kind == TriageRun.kind for other in others):
-            for task in self._ci_tasks(job.bot, self._failed(job.bot), ()):
+        coming = {
+            (other.arguments["run_id"], other.arguments["attempt"], other.arguments["environment"])
+            for other in others
+            if other.kind == TriageRun.kind
+        }
+        for task in self._ci_tasks(job.bot, self._failed(job.bot), ()) if job.record.started_at else ():
+            if (task.run_id, task.attempt, task.environment) not in coming:
                 task.abandon(job, why)
         super().abandon(job, why)
 

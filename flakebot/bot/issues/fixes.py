@@ -1,6 +1,7 @@
 """A pull request that says it fixes one of the bot's issues is verified unasked."""
 
 import re
+from dataclasses import replace
 from typing import ClassVar
 
 from flakebot.bot import experiments
@@ -46,7 +47,10 @@ def follow_fixes(bot: Bot, repo: str, pull: Pull) -> None:
         if pull.open and pull.from_fork:
             if not verifications(bot, repo, case, pull.head_sha):
                 command = escape.code(f"{bot.settings.command_prefix} verify")
-                said = f"This is offered as a cure for #{number}. A maintainer who has read it can comment {command}."
+                said = (
+                    f"This is offered as a cure for #{number}. "
+                    f"A maintainer who has read it can comment {command}."
+                )
                 bot.publisher(repo).comment(pull.number, f"verify:{number}", said)
         elif not close_if_proven(bot, repo, case, pull):
             # Once merged, a fork's code is the repository's own.
@@ -78,10 +82,12 @@ def close_if_proven(bot: Bot, repo: str, case: Case, pull: Pull) -> bool:
     results = verifications(bot, repo, case, pull.head_sha, pull.merged_as)
     if not pull.merged_as or pull.base_branch != bot.default_branch(repo) or not is_proof(case, results):
         return False
+    # CI has the last word: it may have failed with the fix in, while the trials ran.
+    tracker, case = Tracker(bot, repo), bot.store.cases.get(repo, case.key) or case
+    if case.sha and tracker.contains_fix(replace(case, fix=pull.merged_as), case.sha):
+        return False
     proof = results_markdown([result for _, result in results], on_default_branch=True)
-    Tracker(bot, repo).close(
-        case.key, pull.merged_as, f"**Closed.** The fix came in #{pull.number}.\n\n{proof}"
-    )
+    tracker.close(case.key, pull.merged_as, f"**Closed.** The fix came in #{pull.number}.\n\n{proof}")
     return True
 
 

@@ -119,3 +119,14 @@ def test_the_command_line_runs_a_night_at_once(github_world, tmp_path, monkeypat
     assert [(each["test"], each["why"]) for each in ran["tests"]] == [(TEST, "changed")]
     assert TEST in digests(world)[0].body
     assert "does not watch" in str(CliRunner().invoke(app, ["nightly", "other/repo"], env=env).exception)
+
+
+def test_the_command_line_hands_a_night_to_the_running_bot(github_world, start_bot, monkeypatch):
+    monkeypatch.setattr("flakebot.bot.service.start_logging", lambda bot: None)
+    world, bot = github_world, start_bot(github_world)
+    world.commit(PROJECT)
+    env = world.bot_env() | {"FLAKEBOT_DATA": str(bot.settings["data"])}
+    done = CliRunner().invoke(app, ["nightly", "--queue", "--json"], env=env, catch_exceptions=False)
+    (queued,) = json.loads(done.stdout)["nights"]
+    bot.settle()
+    assert bot.store.jobs.get(queued["job"]).state == "done" and TEST in digests(world)[0].body
