@@ -10,7 +10,8 @@ install: .venv/installed
 .venv/installed: pyproject.toml requirements-dev.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements-dev.txt uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements-dev.txt --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraint requirements-dev.txt --editable '.[dev]'
 	touch $@
 
 demo: install

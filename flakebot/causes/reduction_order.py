@@ -1,12 +1,13 @@
 """`reduction-order`: with every seed pinned, sums are made in a different order and round differently."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from flakebot.causes.amplify import threads_used
 from flakebot.causes.errors import FailingCheck, failing_check, is_rounding
 from flakebot.causes.inquiry import SHARE, SIGNIFICANT_AT_LAST, Inquiry, arms, readings
+from flakebot.causes.thread_race import follows_schedule
 from flakebot.causes.tie import Decisive, decisive_tie
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Condition, Tally
@@ -17,22 +18,27 @@ Values = Mapping[str, Sequence[float]]
 
 
 def investigate(inquiry: Inquiry) -> Finding | None:
-    if inquiry.certain or not inquiry.passed or not inquiry.offers("checks") or inquiry.found(Cause.RNG_RACE):
+    if (
+        inquiry.certain
+        or not inquiry.passed
+        or not inquiry.offers("checks")
+        or inquiry.found(Cause.RNG_RACE, Cause.TIMING)
+    ):
         return None
     size = _size_of_difference(inquiry)
     if not size:
         return None
-    for label, remedy, treated in _treatments(inquiry):
-        if contrast := _removed_by(inquiry, label, treated):
-            return Finding(
-                Cause.REDUCTION_ORDER,
-                f"With every seed pinned, {size}: floats are added in an order that changes from run to run.",
-                f"Seeds will not help. {remedy}, or allow for rounding in the check.",
-                contrast,
-                _first_operation(inquiry),
-            )
-    inquiry.rule_out(Cause.REDUCTION_ORDER, f"{size}, but one thread does not remove that")
-    return None
+    remedy, contrast = next(filter(lambda tried: tried[1], _remedies(inquiry)), ("", None))
+    if not contrast:
+        inquiry.rule_out(Cause.REDUCTION_ORDER, f"{size}, but one thread does not remove that")
+        return None
+    return Finding(
+        Cause.REDUCTION_ORDER,
+        f"With every seed pinned, {size}: floats are added in an order that changes from run to run.",
+        f"Seeds will not help. {remedy}, or allow for rounding in the check.",
+        contrast,
+        _first_operation(inquiry),
+    )
 
 
 def _first_operation(inquiry: Inquiry) -> tuple[str, ...]:
@@ -51,7 +57,7 @@ def _size_of_difference(inquiry: Inquiry) -> str | None:
     if tie:
         return f"the scores at `{tie.tie['site']}` differ in their last bits" if tie.scores > 1 else None
 
-    sample = inquiry.sample(inquiry.separately().probed(values={}), failures=4, passes=4, most=400)
+    sample = inquiry.sample(inquiry.separately().probed(values={}), failures=4, passes=4, most=400, seconds=4)
     failing, passing = readings(sample.failing, "values"), readings(sample.passing, "values")
     found = [last_bits(trial, passing[0]) for trial in failing] if passing else []
     # If runs round differently and still pass, rounding does not explain a failure that is far off.
@@ -78,22 +84,20 @@ def last_bits(first: Values, second: Values) -> tuple[str, str, float] | None:
     return None
 
 
-def _treatments(inquiry: Inquiry) -> list[tuple[str, str, Condition]]:
+def _remedies(inquiry: Inquiry) -> Iterator[tuple[str, tuple[Arm, ...] | None]]:
+    """Each remedy, with its contrast if it works."""
     condition = inquiry.separately()
-    in_turn = (
-        "with threads run one after another",
-        "Add the parts in a fixed order",
-        condition.probed(schedule={"serial": True}),
+    if inquiry.once(threads_used):
+        yield "Add the parts in a fixed order", inquiry.once(follows_schedule)
+    deterministic = condition.probed(schedule={"deterministic": True})
+    yield (
+        "Call `torch.use_deterministic_algorithms(True)`",
+        _removed_by(inquiry, "with deterministic algorithms", deterministic),
     )
-    libraries = [
-        (
-            "with deterministic algorithms",
-            "Call `torch.use_deterministic_algorithms(True)`",
-            condition.probed(schedule={"deterministic": True}),
-        ),
-        ("with one thread", "Run it with `OMP_NUM_THREADS=1`", replace(condition, threads=1)),
-    ]
-    return [in_turn, *libraries] if inquiry.once(threads_used) else libraries
+    yield (
+        "Run it with `OMP_NUM_THREADS=1`",
+        _removed_by(inquiry, "with one thread", replace(condition, threads=1)),
+    )
 
 
 def _removed_by(inquiry: Inquiry, label: str, treated: Condition) -> tuple[Arm, ...] | None:

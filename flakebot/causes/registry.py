@@ -37,6 +37,7 @@ STEPS: tuple[Step, ...] = (
     ("replaying hash seeds", hash_order.investigate),
     ("fixing the order of maps", map_order.investigate),
     ("raising the failure rate", amplify.investigate),
+    ("varying time and load", timing.investigate_without_threads),
     ("watching the generators", rng_race.investigate),
     ("bisecting the tests that run beside it", siblings.investigate_race),
     ("varying the schedule", own_threads.investigate),

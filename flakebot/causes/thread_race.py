@@ -16,7 +16,7 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     if not threads:
         inquiry.rule_out(Cause.THREAD_RACE, "no other thread runs beside the test")
         return None
-    contrast = _follows_schedule(inquiry)
+    contrast = inquiry.once(follows_schedule)
     if not contrast:
         inquiry.rule_out(Cause.THREAD_RACE, "the rate does not change with the order in which threads run")
         return None
@@ -36,7 +36,7 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     )
 
 
-def _follows_schedule(inquiry: Inquiry) -> tuple[Arm, ...] | None:
+def follows_schedule(inquiry: Inquiry) -> tuple[Arm, ...] | None:
     condition = inquiry.separately()
     as_found = (
         "with threads paused at random" if condition.probes.get("schedule", {}).get("jitter") else "as it is"

@@ -45,7 +45,7 @@ def investigate(inquiry: Inquiry) -> Finding | None:
 
 
 def decisive_tie(inquiry: Inquiry) -> Decisive | None:
-    if not inquiry.passed or not inquiry.offers("choices") or inquiry.found(Cause.RNG_RACE):
+    if not inquiry.passed or not inquiry.offers("choices") or inquiry.found(Cause.RNG_RACE, Cause.TIMING):
         return None
     check: FailingCheck | None = inquiry.once(failing_check)
     if check and check.typical.rounding:

@@ -1,39 +1,55 @@
 """`timing`: the check is on a clock, a sleep or a timeout, and a busy machine misses it."""
 
+import re
 from dataclasses import replace
 
 from flakebot.causes.amplify import HEAVY_LOAD, loaded, threads_used
-from flakebot.causes.inquiry import SIGNIFICANT_AT_LAST, Inquiry, arms, readings, removes
+from flakebot.causes.inquiry import SIGNIFICANT_AT_LAST, Inquiry, Sample, arms, readings, removes
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Condition
 
+TIME_WORDS = re.compile(
+    r"time(out|d out|delta)|elapsed|deadline|duration|total_seconds|\.now\(", re.IGNORECASE
+)
 PATIENCE = 20
 LOADS = (0, 2, HEAVY_LOAD)
 
 
+def investigate_without_threads(inquiry: Inquiry) -> Finding | None:
+    """With no thread to race with, time is the first suspect, and it spares the dearer probes."""
+    if inquiry.certain or not inquiry.passed or not inquiry.offers("patience") or inquiry.once(threads_used):
+        return None
+    return investigate(inquiry) if inquiry.once(_clocks) and inquiry.once(_with_patience) else None
+
+
+def _clocks(inquiry: Inquiry) -> list[str]:
+    sample = inquiry.run(replace(inquiry.separately(), load=0, one_core=False).probed(patience=1), 2)
+    seen = readings(sample.failing + sample.passing, "patience")
+    return list(dict.fromkeys(site for sites in seen for site in sites))
+
+
+def _with_patience(inquiry: Inquiry) -> tuple[Sample, Sample] | None:
+    return inquiry.contrast(inquiry.condition, inquiry.condition.probed(patience=PATIENCE))
+
+
 def investigate(inquiry: Inquiry) -> Finding | None:
-    if (
-        inquiry.certain
-        or not inquiry.passed
-        or inquiry.found(Cause.RNG_RACE, Cause.TIE, Cause.REDUCTION_ORDER)
-    ):
+    explained = inquiry.found(Cause.RNG_RACE, Cause.TIE, Cause.REDUCTION_ORDER, Cause.TIMING)
+    failure = inquiry.witness.failure
+    if inquiry.certain or not inquiry.passed or explained or not inquiry.offers("patience") or not failure:
         return None
-    if not inquiry.offers("patience"):
-        return None
-    condition = inquiry.separately() if inquiry.condition.load == 0 else inquiry.condition
-    sample = inquiry.run(replace(condition, load=0, one_core=False).probed(patience=1), 2)
-    clocks = list(
-        dict.fromkeys(s for sites in readings(sample.failing + sample.passing, "patience") for s in sites)
-    )
+    # The probe cannot see a socket's or a lock's time limit, nor `datetime.now`.
+    speaks_of_time = bool(TIME_WORDS.search(f"{failure.signature.statement} {failure.message}"))
+    clocks = inquiry.once(_clocks) or [f"{failure.file}:{failure.line}"] * speaks_of_time
     if not clocks:
         inquiry.rule_out(Cause.TIMING, "the test reads no clock, and waits for nothing with a time limit")
         return None
 
-    contrast = inquiry.contrast(condition, condition.probed(patience=PATIENCE))
-    by_load = _by_load(inquiry)
+    contrast = inquiry.once(_with_patience) if inquiry.once(_clocks) else None
+    # Load also makes races between threads commoner, so with threads it proves little.
+    load_tells = speaks_of_time or not inquiry.once(threads_used)
+    by_load = _by_load(inquiry) if contrast or load_tells else []
     follows_load = bool(by_load) and removes(by_load[-1].tally, by_load[0].tally, SIGNIFICANT_AT_LAST)
-    # Load also makes races between threads commoner, so with threads it proves nothing alone.
-    if not contrast and not (follows_load and not inquiry.once(threads_used)):
+    if not contrast and not (follows_load and load_tells):
         inquiry.rule_out(Cause.TIMING, f"it still fails when given {PATIENCE} times as long")
         return None
     return Finding(
@@ -61,7 +77,7 @@ def _by_load(inquiry: Inquiry) -> list[Arm]:
     measured: list[tuple[Condition, Arm]] = []
     for burners in sorted({*LOADS, inquiry.condition.load}):
         condition = loaded(plain, burners)
-        tally = inquiry.sample(condition, failures=10, most=600, seconds=1.5 if burners else 0.7).tally
+        tally = inquiry.sample(condition, failures=10, most=600, seconds=0.8).tally
         if condition == inquiry.condition:
             tally += inquiry.tally
         measured.append(

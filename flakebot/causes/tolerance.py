@@ -28,7 +28,8 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     within = [error for error in errors if error <= typical.bound]
     smallest = min(_scaled(reading, typical) for reading in check.failing)
     beyond = statistics.median_low([error for error in errors if error > typical.bound] or [smallest])
-    if not within or (not typical.rounding and beyond > JUMP * max(within)):
+    rounding = typical.rounding or inquiry.found(Cause.REDUCTION_ORDER)
+    if not within or (not rounding and beyond > JUMP * max(within)):
         worst = f"at most {max(within):.3g}" if within else "nothing comparable"
         inquiry.rule_out(Cause.TOLERANCE, f"the error jumps from {worst} to {beyond:.3g}, which is not noise")
         return None

@@ -9,14 +9,13 @@ import functools
 import math
 import operator
 import re
-import sys
 import unittest
 from typing import Any
 
 import pytest
 
 from .comparisons import WATCH
-from .floats import Difference, is_tensor, read
+from .floats import FLOAT32, Difference, is_tensor, read
 from .imports import when_imported
 from .patching import Instrument
 from .project import first_line, statement_at, statements
@@ -156,7 +155,11 @@ class Checks(Instrument):
             values = read(large).values
             bound = float(min(values) if isinstance(values, list) else values.min())
             pair = Difference(small, 0)
-            self._record("bound", bound, pair.worst(lambda error, _: error), pair)
+            error = pair.worst(lambda error, _: error)
+            # The difference of two close float32 values is a small multiple of a power of two.
+            if 1e-10 < error < 1e-3 and (math.frexp(error)[0] * 4096).is_integer():
+                pair.epsilon = max(pair.epsilon, FLOAT32)
+            self._record("bound", bound, error, pair)
 
     def _compare(self, symbol: str, left: Any, right: Any) -> Any:
         __tracebackhide__ = True
@@ -165,10 +168,7 @@ class Checks(Instrument):
         return OPERATORS[symbol](left, right)
 
     def _record(self, parameter: str, bound: float, error: float, pair: Difference) -> None:
-        frame: Any = sys._getframe()
-        while frame and frame.f_code.co_filename != self.project.test_file:
-            frame = frame.f_back
-        frame = frame or self.project.caller()
+        frame = self.project.caller() or self.project.direct_caller()
         name = frame.f_code.co_filename
         site = f"{self.project.relative(name)}:{first_line(name, frame.f_lineno)[0]}"
         bound, error = float(bound), math.inf if math.isnan(error) else max(error, 0.0)
@@ -189,7 +189,7 @@ def _bounds_a_distance(filename: str, line: int) -> bool:
     statement = statement_at(filename, line)
     if statement is None:
         return False
-    check = statement.test if isinstance(statement, ast.Assert) else statement
+    check = statement.test if isinstance(statement, (ast.Assert, ast.If, ast.While)) else statement
     names = {node.id for node in ast.walk(check) if isinstance(node, ast.Name)}
     sources = [
         other.value

@@ -6,7 +6,9 @@ import builtins
 import collections
 import functools
 import heapq
+import linecache
 import math
+import re
 import sys
 import threading
 from types import FrameType
@@ -163,7 +165,16 @@ class Choices(Instrument):
             elif name == "list.sort":
                 self.context.safely(self._list_sorted, arg.__self__, self._sort_keys.pop(frame, []))
             elif event == "c_call" and name in ("ndarray.argmax", "ndarray.argmin", "ndarray.argsort"):
-                self.context.safely(lambda: self._numpy(arg.__name__, arg(axis=-1), arg.__self__, -1))
+                self.context.safely(self._array_method, arg, frame)
+
+    def _array_method(self, method: Any, frame: FrameType) -> None:
+        """The call's arguments cannot be seen, so the axis is read from its source."""
+        name, line = method.__name__, linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+        written = re.search(rf"\.{name}\((?:axis=)?(-?\d+|\))", line)
+        axis = (
+            -1 if not written else int(written[1]) if written[1] != ")" else -1 if name == "argsort" else None
+        )
+        self._numpy(name, method(axis=axis), method.__self__, axis)
 
     def _list_sorted(self, items: list[Any], keys: list[tuple[Any, Any]]) -> None:
         scores = {id(item): score for item, score in keys}

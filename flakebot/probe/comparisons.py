@@ -1,4 +1,4 @@
-"""Lets an instrument see both sides of the comparisons in `assert` statements, even those that hold.
+"""Lets an instrument see both sides of a test module's comparisons, even those that hold.
 
 After pytest has rewritten a module, `a < b` becomes `watch("<", a, b) if watch else a < b`. With no
 instrument on, a test runs the comparison that it wrote.
@@ -20,13 +20,10 @@ def expose_comparisons() -> None:
     original = rewrite.rewrite_asserts
 
     def rewrite_asserts(module: ast.Module, *args: Any, **kwargs: Any) -> None:
-        asserts = [node for node in ast.walk(module) if isinstance(node, ast.Assert)]
-        written = {
-            node for check in asserts for node in ast.walk(check.test) if isinstance(node, ast.Compare)
-        }
         original(module, *args, **kwargs)
-        if written and not any(isinstance(node, ast.Assert) for node in ast.walk(module)):
-            _Expose(written).visit(module)
+        imports = (alias for node in module.body if isinstance(node, ast.Import) for alias in node.names)
+        if any(alias.asname == "@py_builtins" for alias in imports):
+            _Expose().visit(module)
 
     rewrite.rewrite_asserts = rewrite_asserts  # type: ignore[assignment]
     # Keep this bytecode apart from what a plain pytest caches.
@@ -34,19 +31,20 @@ def expose_comparisons() -> None:
 
 
 class _Expose(ast.NodeTransformer):
-    def __init__(self, comparisons: set[ast.Compare]) -> None:
-        self._comparisons = comparisons
-
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
-        if isinstance(node.value, ast.Compare) and getattr(node.targets[0], "id", "").startswith(
-            "@py_assert"
-        ):
-            self._comparisons.add(node.value)
+        asserted = getattr(node.targets[0], "id", "").startswith("@py_assert")
+        if asserted and isinstance(node.value, ast.Compare):
+            node.value = self._watched(node.value)
+            return node
         return self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        """Outside an `assert`, only inequalities: `assertTrue(abs(a - b) < eps)` is one."""
+        return node if isinstance(node.ops[0], ast.Eq) else self._watched(node)
+
+    def _watched(self, node: ast.Compare) -> ast.expr:
         symbol = SYMBOLS.get(type(node.ops[0]))
-        if node not in self._comparisons or len(node.ops) > 1 or not symbol:
+        if len(node.ops) > 1 or not symbol:
             return node
         builtins = ast.Name("@py_builtins", ast.Load())
         names = ast.Attribute(builtins, "__dict__", ast.Load())

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 
 from flakebot.model.trial import Isolation, Order
+from flakebot.probe.schedule import MOST_JITTERS
 from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, OFFSETS, RANDOM, RANDOMLY, TORCH
 from flakebot.runners import shell
 from flakebot.runners.protocol import Recipe
@@ -40,12 +41,19 @@ def hold(call, in_test, nth, seconds, after):
         return result
     return held"""
 JITTER = """\
-dice = random.Random()
+dice, pauses = random.Random(), []
 def jitter(frame, event, arg):
     file = frame.f_code.co_filename
-    if file.startswith(os.getcwd()) and "site-packages" not in file:
-        if event == "line" and dice.random() < 0.2: time.sleep(dice.random() / 1000)
+    if pauses and file.startswith(os.getcwd()) and "site-packages" not in file:
+        if event == "line" and dice.random() < 0.2:
+            del pauses[-1:]
+            time.sleep(dice.random() / 1000)
         return jitter"""
+START_JITTER = f"""\
+def pytest_runtest_logstart(self):
+    pauses[:] = range({MOST_JITTERS})
+    threading.settrace(jitter)
+    sys.settrace(jitter)"""
 LOOP = """\
 def pytest_runtestloop(self, session):
 {prepare}    for _ in range({repeats}):
@@ -158,7 +166,7 @@ def _interleave(recipe: Recipe, script: _Script) -> None:
     if schedule.get("jitter"):
         script.need("os, random, threading, time")
         script.before.append(JITTER)
-        script.collected += ["threading.settrace(jitter)", "sys.settrace(jitter)"]
+        script.hooks.append(START_JITTER)
 
 
 def _burners(recipe: Recipe, script: _Script) -> str:

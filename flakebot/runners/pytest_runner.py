@@ -47,10 +47,20 @@ class PytestRunner:
     def scopes(self, test: str, changed: Sequence[str]) -> list[tuple[str, ...]]:
         file, root = file_of(test), self._checkout.tree / self._checkout.root
         inside = (posixpath.relpath(path, self._checkout.root) for path in changed)
-        touched = [path for path in inside if _is_test_file(path) and (root / path).exists()]
-        steps = [(file,), tuple(sorted({file, *touched})), (posixpath.dirname(file) or ".",), (".",)]
+        # A file that the change deleted still counts: base has it.
+        touched = {path for path in inside if _is_test_file(path) and not path.startswith("../")}
+        folder = posixpath.dirname(file)
+        steps = [
+            (file,),
+            tuple(sorted({file, *touched})),
+            tuple(sorted({folder, *touched})) if folder else (".",),
+            (".",),
+        ]
         # Two scopes with the same files differ only in what it costs to collect them.
-        by_content = {frozenset(_test_files(root, scope)) | {file}: scope for scope in reversed(steps)}
+        by_content = {
+            frozenset({file, *_test_files(root, scope), *(touched if scope != (file,) else ())}): scope
+            for scope in reversed(steps)
+        }
         return sorted(by_content.values(), key=steps.index)
 
     def amplifiers(self, condition: Condition) -> list[Condition]:

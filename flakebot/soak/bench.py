@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
+from dataclasses import replace
 
 from flakebot.model.result import Progress
 from flakebot.model.trial import Condition, Isolation, Outcome, Seeds, Tally, Trial
@@ -37,6 +38,7 @@ class Bench:
         """Seconds from starting a fresh process to the start of its test."""
         self.foreign = False
         """Whether the tests import an installed build of the project, and not the tree."""
+        self._started: dict[object, int] = {}
         self._hung = False
         self._shown = Progress(test, "starting", Tally(), None, 0.0)
 
@@ -125,6 +127,7 @@ class Bench:
 
         # Copies are made before any trial can write to the original.
         list(lab.pool.map(lambda slot: [side.worker(slot) for side in sides], slots))
+        self._warm(sides, condition, seeds[0], len(slots))
         with burners(condition.load, cores[: len(slots)]):
             running = [lab.pool.submit(work, slot) for slot in slots]
             try:
@@ -136,6 +139,17 @@ class Bench:
         for future in running:
             future.result()
         return results
+
+    def _warm(self, sides: Sequence[Side], condition: Condition, seeds: Seeds, slots: int) -> None:
+        """Beside eight burners a process takes nine times as long to start, so it starts before them."""
+        if condition.isolation is Isolation.PROCESS:
+            return
+        idle = replace(condition, load=0, one_core=False)
+        for side in sides:
+            key = (side.name, condition.scope, condition.threads, seeds[1:])
+            if self._started.get(key, 0) < slots and condition.load:
+                self.run_on([side], idle, [seeds] * slots)
+            self._started[key] = max(self._started.get(key, 0), slots)
 
     def _learn(self, trial: Trial, condition: Condition) -> None:
         if trial.outcome is Outcome.TIMED_OUT:

@@ -179,7 +179,8 @@ class Series:
         if doubts := self._disagreements(Agreement.DOUBTFUL):
             return doubts[0][1]
         total = sum(self._seconds.values())
-        for kind in (Kind(isolation, solo) for isolation in self._kinds[1:]):
+        dearer = self._kinds[1:-1] if self._condition.one_core else self._kinds[1:]
+        for kind in (Kind(isolation, solo) for isolation in dearer):
             # A round of fresh processes is long, so its own time must fit in the share too.
             coming = max(self._pace.get(kind, 0) * self.bench.lab.jobs, 0.3) if kind == fresh else 0.0
             if self._seconds[kind] + coming <= CONTROL_SHARE * total and (

@@ -1,22 +1,23 @@
 """Running head and base on the same fresh seeds until the verdict is settled."""
 
+import statistics
 import time
 from dataclasses import dataclass, replace
 
 from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
-from flakebot.model.trial import Condition, Isolation, Trial
+from flakebot.model.trial import Condition, Isolation, Tally, Trial
 from flakebot.soak.lab import Side
 from flakebot.soak.series import NO_CONTROLS, Controls, Series
 from flakebot.stats.compare import p_higher
 from flakebot.triage.hunt import Lead
-from flakebot.triage.verdict import SIGN, Decision, Evidence, decide, looks
+from flakebot.triage.verdict import EARLY, FULL_COMPARISON, SIGN, Decision, Evidence, decide, looks
 
 # Shares of the budget: for a verdict that only needs narrowing, and for one that is still open.
 NARROWING_SHARE, LAST_SHARE = 0.25, 0.85
 # "Every time" must hold across hash seeds and imports, which only fresh processes vary.
 CONTROLS_FOR_ALWAYS = 12
-MODEST_RISE = 4
+MODEST_RISE, SLOWER = 4, 1.25
 WORST_FIRST = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.INCONCLUSIVE, Verdict.BROKEN, Verdict.FLAKE)
 
 
@@ -41,7 +42,32 @@ def compare(
         if head.rate < MODEST_RISE * other.rate and bench.left > 3 * (time.monotonic() - started):
             bench.lab.renew()
             return _until_settled(lead, condition, witness, base, known)
+    if (
+        base
+        and series.condition.load
+        and not series.counts().passing
+        and not comparison.decision.verdict.blocks
+    ):
+        return replace(comparison, decision=_slowdown(series) or comparison.decision)
     return comparison
+
+
+def _slowdown(series: Series) -> Decision | None:
+    """Under a load that always fails both commits, only their times when idle can tell them apart."""
+    idle = replace(series.condition, load=0, one_core=False)
+    head, base = (
+        [t.seconds for t in side]
+        for side in series.bench.run_on(series.sides, idle, 24, series.bench.left / 4)
+    )
+    if not head or not base:
+        return None
+    middle = statistics.median(head + base)
+    slow, quick = (Tally(sum(seconds > middle for seconds in side), len(side)) for side in (head, base))
+    ratio = statistics.median(head) / max(statistics.median(base), 1e-9)
+    if ratio < SLOWER or p_higher(slow, quick) > EARLY:
+        return None
+    reason = f"It misses a time limit under load, and the change makes it take {ratio:.1f} times as long."
+    return Decision(Verdict.NEW_FLAKE, reason, True)
 
 
 def _until_settled(
@@ -56,15 +82,16 @@ def _until_settled(
     ends = bench.started + bench.budget * LAST_SHARE
     narrowed = time.monotonic() + min(bench.budget * NARROWING_SHARE, bench.left / 3)
     for size in looks():
-        for until in (narrowed, ends):
-            seconds = until - time.monotonic()
-            series.extend(
-                size, seconds, limit=bench.left, step="comparing head with base" if base else "counting"
-            )
+        for until in (narrowed, (narrowed + ends) / 2, ends):
+            step = "comparing head with base" if base else "counting"
+            series.extend(size, until - time.monotonic(), limit=bench.left, step=step)
             if series.tally().runs >= size:
                 break
-            # Time is up for narrowing. Stopping for a verdict that blames nobody adds no false blame.
-            if (early := _judge(series, lead.signature, known, last=False)).decision.verdict is Verdict.FLAKE:
+            # Stopping between looks, for a verdict that blames nobody, adds no false blame.
+            early = _judge(series, lead.signature, known, last=False)
+            head, other = (series.tally(lead.signature, side) for side in (0, -1))
+            thin = until == narrowed and head.runs < FULL_COMPARISON and head.failures > other.failures
+            if early.decision.verdict is Verdict.FLAKE and not thin:
                 return early
         complete = series.tally().runs >= size
         if base and not always and not replayed and not series.tally(lead.signature, side=1).failures:

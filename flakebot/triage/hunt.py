@@ -1,6 +1,7 @@
 """Finding a condition under which the test fails: first as CI runs it, then under ever more pressure."""
 
 import math
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ HUNT_SHARE, SUITE_SHARE = 0.75, 0.2
 FIRST_TRIALS = 100
 # Seconds for one turn at a condition.
 FIRST_TURN, LONGEST_TURN = 0.3, 3.0
-COMMON_ENOUGH = 3
+COMMON_ENOUGH, MOST_HASH_SEEDS = 3, 150
 LOADS = (1, 2, 3, 4, 6)
 
 
@@ -66,6 +67,7 @@ class Hunt:
         self._bench.show("running it alone")
         self.alone.extend(FIRST_TRIALS, 1.5, until=self._wanted, step="running it alone")
         self._confirmed(self.alone)  # Other conditions start from the isolation that this settles on.
+        self._seek_a_pass()
         self._go_outward()
         for lead in filter(None, self._leads()):
             lead = self._made_common(lead) if lead.as_ci is None else lead
@@ -105,6 +107,32 @@ class Hunt:
     def _series(self, condition: Condition, cheapest: Isolation = Isolation.FORK) -> Series:
         return self.alone.successor(condition=condition, cheapest=cheapest)
 
+    def _seek_a_pass(self) -> None:
+        """A message that is the same in every fork, and differs between processes, follows the hash seed.
+
+        Such a test may pass under only one order in dozens.
+        """
+        alone = self.alone
+        if alone.tally().passes or alone.condition.isolation is Isolation.PROCESS:
+            return
+        alone.extend(alone.tally().runs + 4, 1.0, fresh=True)
+        forked = {
+            trial.failure.message
+            for trial in self._bench.run(alone.condition.unbatched(), 4, self._left / 4)
+            if trial.failure
+        }
+        fresh = alone.counts(isolation=Isolation.PROCESS).failing.values()
+        messages = {t.failure.message for trials in fresh for t in trials if t.failure}
+        if len(_plain(forked)) == 1 and len(_plain(forked | messages)) > 1:
+            ends = time.monotonic() + self._left / 2
+            while (
+                not alone.tally().passes
+                and alone.tally().runs < MOST_HASH_SEEDS
+                and time.monotonic() < ends
+                and self._left
+            ):
+                alone.extend(seconds=0.3, step="trying hash seeds", fresh=True)
+
     def _go_outward(self) -> None:
         """Run the test after those that precede it, in the widest scope that time allows."""
         bench, natural = self._bench, self._bench.natural()
@@ -138,7 +166,9 @@ class Hunt:
             for signature in suite.counts().signatures(self._signature):
                 if not self._fails_alone(suite, signature):
                     return Lead(suite, signature)
-            if p_higher(suite.tally(), alone.tally()) < 0.02:
+            if suite.tally().failures > 2 and suite.tally().passes and not self._bench.slow:
+                alone.extend(FIRST_TRIALS * 2, 0.5)
+            if p_higher(suite.tally(), alone.tally()) < 0.05:
                 return Lead(suite, in_suite)
             found = self._confirmed(alone)
         if not found:
@@ -270,3 +300,8 @@ class Hunt:
             if lighter.tally(signature).failures > 1:
                 return lighter
         return heavy
+
+
+def _plain(messages: set[str]) -> set[str]:
+    """Without the addresses of objects and the paths of workers."""
+    return {re.sub(r"0x[0-9a-f]+|/\S+", "", message) for message in messages}

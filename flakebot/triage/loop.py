@@ -46,6 +46,8 @@ def triage(bench: Bench, question: Question) -> Result:
         inquiry = open_inquiry(lead)
         explain(inquiry, ORDER)
     _absorb(inquiry, comparison)
+    if lead.as_ci and not inquiry.passed and inquiry.condition.order is Order.ALONE:
+        inquiry.passed = next(iter(hunt.alone.counts().passing), None)  # Pressure may fail every trial.
 
     explain(inquiry)
     repro = find_repro(inquiry)
@@ -141,15 +143,6 @@ def _notes(lead: Lead, comparison: Comparison, question: Question, has_repro: bo
         for other in counts.signatures()[:4]
         if other != comparison.signature
     ]
-    if (
-        series.condition.load
-        and len(series.sides) > 1
-        and not counts.passing
-        and not series.counts(1).passing
-    ):
-        notes.append(
-            "Both commits always fail under the lightest load that fails head: a small slowdown could hide."
-        )
     if not has_repro:
         notes.append("No command was found that shows the failure in a fresh process within the budget.")
     return list(dict.fromkeys(notes))

@@ -12,6 +12,8 @@ from flakebot.triage.strictness import Strictness, strictness
 
 LARGEST_SOURCE = 2 << 20
 TRIALS = 300
+# Base must pass its bound this often for head's never doing so to mean anything.
+TELLING = 6
 
 
 def loosening(bench: Bench, witness: Trial, condition: Condition) -> list[str]:
@@ -29,11 +31,8 @@ def loosening(bench: Bench, witness: Trial, condition: Condition) -> list[str]:
         old, new = (_checks(trials) for trials in bench.run_on([bench.subject, head], watched, seeds, 2.0))
         widened = _widened(old, new)
         # A wider bound that the error no longer comes near is not what made the test pass.
-        if (
-            widened
-            and not any(needed for _, needed in widened)
-            and all(len(seen) > TRIALS / 2 for seen in new)
-        ):
+        exceeded = sum(reading.exceeds for seen in old for reading in seen)
+        if widened and exceeded >= TELLING and not any(needed for _, needed in widened):
             return structure
         bounds = bounds or [words for words, _ in widened]
     return structure + bounds

@@ -22,6 +22,7 @@ CERTAINTY = 0.999
 LONGEST_LOOP = 30.0
 FEWEST_TRIES = 20
 CHECKS = 2
+JITTER_SECONDS = 0.15
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +100,8 @@ def _candidates(inquiry: Inquiry) -> Iterator[Candidate]:
 
 
 def _pauses(condition: Condition) -> float:
-    return float(sum(hold[3] for hold in condition.probes.get("draws", {}).get("holds") or ()))
+    jitter = JITTER_SECONDS if condition.probes.get("schedule", {}).get("jitter") else 0.0
+    return jitter + float(sum(hold[3] for hold in condition.probes.get("draws", {}).get("holds") or ()))
 
 
 def _repeatable(inquiry: Inquiry, condition: Condition) -> bool:

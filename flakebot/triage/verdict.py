@@ -18,8 +18,8 @@ EARLY, LAST = 0.0004, 0.004
 # Counts that are less likely than this at equal rates are a sign that head is worse.
 SIGN = 0.1
 # A flake is settled early only once head cannot be failing this many times as often as base.
-# The second value applies from 200 trials a side.
-RISE, RISE_AFTER_200 = 2.0, 3.0
+# The second value applies from this many trials a side.
+RISE, LATER_RISE, FULL_COMPARISON = 2.0, 3.0, 200
 
 
 def looks() -> Iterator[int]:
@@ -89,7 +89,7 @@ def decide(evidence: Evidence, last: bool = False) -> Decision:
         return Decision(
             Verdict.FLAKE,
             "Base fails the same way, and head is no worse. " + _unseen(rise),
-            rise < (RISE if head.runs < 200 else RISE_AFTER_200),
+            rise < (RISE if head.runs < FULL_COMPARISON else LATER_RISE),
         )
     return Decision(Verdict.INCONCLUSIVE, _what_would_settle(evidence, on_base), False)
 
