@@ -35,7 +35,6 @@ for case in (case for case in CASES if len(sys.argv) == 1 or case.name in sys.ar
 
 print("| True | Cases | Named |\n|---|---|---|")
 for true, named in sorted(table.items()):
-    print(
-        f"| {true} | {named.total()} | {'; '.join(f'{what} ({count})' for what, count in named.most_common())} |"
-    )
+    found = "; ".join(f"{what} ({count})" for what, count in named.most_common())
+    print(f"| {true} | {named.total()} | {found} |")
 print(f"\nVerdicts right: {verdicts}/{len(seconds)}. Median time: {statistics.median(seconds):.1f} s.")

@@ -1,4 +1,4 @@
-"""flakebot beside the alternatives, as whole-process wall time. `make bench ARGS="tiny help"` runs some parts."""
+"""flakebot beside the alternatives, as whole-process wall time. `make bench ARGS=tiny` runs one part."""
 
 import argparse
 import json
@@ -148,7 +148,7 @@ def slow(folder, _):
         compared = result["head"]["runs"] + result["base"]["runs"]
         print(
             f"A 10 s test that fails {base:.0%} on base and {head:.0%} on head: `{result['verdict']}` from "
-            f"{compared} trials; {log.stat().st_size} in all, with cause and repro, in {result['seconds']:.0f} s"
+            f"{compared} trials; {log.stat().st_size} with cause and repro, in {result['seconds']:.0f} s"
         )
 
 
@@ -161,9 +161,8 @@ def memory(folder, _):
             status = Path(f"/proc/{process.pid}/status").read_text()
             peak = max(peak, int(status.partition("VmHWM:")[2].partition("kB")[0] or 0))
             time.sleep(0.5)
-    print(
-        f"A million trials: {time.perf_counter() - started:.0f} s, and {peak / 1024:.0f} MB in flakebot's process"
-    )
+    seconds = time.perf_counter() - started
+    print(f"A million trials: {seconds:.0f} s, and {peak / 1024:.0f} MB in flakebot's process")
 
 
 PARTS = {

@@ -35,7 +35,7 @@ class Masker:
         if isinstance(value, str) and not isinstance(value, Enum):
             masked = self(value)
         elif type(value) is tuple:
-            masked = tuple(map(self.within, value))
+            masked = tuple(map(self.within, masked))
         elif dataclasses.is_dataclass(value) and not isinstance(value, type):
             changes = {f.name: self.within(getattr(value, f.name)) for f in dataclasses.fields(value)}
             masked = dataclasses.replace(value, **changes)

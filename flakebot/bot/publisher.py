@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from flakebot.bot import markers
 from flakebot.bot.masking import Masker
@@ -60,7 +60,7 @@ class Publisher:
                 self._store.notes.set(self._name, note, known | {"digest": digest})
             return str(known["url"]) if known else None
 
-    def _find_comment(self, number: int, marker: str) -> dict[str, object]:
+    def _find_comment(self, number: int, marker: str) -> dict[str, Any]:
         me = self._forge.me().login
         # In a dry run, an issue that was never opened has the number 0.
         for comment in self._repo.comments(number) if number else ():
@@ -68,7 +68,7 @@ class Publisher:
                 return {"id": comment.id, "url": comment.url}
         return {}
 
-    def _forget(self, note: str) -> dict[str, object]:
+    def _forget(self, note: str) -> dict[str, Any]:
         self._store.notes.set(self._name, note, {})
         return {}
 

@@ -203,7 +203,7 @@ def load_bot_settings(file: Path | None = None) -> BotSettings:
                 f"unknown variable {PREFIX}{key.upper()}; did you mean {PREFIX}{near[0].upper()}?"
             )
     try:
-        return BotSettings(**values | {"config": file})
+        return BotSettings(**{**values, "config": file})
     except ValidationError as error:
         raise UserError("\n".join(_explain(p, file, values) for p in error.errors())) from None
 

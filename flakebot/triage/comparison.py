@@ -18,6 +18,8 @@ NARROWING_SHARE, LAST_SHARE = 0.25, 0.85
 # "Every time" must hold across hash seeds and imports, which only fresh processes vary.
 CONTROLS_FOR_ALWAYS = 12
 MODEST_RISE, SLOWER = 4, 1.25
+# A second, rarer fault can hide behind a common flake. So none is excused while the next look is this cheap.
+CHEAP_SECONDS, MOST_CHEAP_TRIALS = 0.5, 1600
 WORST_FIRST = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.INCONCLUSIVE, Verdict.BROKEN, Verdict.FLAKE)
 
 
@@ -90,16 +92,24 @@ def _until_settled(
             # Stopping between looks, for a verdict that blames nobody, adds no false blame.
             early = _judge(series, lead.signature, known, last=False)
             head, other = (series.tally(lead.signature, side) for side in (0, -1))
-            thin = until == narrowed and head.runs < FULL_COMPARISON and head.failures > other.failures
-            if early.decision.verdict is Verdict.FLAKE and not thin:
+            thin = (head.runs < FULL_COMPARISON and head.failures > other.failures) or _only_on_head(series)
+            if early.decision.verdict is Verdict.FLAKE and not (thin and until == narrowed):
                 return early
         complete = series.tally().runs >= size
         if base and not always and not replayed and not series.tally(lead.signature, side=1).failures:
             replayed, known = True, replace(known, known_on_base=_fails_on(base, series, witness))
         comparison = _judge(series, lead.signature, known, last=not complete)
-        if comparison.decision.final or not complete:
+        cheap = size < MOST_CHEAP_TRIALS and series.pace * size < CHEAP_SECONDS
+        doubt = base and comparison.decision.verdict is Verdict.FLAKE and (cheap or _only_on_head(series))
+        if not complete or (comparison.decision.final and not doubt):
             break
     return comparison
+
+
+def _only_on_head(series: Series) -> bool:
+    """Whether head has failed in two ways, and base not in both."""
+    head, base = (set(series.counts(side).signatures()) for side in (0, -1))
+    return len(head) > 1 and not head <= base
 
 
 def _fails_on(base: Side, series: Series, witness: Trial) -> bool:

@@ -12,7 +12,7 @@ def marked(case):
     return pytest.param(case, id=case.name, marks=[pytest.mark.quiet] if case.scheduled else [])
 
 
-@pytest.mark.parametrize("case", map(marked, CASES))
+@pytest.mark.parametrize("case", [marked(case) for case in CASES])
 def test_verdict_causes_and_repro(case, tmp_path):
     if case.needs:
         need_module(case.needs)

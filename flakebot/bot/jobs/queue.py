@@ -82,7 +82,7 @@ class Queue:
 
     def requeue(self, job: JobRecord, *, delay: float = 0, **changes: Any) -> None:
         """Give the job another turn, which also ends the claim of whoever has the current one."""
-        changes = {"state": JobState.QUEUED, "turn": job.turn + 1, "starts": 0} | changes
+        changes = {"state": JobState.QUEUED, "turn": job.turn + 1, "starts": 0, **changes}
         if self._store.jobs.update(job, **changes):
             self.enqueue(replace(job, **changes), delay)
 

@@ -94,7 +94,7 @@ class Runner:
         except Moved as moved:
             self._bot.queue.move(record, moved.queue, moved.note, self._bot.settings.concurrency)
         except Stopped:
-            self._bot.queue.requeue(record, **({"queue": QUICK} if self._cancelled(record) else {}))
+            self._bot.queue.requeue(record, queue=QUICK if self._cancelled(record) else record.queue)
         except Exception as error:
             self._retry(record, error)
         finally:
