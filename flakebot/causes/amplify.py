@@ -34,7 +34,8 @@ def investigate(inquiry: Inquiry, enough: float = COMMON) -> None:
     # The race detector takes long to build, and finds failures of its own.
     candidates = [c for c in candidates if c.probes.get("race") == start.probes.get("race")]
     if inquiry.offers("schedule") and inquiry.once(threads_used):
-        candidates.append(start.probed(schedule={"jitter": True}))
+        upsets = [start.probed(schedule={how: True}) for how in ("stagger", "jitter")]
+        candidates = [upsets[0], *candidates, upsets[1]]
     candidates += [loaded(start, n) for n in (2, HEAVY_LOAD) if n > start.load]
     seconds = min(inquiry.left / 5 / max(len(candidates), 1), 0.8 if inquiry.tally.rate > 0.01 else 4)
 

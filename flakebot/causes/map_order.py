@@ -1,7 +1,6 @@
 """`hash-order` in Rust and Go: the outcome is a function of the order in which a map is walked."""
 
 import re
-from dataclasses import replace
 
 from flakebot.causes.inquiry import SIGNIFICANT, Inquiry, readings
 from flakebot.causes.shared_state import outline_of
@@ -18,7 +17,7 @@ RUST_MAP = re.compile(r"^(?! *use ).*\bHash(?:Map|Set)\b", re.MULTILINE)
 def investigate(inquiry: Inquiry) -> Finding | None:
     if not inquiry.offers("maps") or inquiry.certain or not inquiry.passed or inquiry.findings:
         return None
-    seeded = replace(inquiry.condition, load=0, one_core=False).probed(maps={})
+    seeded = inquiry.condition.idle().probed(maps={})
     sites = _maps(inquiry, seeded)
     if not sites:
         return None

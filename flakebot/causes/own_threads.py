@@ -102,7 +102,7 @@ def timing(inquiry: Inquiry, condition: Condition) -> Finding | None:
 
 def _follows_schedule(inquiry: Inquiry) -> tuple[Arm, ...] | None:
     """One core does not take races away, but it changes who wins them."""
-    free = replace(inquiry.condition, load=0, one_core=False)
+    free = inquiry.condition.idle()
     schedules = {
         "on all cores": free,
         "on one thread": replace(free, threads=1, one_core=bool(allowed_cores())),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from flakebot.causes import (
     amplify,
+    finishing_order,
     gap,
     hash_order,
     map_order,
@@ -46,6 +47,7 @@ STEPS: tuple[Step, ...] = (
     ("looking for rounding", reduction_order.investigate),
     ("varying time and load", timing.investigate),
     ("varying the schedule", thread_race.investigate),
+    ("forcing the order of threads", finishing_order.force),
     ("measuring the error", tolerance.investigate),
 )
 

@@ -38,9 +38,8 @@ def investigate(inquiry: Inquiry) -> Finding | None:
 
 def follows_schedule(inquiry: Inquiry) -> tuple[Arm, ...] | None:
     condition = inquiry.separately()
-    as_found = (
-        "with threads paused at random" if condition.probes.get("schedule", {}).get("jitter") else "as it is"
-    )
+    paused = condition.probes.get("schedule", {}).keys() & {"jitter", "stagger"}
+    as_found = "with threads paused at random" if paused else "as it is"
     in_turn = condition.probed(schedule={"serial": True})
     if contrast := inquiry.contrast(condition, in_turn):
         return arms(contrast, as_found, "with threads run one after another")

@@ -23,7 +23,7 @@ def investigate_without_threads(inquiry: Inquiry) -> Finding | None:
 
 
 def _clocks(inquiry: Inquiry) -> list[str]:
-    sample = inquiry.run(replace(inquiry.separately(), load=0, one_core=False).probed(patience=1), 2)
+    sample = inquiry.run(inquiry.separately().idle().probed(patience=1), 2)
     seen = readings(sample.failing + sample.passing, "patience")
     return list(dict.fromkeys(site for sites in seen for site in sites))
 

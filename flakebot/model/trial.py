@@ -69,6 +69,9 @@ class Condition:
         """With no trial sharing a process with another."""
         return replace(self, isolation=Isolation.FORK) if self.isolation is Isolation.BATCH else self
 
+    def idle(self) -> "Condition":
+        return replace(self, load=0, one_core=False)
+
     def probed(self, **probes: Any) -> "Condition":
         return replace(self, probes={**self.probes, **probes})
 

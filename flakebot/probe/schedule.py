@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import itertools
 import multiprocessing.pool
 import os
 import random
@@ -19,6 +20,8 @@ from .patching import Function, Instrument
 HEAD_START = 0.25
 MOST_THREADS = 20
 MOST_JITTERS = 200
+# Milliseconds by which tasks are held back. They are far enough apart to decide which one ends first.
+PAUSES = range(0, 36, 3)
 
 
 class Schedule(Instrument):
@@ -26,6 +29,7 @@ class Schedule(Instrument):
 
     - `switch`: seconds between the interpreter's switches of thread.
     - `jitter`: pause threads at random lines of the project's code.
+    - `stagger`: hold back each new thread or task by the next of these milliseconds. True draws them.
     - `serial`: let each thread or task finish before the next starts.
     - `deterministic`: ask PyTorch for deterministic algorithms.
     """
@@ -36,6 +40,7 @@ class Schedule(Instrument):
         self._sleep = time.sleep
         self._dice = random.Random(os.getpid())
         self._jitters = 0
+        self._draw_pauses()
         replace = self.context.replace
         replace(threading.Thread, "start", self._starting)
         replace(multiprocessing.process.BaseProcess, "start", self._starting)
@@ -52,6 +57,7 @@ class Schedule(Instrument):
     def start(self) -> None:
         self._threads = {}
         self._jitters = 0
+        self._draw_pauses()
         for thread in threading.enumerate():
             if thread is not threading.main_thread():
                 self.context.safely(
@@ -65,7 +71,22 @@ class Schedule(Instrument):
         if self.options.get("jitter"):
             sys.settrace(None)
             threading.settrace(None)
-        return {"threads": [{"runs": runs, "started": started} for runs, started in self._threads.items()]}
+        threads = [{"runs": runs, "started": started} for runs, started in self._threads.items()]
+        return {"threads": threads, "pauses": self._pauses}
+
+    def _draw_pauses(self) -> None:
+        given = self.options.get("stagger", [])
+        self._pauses = self._dice.sample(PAUSES, len(PAUSES)) if given is True else given
+        self._turns = itertools.cycle(self._pauses)
+
+    def _late(self, task: Function) -> Function:
+        pause = next(self._turns) / 1000
+
+        def late(*args: Any, **kwargs: Any) -> Any:
+            self._sleep(pause)
+            return task(*args, **kwargs)
+
+        return late
 
     def _starting(self, original: Function) -> Function:
         def start(thread: Any) -> None:
@@ -73,6 +94,8 @@ class Schedule(Instrument):
             own = not self._submitting and not _plumbing(target)
             if own:
                 self.context.safely(self._note, target)
+            if own and self._pauses and isinstance(thread, threading.Thread):
+                thread.run = self._late(thread.run)  # type: ignore[method-assign]
             original(thread)
             if own and self.options.get("serial"):
                 thread.join(HEAD_START)
@@ -82,6 +105,8 @@ class Schedule(Instrument):
     def _submitted(self, original: Function) -> Function:
         def submit(pool: Any, task: Function, /, *args: Any, **kwargs: Any) -> Any:
             self.context.safely(self._note, task)
+            if self._pauses and isinstance(pool, concurrent.futures.ThreadPoolExecutor):
+                task = self._late(task)
             self._submitting = True
             try:
                 future = original(pool, task, *args, **kwargs)

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 
 from flakebot.model.trial import Isolation, Order
-from flakebot.probe.schedule import MOST_JITTERS
+from flakebot.probe.schedule import MOST_JITTERS, PAUSES
 from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, OFFSETS, RANDOM, RANDOMLY, TORCH
 from flakebot.runners import shell
 from flakebot.runners.protocol import Recipe
@@ -54,6 +54,20 @@ def pytest_runtest_logstart(self):
     pauses[:] = range({MOST_JITTERS})
     threading.settrace(jitter)
     sys.settrace(jitter)"""
+STAGGER = """\
+Pool, Thread = concurrent.futures.ThreadPoolExecutor, threading.Thread
+submit, start = Pool.submit, Thread.start
+def late(task):
+    pause = next(Repro.milliseconds) / 1000
+    return lambda *args, **kwargs: time.sleep(pause) or task(*args, **kwargs)
+def start_late(thread):
+    if "concurrent" not in str(getattr(thread._target, "__module__", "")): thread.run = late(thread.run)
+    start(thread)"""
+START_STAGGER = """\
+def pytest_runtest_logstart(self):
+    Repro.milliseconds = itertools.cycle({})
+    Pool.submit = lambda pool, task, /, *args, **kwargs: submit(pool, late(task), *args, **kwargs)
+    Thread.start = start_late"""
 LOOP = """\
 def pytest_runtestloop(self, session):
 {prepare}    for _ in range({repeats}):
@@ -167,6 +181,13 @@ def _interleave(recipe: Recipe, script: _Script) -> None:
         script.need("os, random, threading, time")
         script.before.append(JITTER)
         script.hooks.append(START_JITTER)
+    if pauses := schedule.get("stagger"):
+        script.need("concurrent.futures, itertools, threading, time")
+        script.before.append(STAGGER)
+        if pauses is True:
+            script.need("random")
+            pauses = f"random.SystemRandom().sample({PAUSES}, {len(PAUSES)})"
+        script.hooks.append(START_STAGGER.format(pauses))
 
 
 def _burners(recipe: Recipe, script: _Script) -> str:

@@ -25,6 +25,11 @@ def agreement(cheap: Tally, dear: Tally) -> Agreement:
     return Agreement.DOUBTFUL if p < (0.2 if unanimous else 0.01) else Agreement.SAME
 
 
+def draws_unseeded(trials: Sequence[Trial]) -> bool:
+    readings = filter(None, (trial.seen.get("draws") for trial in trials))
+    return any(not draw["seeded"] for seen in readings for draw in seen["draws"])
+
+
 def cached_draws(batches: Sequence[Trial]) -> str | None:
     """A place that draws in the first trial of every batch and in no later one."""
     first: list[set[str]] = []

@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
-from dataclasses import replace
 
 from flakebot.model.result import Progress
 from flakebot.model.trial import Condition, Isolation, Outcome, Seeds, Tally, Trial
@@ -144,7 +143,7 @@ class Bench:
         """Beside eight burners a process takes nine times as long to start, so it starts before them."""
         if condition.isolation is Isolation.PROCESS:
             return
-        idle = replace(condition, load=0, one_core=False)
+        idle = condition.idle()
         for side in sides:
             key = (side.name, condition.scope, condition.threads, seeds[1:])
             if self._started.get(key, 0) < slots and condition.load:

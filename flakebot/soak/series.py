@@ -12,8 +12,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from flakebot.model.failure import BUILD, CRASH, HANG, Signature
-from flakebot.model.trial import Condition, Isolation, Seeds, Tally, Trial
-from flakebot.soak.audit import Agreement, agreement, cached_draws
+from flakebot.model.trial import Condition, Isolation, Order, Seeds, Tally, Trial
+from flakebot.soak.audit import Agreement, agreement, cached_draws, draws_unseeded
 from flakebot.soak.bench import Bench
 from flakebot.soak.counts import Counts
 from flakebot.soak.lab import Side
@@ -71,6 +71,7 @@ class Series:
         self.notes: list[str] = []
         self.startup: dict[str, object] = {}
         """What the runner saw as a fresh process started."""
+        self.draws_unseeded = False
 
     @property
     def condition(self) -> Condition:
@@ -230,7 +231,10 @@ class Series:
         if trials[0]:
             self._pace[kind] = took / len(trials[0])
             if not done and kind.isolation is not Isolation.PROCESS:
-                self._pace[kind] = min(self._pace[kind], 0.01 + 2 * max(t.seconds for t in trials[0]))
+                # Without the workers' start. A trial's own time leaves out the tests that ran before it.
+                alone = self._condition.order is Order.ALONE
+                most = 2 * max(t.seconds for t in trials[0]) if alone else max(took - self.bench.startup, 0)
+                self._pace[kind] = min(self._pace[kind], 0.01 + most)
         self._take(kind, trials)
 
     def _take(self, kind: Kind, trials: list[list[Trial]]) -> None:
@@ -253,6 +257,7 @@ class Series:
     def _read_signs(self, kind: Kind, trials: list[Trial]) -> None:
         if kind.isolation is Isolation.BATCH and (site := cached_draws(trials)):
             self.leave(Isolation.BATCH, f"the draw at `{site}` is made once in a process, and then reused")
+        self.draws_unseeded = self.draws_unseeded or draws_unseeded(trials)
         if trials and isinstance(startup := trials[0].seen.get("startup"), dict):
             self.startup = startup
             if self._heed_signs and startup.get("threads"):

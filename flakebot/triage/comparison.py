@@ -56,7 +56,7 @@ def compare(
 
 def _slowdown(series: Series) -> Decision | None:
     """Under a load that always fails both commits, only their times when idle can tell them apart."""
-    idle = replace(series.condition, load=0, one_core=False)
+    idle = series.condition.idle()
     head, base = (
         [t.seconds for t in side]
         for side in series.bench.run_on(series.sides, idle, 24, series.bench.left / 4)

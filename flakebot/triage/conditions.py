@@ -31,9 +31,10 @@ def describe(condition: Condition) -> str:
     schedule = condition.probes.get("schedule", {})
     if "switch" in schedule:
         parts.append("with threads switched as often as possible")
-    if schedule.get("jitter"):
+    if True in (schedule.get("jitter"), schedule.get("stagger")):
         parts.append("with threads paused at random")
-    if condition.probes.get("draws", {}).get("holds") or "pause" in condition.probes:
+    held = condition.probes.get("draws", {}).get("holds") or isinstance(schedule.get("stagger"), list)
+    if held or "pause" in condition.probes:
         parts.append("with the interleaving forced")
     if "race" in condition.probes:
         parts.append("with `-race`")

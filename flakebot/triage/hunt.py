@@ -43,7 +43,13 @@ class Ground:
     """Its share of the time."""
     amplifies: bool = True
     fresh: bool = False
+    wait: float = 0.0
+    """Dear trials wait, so that cheap ones have had their chance first."""
     spent: float = 0.0
+
+    @property
+    def due(self) -> float:
+        return self.wait + self.spent / self.weight
 
 
 class Hunt:
@@ -53,6 +59,7 @@ class Hunt:
         self._bench, self._signature, self._replay = bench, signature, replay or Replay()
         self._ends = bench.started + bench.budget * HUNT_SHARE
         self._scopes: list[tuple[str, ...]] = []
+        self._costs: dict[tuple[str, ...], float] = {}
         self._grounds: list[Ground] = []
         # A rare failure needs cheap trials, whatever the signs. A slow test gains nothing from them.
         cheapest = bench.lab.profile.isolation or (Isolation.PROCESS if bench.slow else Isolation.BATCH)
@@ -82,7 +89,7 @@ class Hunt:
             return  # It never gets as far as CI's failure.
         self._grounds = self._choose_grounds()
         while self._left > 0 and (grounds := [g for g in self._grounds if g.spent < math.inf]):
-            yield self._search(min(grounds, key=lambda ground: ground.spent / ground.weight))
+            yield self._search(min(grounds, key=lambda ground: ground.due))
 
     def unamplified(self) -> Counts:
         natural = {self.alone, self.suite, *(g.series for g in self._grounds if not g.amplifies)}
@@ -98,6 +105,18 @@ class Hunt:
     @property
     def _left(self) -> float:
         return min(self._bench.left, self._ends - time.monotonic())
+
+    @property
+    def _accompanied(self) -> bool:
+        """Whether the suite runs or imports another test first. If not, the test is as good as alone."""
+        bench = self._bench
+        if not self.suite or "suite" not in bench.subject.runner.probes:
+            return self.suite is not None
+        try:
+            tests = bench.subject.runner.tests(self.suite.condition.scope)
+        except CannotRun:
+            return True
+        return tests[:1] != [bench.test] or len({test.partition("::")[0] for test in tests}) > 1
 
     def _wanted(self, trial: Trial) -> bool:
         return trial.failure is not None and (
@@ -146,13 +165,14 @@ class Hunt:
                 break
             self.suite = series
             self._scopes.append(scope)
+            self._costs[scope] = time.monotonic() - started
             # The next scope costs more than this one did.
             if not series.tally(self._signature).passes and self.alone.tally().passes:
                 break
-            if ends - time.monotonic() < 1.5 * (time.monotonic() - started):
+            if ends - time.monotonic() < 1.5 * self._costs[scope]:
                 break
-        if self.suite and self.suite.pace < 0.2:
-            self.suite.extend(30, 0.4, limit=self._left)
+        if self.suite and self.suite.pace < 0.2 and (self._accompanied or not self.suite.tally().passes):
+            self.suite.extend(30, 0.4, limit=min(self._left, LONGEST_TURN))
         if self._scopes != scopes and not (self.suite and self.suite.tally().failures):
             far = describe(self.suite.condition) if self.suite else "alone"
             self.notes.append(f"There was no time for the whole suite. The test ran as far as: {far}.")
@@ -160,7 +180,7 @@ class Hunt:
     def _natural_lead(self) -> Lead | None:
         alone, suite = self.alone, self.suite
         found = self._confirmed(alone)
-        if suite and (in_suite := self._confirmed(suite)):
+        if suite and (self._accompanied or not suite.tally().passes) and (in_suite := self._confirmed(suite)):
             if not suite.tally().passes and alone.tally().passes:
                 return Lead(suite, in_suite)
             for signature in suite.counts().signatures(self._signature):
@@ -196,13 +216,17 @@ class Hunt:
 
     def _choose_grounds(self) -> list[Ground]:
         runner = self._bench.subject.runner
-        grounds = [Ground(self.alone, 2.0, amplifies=False)]
+        # With an unseeded generator, the likeliest way to a failure is one more seed.
+        grounds = [Ground(self.alone, 8.0 if self.alone.draws_unseeded else 2.0, amplifies=False)]
         if self._replay != Replay():
             grounds.insert(0, self._replayed())
-        for scope in self._scopes:
-            grounds += self._reordered(scope)
-        if self.suite:
-            grounds.append(Ground(self.suite, 0.15 if len(runner.isolations) > 1 else 1.0, amplifies=False))
+        among_others = [ground for scope in self._scopes for ground in self._reordered(scope)]
+        if self.suite and self._accompanied:
+            weight = 0.15 if len(runner.isolations) > 1 else 1.0
+            among_others.append(Ground(self.suite, weight, amplifies=False))
+        for ground in among_others:
+            cost = self._costs[ground.series.condition.scope]
+            grounds.append(replace(ground, wait=max(cost - LONGEST_TURN, 0) / 2))
         grounds += self._pressures()
         if self.alone.condition.isolation is not runner.isolations[-1]:
             # Only fresh processes vary the hash seed, and what happens as the tests are imported.
@@ -275,6 +299,9 @@ class Hunt:
         series.extend(seconds=seconds, limit=limit, until=self._wanted, step=step, fresh=ground.fresh)
         never_runs = series.counts().absent > 1 and not series.tally().runs
         ground.spent += math.inf if never_runs else max(time.monotonic() - started, seconds)
+        if not series.tally().runs:  # Other trials in a scope this wide would not end in time either.
+            for other in [other for other in self._grounds if other.wait >= ground.wait > 0]:
+                other.wait += limit / 2
         found = self._confirmed(series)
         if not found:
             return None

@@ -60,7 +60,9 @@ def _candidates(inquiry: Inquiry) -> Iterator[Candidate]:
         bench.test, replace(condition, isolation=Isolation.PROCESS), witness.seeds, inquiry.pins, 1, hang
     )
 
-    if inquiry.certain or (not tally.passes and not condition.load and (forced or not inquiry.passed)):
+    # A busy machine can upset a forced order of threads, so that gets a loop.
+    sure = forced and "stagger" not in condition.probes.get("schedule", {})
+    if inquiry.certain or (not tally.passes and not condition.load and (sure or not inquiry.passed)):
         yield Candidate(command(recipe))
     if inquiry.certain:
         everything = {
@@ -100,7 +102,7 @@ def _candidates(inquiry: Inquiry) -> Iterator[Candidate]:
 
 
 def _pauses(condition: Condition) -> float:
-    jitter = JITTER_SECONDS if condition.probes.get("schedule", {}).get("jitter") else 0.0
+    jitter = JITTER_SECONDS if condition.probes.get("schedule", {}).keys() & {"jitter", "stagger"} else 0.0
     return jitter + float(sum(hold[3] for hold in condition.probes.get("draws", {}).get("holds") or ()))
 
 
