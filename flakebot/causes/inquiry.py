@@ -133,7 +133,8 @@ class Inquiry:
         self, control: Condition, treated: Condition, most: int = 4000
     ) -> tuple[Sample, Sample] | None:
         """Both samples, if the treatment all but removes the failure."""
-        with_it, without, seconds = Sample(), Sample(), self.left * SHARE
+        with_it, without, share = Sample(), Sample(), self.left * SHARE
+        seconds = share
         size = self.first_size(control)
         while (
             (spent := with_it.seconds + without.seconds) < seconds and with_it.tally.runs < most and self.left
@@ -145,6 +146,8 @@ class Inquiry:
             lasting = len(without.failing) >= 4 and without.tally.rate > with_it.tally.rate / 2
             if lasting or without.other > len(without.passing) or len(without.failing) >= 20:
                 return None
+            # A rare failure that the treatment has not had once is worth more time.
+            seconds = share * (2 if len(with_it.failing) > 1 and not without.failing else 1)
             took = with_it.seconds + without.seconds - spent
             size = _next_size(size, took, seconds - spent - took, most - with_it.tally.runs)
         if removes(with_it.tally, without.tally, SIGNIFICANT_AT_LAST):

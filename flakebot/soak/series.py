@@ -19,6 +19,8 @@ from flakebot.soak.counts import Counts
 from flakebot.soak.lab import Side
 
 ROUND_SECONDS = 0.6
+# Beside burners, starting a batch takes as long as a short round would.
+SECONDS_FOR_A_BURNER = 0.25
 LARGEST_ROUND = 5000
 """For each job."""
 FIRST_ROUND = 6
@@ -206,6 +208,8 @@ class Series:
         least = math.ceil(jobs / len(self.sides)) if kind.isolation is Isolation.PROCESS else jobs
         done = self._counts[kind][0].runs if kind in self._counts else 0
         span = min(ROUND_SECONDS, seconds) / (1 if kind.isolation is self._kinds[0] else 4)
+        if kind.isolation is Isolation.BATCH:
+            span = max(span, SECONDS_FOR_A_BURNER * min(self._condition.load, 8))
         size = (
             min(span / self._pace[kind], 8 * done + least, LARGEST_ROUND * jobs)
             if kind in self._pace
@@ -297,7 +301,8 @@ class Series:
         if seen_in is Isolation.PROCESS and all(any(repeats(Isolation.PROCESS, seeds)) for _ in range(2)):
             self._replayed[signature] = True
             self.leave(Isolation.FORK, "a failure repeats in a fresh process, and not in a fork")
-        elif seen_in is Isolation.BATCH:
+        # Under added load no seed repeats a failure, and batches have been tried without that load.
+        elif seen_in is Isolation.BATCH and self._condition.load <= self.bench.natural().load:
             self.leave(Isolation.BATCH, "a failure in a batch did not repeat in a process of its own")
 
     def _replay_a_pass(self) -> None:

@@ -1,5 +1,6 @@
 """Finding a condition under which the test fails: first as CI runs it, then under ever more pressure."""
 
+import functools
 import math
 import re
 import time
@@ -240,7 +241,15 @@ class Hunt:
         if self._scopes and "suite" not in runner.probes:
             natural = replace(natural, order=Order.SUITE, scope=self._scopes[0])
         grounds = [Ground(self._series(c, Isolation.BATCH), 0.3) for c in runner.amplifiers(natural)]
-        return [*grounds, Ground(self._series(loaded(natural), Isolation.BATCH), 1.0)]
+        return [*grounds, Ground(self._series(loaded(natural), Isolation.BATCH), self._weight_of_load)]
+
+    @functools.cached_property
+    def _weight_of_load(self) -> float:
+        """Load is the first suspect for a test that reads a clock."""
+        if self._bench.slow or "patience" not in self._bench.subject.runner.probes:
+            return 1.0
+        trials = self._bench.run(self.alone.condition.unbatched().probed(patience=1), 1, self._left / 8)
+        return 6.0 if any(trial.seen.get("patience") for trial in trials) else 1.0
 
     def _made_common(self, lead: Lead) -> Lead:
         """A rare failure that no seed replays is too rare to compare, unless pressure makes it common."""
