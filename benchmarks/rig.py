@@ -23,14 +23,17 @@ def environment(*packages, python=sys.executable):
     return str(home / "bin/python")
 
 
-def timed(argv, cwd, tries=1):
-    """The least wall time of the whole process, and what it last printed."""
-    times = []
-    for _ in range(tries):
-        started = time.perf_counter()
-        done = subprocess.run(list(map(str, argv)), cwd=cwd, capture_output=True, text=True)
-        times.append(time.perf_counter() - started)
-    return min(times), done.stdout
+def timed(argv, cwd):
+    """The wall time of the whole process, and what it printed."""
+    started = time.perf_counter()
+    done = subprocess.run(list(map(str, argv)), cwd=cwd, capture_output=True, text=True)
+    return time.perf_counter() - started, done.stdout
+
+
+def race(cwd, tries, *commands):
+    """Each command's best time and output. They take turns, so that a slow spell hits them all."""
+    rounds = [[timed(argv, cwd) for argv in commands] for _ in range(tries)]
+    return [min(results) for results in zip(*rounds, strict=True)]
 
 
 def on_all_cores(command, times):
@@ -45,4 +48,4 @@ def flakebot(*args):
 
 
 def row(work, ours, against, theirs):
-    print(f"| {work} | {ours:.2f} s | {against} | {theirs:.2f} s | {theirs / ours:.1f}× |", flush=True)
+    print(f"| {work} | {ours:.2f} s | {against} | {theirs:.2f} s | {theirs / ours:.2f}× |", flush=True)

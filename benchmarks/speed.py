@@ -12,7 +12,7 @@ import time
 import tomllib
 from pathlib import Path
 
-from benchmarks.rig import environment, flakebot, on_all_cores, row, timed
+from benchmarks.rig import environment, flakebot, on_all_cores, race, row, timed
 from tests.cases.case import TEST
 from tests.cases.catalogue import CASES
 from tests.support.projects import Project
@@ -26,6 +26,7 @@ def test_it():
     x = np.random.randn(50, 3)
     assert LinearRegression().fit(x, x.sum(1) + np.random.randn(50)).score(x, x.sum(1)) > 0.85
 """
+BARE = "import test_it\nfor _ in range({}):\n  try: test_it.test_it()\n  except AssertionError: pass"
 SLOW = "import time\nimport coin\n\ndef test_it():\n    time.sleep({})\n    assert not coin.flip()\n"
 COIN = "import random\n\ndef flip():\n    return random.random() < {}\n"
 RUST = {
@@ -37,10 +38,12 @@ RUST = {
 LEAN = ["-qq", "-s", "--tb=no", "-rN", "-p", "no:cacheprovider", "-p", "no:logging", "-p", "no:warnings"]
 
 
-def soak(folder, python, runs, *options, tries=3):
-    seconds, out = timed(
-        flakebot("soak", TEST, "--runs", runs, "--python", python, "--json", *options), folder, tries
-    )
+def soak(test, runs, *options):
+    return flakebot("soak", test, "--runs", runs, "--json", *options)
+
+
+def checked(result, runs):
+    seconds, out = result
     assert json.loads(out)["results"][0]["head"]["runs"] == runs, out
     return seconds
 
@@ -48,16 +51,15 @@ def soak(folder, python, runs, *options, tries=3):
 def repeats(work, source, runs, packages, folder):
     python = environment("pytest", "pytest-flakefinder", "pytest-repeat", *packages)
     Project(folder, {"test_it.py": source, ".gitignore": "__pycache__\n"})
-    ours = soak(folder, python, runs)
-    for name, options in (
-        ("pytest-flakefinder", ["--flake-finder", f"--flake-runs={runs}"]),
-        ("pytest-repeat", [f"--count={runs}"]),
-    ):
-        row(work, ours, name, timed([python, "-m", "pytest", *LEAN, *options, "test_it.py"], folder, 2)[0])
-    each = runs // len(os.sched_getaffinity(0))
-    bare = f"import test_it\nfor _ in range({each}):\n  try: test_it.test_it()\n  except AssertionError: pass"
-    loop = on_all_cores(f"{python} -c '{bare}'", len(os.sched_getaffinity(0)))
-    row(work, ours, "the body in a bare loop", timed(loop, folder, 2)[0])
+    pytest, cores = [python, "-m", "pytest", *LEAN, "test_it.py"], len(os.sched_getaffinity(0))
+    others = {
+        "pytest-flakefinder": [*pytest, "--flake-finder", f"--flake-runs={runs}"],
+        "pytest-repeat": [*pytest, f"--count={runs}"],
+        "the body in a bare loop": on_all_cores(f"{python} -c '{BARE.format(runs // cores)}'", cores),
+    }
+    ours, *theirs = race(folder, 3, soak(TEST, runs, "--python", python), *others.values())
+    for name, (seconds, _) in zip(others, theirs, strict=True):
+        row(work, checked(ours, runs), name, seconds)
 
 
 def tiny(folder, _):
@@ -71,24 +73,23 @@ def sklearn(folder, _):
 def fork(folder, _):
     python = environment("pytest")
     Project(folder, {"test_it.py": TINY, ".gitignore": "__pycache__\n"})
-    ours = soak(folder, python, 2000, "--isolation", "fork")
-    theirs = 10 * timed(on_all_cores(f"{python} -m pytest -q {TEST}", 200), folder)[0]
-    row("2,000 forked trials", ours, "fresh pytest processes (200, times 10)", theirs)
+    forked = soak(TEST, 2000, "--python", python, "--isolation", "fork")
+    ours, theirs = race(folder, 3, forked, on_all_cores(f"{python} -m pytest -q {TEST}", 50))
+    row("2,000 forked trials", checked(ours, 2000), "fresh pytest processes (50, times 40)", 40 * theirs[0])
 
 
 def rust(folder, _):
     Project(folder, RUST)
-    ours = timed(flakebot("soak", "adds", "--runs", 10_000, "--json"), folder, 2)[0]
     build, out = timed(["cargo", "test", "--no-run", "--message-format=json"], folder)
     binary = next(filter(None, (json.loads(line).get("executable") for line in out.splitlines())))
-    theirs = timed(on_all_cores(f"{binary} --exact adds", 10_000), folder, 2)[0]
-    row("10,000 runs of a Rust test", ours, "a build and a shell loop", build + theirs)
+    ours, theirs = race(folder, 3, soak("adds", 10_000), on_all_cores(f"{binary} --exact adds", 10_000))
+    row("10,000 runs of a Rust test", checked(ours, 10_000), "a build and a shell loop", build + theirs[0])
 
 
 def help_text(folder, _):
     pytest = Path(environment("pytest")).with_name("pytest")
-    ours, theirs = (timed(argv, folder, 20)[0] for argv in (flakebot("--help"), [pytest, "--version"]))
-    row("`flakebot --help`", ours, "`pytest --version`", theirs)
+    ours, theirs = race(folder, 20, flakebot("--help"), [pytest, "--version"])
+    row("`flakebot --help`", ours[0], "`pytest --version`", theirs[0])
 
 
 def flaky_projects(folder, cases):

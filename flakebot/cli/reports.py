@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from flakebot.model.errors import UserError
-from flakebot.model.trial import Outcome
 
 
 def reports(
@@ -17,6 +16,7 @@ def reports(
     import json
     from dataclasses import asdict
 
+    from flakebot.model.trial import Outcome
     from flakebot.reports.read import read_files
 
     report = read_files(files)

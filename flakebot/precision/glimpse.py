@@ -9,7 +9,6 @@ from dataclasses import replace
 from flakebot.model.errors import UserError
 from flakebot.model.trial import Condition, Seeds
 from flakebot.precision.results import Difference
-from flakebot.precision.tracer import PROBE, read_untrusted
 from flakebot.soak.bench import Bench
 
 SECONDS, LEAST_RUNS = 1.5, 6
@@ -19,10 +18,12 @@ MAX_BYTES = 64 * 2**20
 
 def first_difference(bench: Bench, condition: Condition, seeds: Seeds, limit: float) -> Difference | None:
     """None if no two runs part in time, or if they cannot be traced. `limit` is in seconds, and is firm."""
+    # Reading traces takes long to import, and few triages get here.
+    from flakebot.precision.parting import compare_traces
+    from flakebot.precision.tracer import PROBE, read_untrusted
+
     if PROBE not in bench.subject.runner.probes:
         return None
-    # Only traces need NumPy.
-    from flakebot.precision.parting import compare_traces
 
     scratch, started = bench.subject.checkout.scratch.resolve(), time.monotonic()
     earliest = None

@@ -31,6 +31,7 @@ class Trials:
         self.instruments: dict[str, Instrument] = {}
         self._channel, self._context = channel, context
         self._hooks: dict[Any, Any] = {}
+        self._plain: set[Any] = set()
         self._result: dict[str, Any] = {}
         self._call: Any = None
 
@@ -104,6 +105,8 @@ class Trials:
         if item not in self._hooks:
             self._hooks[item] = item.ihook
             item.repr_failure = item._repr_failure_py = lambda *_, **__: "failed"
+            if _is_plain(item, self):
+                self._plain.add(item)
         hooks = self._hooks[item]
         if hasattr(item, "_request") and not item._request:
             item._initrequest()
@@ -118,6 +121,8 @@ class Trials:
 
     def _phase(self, item: Any, when: Any, action: Any) -> bool:
         call = pytest.CallInfo.from_call(action, when)
+        if call.excinfo is None and item in self._plain:
+            return True
         report = self._hooks[item].pytest_runtest_makereport(item=item, call=call)
         if report.skipped and self._result["outcome"] == "passed":
             reason = getattr(report, "wasxfail", None)
@@ -140,6 +145,17 @@ class Trials:
                 else {"kind": "Failed", "message": str(report.longrepr)}
             )
             self._result.update(outcome="failed", failure=failure)
+
+
+def _is_plain(item: Any, trials: Trials) -> bool:
+    """Whether nothing needs the report of a phase that raised nothing. Those are a fifth of a short trial."""
+    readers = {hook.plugin for hook in item.config.hook.pytest_runtest_makereport.get_hookimpls()} - {trials}
+    return (
+        type(item) is pytest.Function
+        and all(getattr(plugin, "__name__", "").startswith("_pytest.") for plugin in readers)
+        and not item.get_closest_marker("xfail")
+        and {"request", "tmp_path"}.isdisjoint(item.fixturenames)
+    )
 
 
 def _peak_memory() -> int:
