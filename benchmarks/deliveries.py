@@ -15,9 +15,6 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from multiprocessing import get_context
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from flakebot.store import Store
 from tests.support.gitea import free_port

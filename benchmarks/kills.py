@@ -13,9 +13,6 @@ import tempfile
 import time
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from flakebot.bot import service
 from flakebot.bot.context import open_bot
@@ -58,7 +55,7 @@ def main():
 
         def start():
             polled = store.notes.get(world.repo, "polled:runs")
-            process = subprocess.Popen([sys.executable, __file__, "--serve"], env=env)
+            process = subprocess.Popen([sys.executable, "-m", "benchmarks.kills", "--serve"], env=env)
             try:
                 until(lambda: store.notes.get(world.repo, "polled:runs") != polled, "the bot's first poll")
             except BaseException:

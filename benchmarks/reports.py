@@ -1,7 +1,6 @@
-"""How fast reports and logs are read, and a Rust soak beside a shell loop. `--quick` is a smoke test."""
+"""How fast reports and logs are read. `--quick` is a smoke test."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -39,39 +38,16 @@ def write_log(path: Path, megabytes: float) -> None:
         file.write(f"{STAMP}== short test summary info ==\r\n{STAMP}FAILED tests/test_a.py::test_0\r\n")
 
 
-def measure(*args: object, cwd: Path | None = None) -> tuple[float, float]:
+def measure(*args: object) -> tuple[float, float]:
     """Seconds and peak megabytes of a whole flakebot command, start-up included."""
     began = time.perf_counter()
     command = [sys.executable, "-m", "flakebot", *map(str, args), "--json"]
-    process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in (0, 1):
         sys.exit(f"{command} ended with {process.returncode}")
     return time.perf_counter() - began, usage.ru_maxrss / 1024
-
-
-def rust_soak(folder: Path, runs: int) -> None:
-    """Each rate is that of the second half of the runs, so that neither counts its build."""
-    (folder / "src").mkdir(parents=True)
-    (folder / "Cargo.toml").write_text('[package]\nname = "demo"\nversion = "0.1.0"\nedition = "2021"\n')
-    (folder / "src/lib.rs").write_text("#[test] fn adds() { assert_eq!(1 + 1, 2); }")
-    (folder / ".gitignore").write_text("target")
-    subprocess.run("git init -q && cargo test -q --no-run", shell=True, cwd=folder, check=True)
-    binary = next(path for path in folder.glob("target/debug/deps/demo-*") if not path.suffix)
-    cores = len(os.sched_getaffinity(0))
-
-    def shell(count: int) -> float:
-        loop = f"(for i in $(seq {count // cores}); do {binary} --exact adds >/dev/null || exit; done) & "
-        began = time.perf_counter()
-        subprocess.run(["bash", "-c", loop * cores + "wait"], check=True)
-        return time.perf_counter() - began
-
-    def soak(count: int) -> float:
-        return measure("soak", "adds", "--runs", count, cwd=folder)[0]
-
-    for name, run in (f"bash loops on {cores} cores", shell), ("flakebot soak", soak):
-        print(f"{name:34}{runs / max(run(2 * runs) - run(runs), 1e-3):8,.0f} trials/s")
 
 
 def main() -> None:
@@ -86,8 +62,6 @@ def main() -> None:
             write_log(folder / "job.log", megabytes)
             seconds, peak = measure("reports", folder / "job.log")
             print(f"{f'log, {megabytes:g} MB':34}{seconds:8.2f}{peak:9.0f}")
-        if shutil.which("cargo"):
-            rust_soak(folder / "crate", 20_000 // SHRINK)
 
 
 if __name__ == "__main__":

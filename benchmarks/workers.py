@@ -10,8 +10,6 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
 from flakebot.store import Store
 from tests.support.gitea import free_port
 from tests.support.github import FakeGitHub

@@ -18,7 +18,8 @@ from flakebot.soak.bench import Bench
 from flakebot.soak.counts import Counts
 from flakebot.soak.lab import Side
 
-ROUND_SECONDS = 0.6
+# Rounds grow, because workers wait for each other at the end of one.
+ROUND_SECONDS, LONGEST_ROUND_SECONDS = 0.6, 1.5
 # Beside burners, starting a batch takes as long as a short round would.
 SECONDS_FOR_A_BURNER = 0.25
 LARGEST_ROUND = 5000
@@ -207,7 +208,9 @@ class Series:
         # A first round of forks uses every worker on every side, so that they all start at once.
         least = math.ceil(jobs / len(self.sides)) if kind.isolation is Isolation.PROCESS else jobs
         done = self._counts[kind][0].runs if kind in self._counts else 0
-        span = min(ROUND_SECONDS, seconds) / (1 if kind.isolation is self._kinds[0] else 4)
+        span = min(max(ROUND_SECONDS, self._seconds[kind]), LONGEST_ROUND_SECONDS, seconds)
+        if kind.isolation is not self._kinds[0]:
+            span = min(ROUND_SECONDS, seconds) / 4
         if kind.isolation is Isolation.BATCH:
             span = max(span, SECONDS_FOR_A_BURNER * min(self._condition.load, 8))
         size = (
