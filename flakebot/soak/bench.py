@@ -20,6 +20,8 @@ HANG_FACTOR = 20
 # The first hang is given long enough for a test's own time limits to end it. Later ones are not.
 FIRST_HANG_SECONDS, LATER_HANG_SECONDS = 12.0, 2.0
 UNTIMED_HANG_SECONDS = 600.0
+# Failures that follow the scheduler come in bursts. A longer turn would give one side a whole burst.
+TURN_SECONDS = 0.08
 
 Turn = tuple[int, Sequence[Seeds]]
 """A side, and seeds to run on it."""
@@ -39,6 +41,7 @@ class Bench:
         """Whether the tests import an installed build of the project, and not the tree."""
         self._started: dict[object, int] = {}
         self._hung = False
+        self._quickest = math.inf
         self._shown = Progress(test, "starting", Tally(), None, 0.0)
 
     @property
@@ -102,7 +105,7 @@ class Bench:
             return results
         cores = allowed_cores() if condition.one_core else []
         jobs = 1 if condition.solo else min(lab.jobs, len(cores) or lab.jobs)
-        queue = deque(_tasks(seeds, len(sides), jobs, condition.isolation))
+        queue = deque(_tasks(seeds, len(sides), jobs, self._turn(condition, len(sides))))
         slots = range(min(jobs, len(queue)))
         deadline, stop = time.monotonic() + min(seconds, self.left), threading.Event()
 
@@ -139,6 +142,16 @@ class Bench:
             future.result()
         return results
 
+    def _turn(self, condition: Condition, sides: int) -> float:
+        """The most trials that a side runs at a stretch."""
+        if condition.isolation is Isolation.PROCESS:
+            return 1
+        if sides == 1:
+            return math.inf
+        if condition.isolation is Isolation.FORK:
+            return 2
+        return max(TURN_SECONDS * (1 + condition.load) // max(self._quickest, 0.0005), 2)
+
     def _warm(self, sides: Sequence[Side], condition: Condition, seeds: Seeds, slots: int) -> None:
         """Beside eight burners a process takes nine times as long to start, so it starts before them."""
         if condition.isolation is Isolation.PROCESS:
@@ -155,11 +168,12 @@ class Bench:
             self._hung = self._hung or condition.isolation is Isolation.PROCESS
         elif trial.seconds and (self.slowest is None or not (condition.load or condition.probes)):
             self.slowest = max(self.slowest or 0.0, trial.seconds)
+            self._quickest = min(self._quickest, trial.seconds)
 
 
-def _tasks(seeds: Sequence[Seeds], sides: int, jobs: int, isolation: Isolation) -> list[list[Turn]]:
+def _tasks(seeds: Sequence[Seeds], sides: int, jobs: int, most: float) -> list[list[Turn]]:
     """A worker runs its seeds on each side in short turns, so that no side has a calmer core or moment."""
-    size = 1 if isolation is Isolation.PROCESS else math.ceil(len(seeds) / jobs / (2 if sides > 1 else 1))
+    size = int(min(math.ceil(len(seeds) / jobs / sides), most))
     chunks = [seeds[at : at + size] for at in range(0, len(seeds), size)]
     tasks = [[((i + chunk[0].test) % sides, chunk) for i in range(sides)] for chunk in chunks]
     whole = len(tasks) - len(tasks) % jobs

@@ -35,6 +35,10 @@ def compare(
 ) -> Comparison:
     """`known` holds what is known beside the counts."""
     bench, started = lead.series.bench, time.monotonic()
+    scheduled = bool(condition.load or condition.probes) or not lead.series.repeats(lead.signature)
+    known = replace(known, scheduled=scheduled)
+    if base and scheduled and bench.startup < bench.left / 20:
+        bench.lab.renew()  # Head's processes have been through the search, and base's have not.
     comparison = _until_settled(lead, condition, witness, base, known)
     series = comparison.series
     # Forks of one process are not quite independent, so a modest rise must hold in new processes too.

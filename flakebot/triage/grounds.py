@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from flakebot.causes.amplify import loaded
+from flakebot.causes.inquiry import readings
 from flakebot.model.errors import CannotRun
 from flakebot.model.question import Replay
 from flakebot.model.trial import Condition, Isolation, Order
@@ -43,22 +44,27 @@ def choose_grounds(alone: Series, reach: Reach, replay: Replay) -> list[Ground]:
 
 
 def pressures(alone: Series, reach: Reach) -> list[Ground]:
-    """Load comes last."""
+    """The likeliest to make a rare failure common comes last."""
     natural, runner = alone.bench.natural(), alone.bench.subject.runner
     # Where tests run side by side, pressure on the suite finds more than pressure on one test.
     if reach.costs and "suite" not in runner.probes:
         natural = replace(natural, order=Order.SUITE, scope=next(iter(reach.costs)))
     weighted = [(condition, 0.3) for condition in runner.amplifiers(natural)]
-    weighted.append((loaded(natural), 6.0 if _reads_a_clock(alone) else 1.0))
+    clocks, threads = _signs(alone)
+    weighted.append((loaded(natural), 6.0 if clocks else 1.0))
+    if threads and not clocks:
+        weighted.append((natural.probed(schedule={"stagger": True}), 1.0))
     return [Ground(alone.successor(condition=condition), weight) for condition, weight in weighted]
 
 
-def _reads_a_clock(alone: Series) -> bool:
+def _signs(alone: Series) -> tuple[bool, bool]:
+    """Whether the test reads a clock, and whether it starts threads."""
     bench = alone.bench
     if bench.slow or "patience" not in bench.subject.runner.probes:
-        return False
-    trials = bench.run(alone.condition.unbatched().probed(patience=1), 1, bench.left / 10)
-    return any(trial.seen.get("patience") for trial in trials)
+        return False, False
+    trials = bench.run(alone.condition.unbatched().probed(patience=1, schedule={}), 1, bench.left / 10)
+    threads = any(seen.get("threads") for seen in readings(trials, "schedule"))
+    return any(readings(trials, "patience")), threads
 
 
 def _replayed(alone: Series, reach: Reach, replay: Replay) -> Ground:

@@ -20,6 +20,8 @@ SIGN = 0.1
 # A flake is settled early only once head cannot be failing this many times as often as base.
 # The second value applies from this many trials a side.
 RISE, LATER_RISE, FULL_COMPARISON = 2.0, 3.0, 200
+# Where the scheduler decides, two processes with the same code differ by up to this much in their odds.
+SCHEDULER_ODDS = 1.5
 
 
 def looks() -> Iterator[int]:
@@ -43,6 +45,8 @@ class Evidence:
     known_on_base: bool = False
     """Whether a replay or the default branch's history has the signature."""
     new_test: bool = False
+    scheduled: bool = False
+    """Whether the failure follows the scheduler, and no seed replays it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +73,7 @@ def decide(evidence: Evidence, last: bool = False) -> Decision:
         reason = f"It {every}." if always else "It both passes and fails on the same commit."
         return Decision(Verdict.BROKEN if always else Verdict.FLAKE, reason, enough)
 
-    p = p_higher(head, base)
+    p = p_higher(head, _unluckier(base) if evidence.scheduled and not always else base)
     if p < (LAST if last else EARLY):
         if always:
             return Decision(Verdict.REGRESSION, f"It {every} on head, and {base} on base.", enough)
@@ -92,6 +96,10 @@ def decide(evidence: Evidence, last: bool = False) -> Decision:
             rise < (RISE if head.runs < FULL_COMPARISON else LATER_RISE),
         )
     return Decision(Verdict.INCONCLUSIVE, _what_would_settle(evidence, on_base), False)
+
+
+def _unluckier(base: Tally) -> Tally:
+    return Tally(int(base.failures * SCHEDULER_ODDS / (1 + (SCHEDULER_ODDS - 1) * base.rate)), base.runs)
 
 
 def _unseen(rise: float) -> str:

@@ -41,11 +41,15 @@ def test_equal_rates_are_called_a_new_flake_at_most_once_in_100(rate, budget):
     assert found[Verdict.FLAKE] > 0.85
 
 
-@pytest.mark.parametrize("in_history", [False, True])
-def test_a_rise_from_2_to_20_percent_is_called_a_flake_at_most_once_in_100(in_history):
-    found = verdicts(0.2, 0.02, 200, 1000, known_on_base=in_history)
+@pytest.mark.parametrize("known", [{}, {"known_on_base": True}, {"scheduled": True}], ids=str)
+def test_a_rise_from_2_to_20_percent_is_called_a_flake_at_most_once_in_100(known):
+    found = verdicts(0.2, 0.02, 200, 1000, **known)
     assert found[Verdict.FLAKE] <= 0.01
     assert found[Verdict.NEW_FLAKE] > 0.98
+
+
+def test_the_schedulers_slight_favour_for_one_process_blames_no_change():
+    assert verdicts(0.25, 0.19, 1000, 300, scheduled=True)[Verdict.FLAKE] > 0.98
 
 
 def test_a_regression_behind_a_flake_is_never_excused():
