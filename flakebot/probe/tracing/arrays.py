@@ -13,6 +13,8 @@ from typing import Any
 
 # Enough for the layers of a model's cache; beyond it a container is data, and the walk would be the cost.
 MAX_PARTS = 256
+# An odd number of words, so that the table's rows are out of step with the array's.
+ROW_BYTES, FEWEST_ROWS = 509 * 8, 32
 _MEMORY = ctypes.c_char * (sys.maxsize // 2)
 
 
@@ -28,8 +30,18 @@ class Array:
     @property
     def crc(self) -> int:
         if self._crc is None:
-            self._crc = zlib.crc32(self.data)
+            self._crc = self._digest()
         return self._crc
+
+    def _digest(self) -> int:
+        """A large array is read as a table of integers. Its sums take a fraction of a CRC's time."""
+        whole = len(self.data) - len(self.data) % ROW_BYTES
+        if whole < FEWEST_ROWS * ROW_BYTES:
+            return zlib.crc32(self.data)
+        library = sys.modules.get("numpy") or sys.modules["torch"]
+        table = library.frombuffer(self.data[:whole], dtype=library.int64).reshape(-1, ROW_BYTES // 8)
+        sums = array.array("q", table.sum(0).tolist() + table.sum(1).tolist())
+        return zlib.crc32(self.data[whole:], zlib.crc32(sums))
 
     def sums(self, blocks: int) -> list[float]:
         """Sums in float64 over equal runs of elements, and then over what is left."""
@@ -109,6 +121,9 @@ class Floats(Array):
         self._values = values
         self.dtype, self.shape, self.size = "float64", shape, len(values)
         self.data = memoryview(values).cast("B")
+
+    def _digest(self) -> int:
+        return zlib.crc32(self.data)
 
     def sums(self, blocks: int) -> list[float]:
         run = self.size // blocks
@@ -208,5 +223,6 @@ def checksum(values: Any) -> int:
         elif type(value) in (int, bool):
             total = zlib.crc32(hex(value).encode(), total)
         for found in arrays_in(value):
-            total = zlib.crc32(found.data, total)
+            # That of a single array is its own, as modules expect.
+            total = zlib.crc32(found.crc.to_bytes(4, "little"), total) if total else found.crc
     return total
