@@ -48,6 +48,7 @@ def red_round(world, number):
 def main():
     chance, rounds, interrupted = random.Random(0), [], 0
     with tempfile.TemporaryDirectory() as data, FakeGitHub(None) as hub, GitHubWorld(hub) as world:
+        hub.requests_an_hour = 10**6  # The bot polls every second here, and would wait out the real limit.
         own = {"DATA": data, "PORT": free_port(), "POLL_INTERVAL": 1, "RETRY_DELAY": 1}
         env = os.environ | world.bot_env() | {f"FLAKEBOT_{name}": str(value) for name, value in own.items()}
         store = Store(f"sqlite:///{data}/flakebot.db")
