@@ -7,15 +7,19 @@ from flakebot.model.result import Result
 from flakebot.model.trial import Condition, Isolation, Order, Seeds, Trial
 from flakebot.soak.bench import Bench
 from flakebot.soak.counts import Counts
-from flakebot.soak.series import Series
+from flakebot.soak.series import USUAL_CONTROLS, Controls, Series
 from flakebot.triage.conditions import describe
 from flakebot.triage.contact import does_not_build, why_not_run
 from flakebot.triage.repro import replay_command
 
+# With fewer runs no later fresh process comes, so the first ones are not cut short on a busy machine.
+SHORT_SOAK = 100
+
 
 def soak(bench: Bench, until_fail: bool) -> Result:
     profile, condition = bench.lab.profile, _condition(bench)
-    series = Series(bench, condition, cheapest=profile.isolation)
+    controls = Controls(USUAL_CONTROLS.runs) if profile.runs < SHORT_SOAK else USUAL_CONTROLS
+    series = Series(bench, condition, cheapest=profile.isolation, controls=controls)
     bench.show("soaking")
 
     def enough(trial: Trial) -> bool:
