@@ -102,7 +102,7 @@ def test_trials_that_share_a_file_elsewhere_run_one_at_a_time(tmp_path):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             time.sleep(0.03)
     """
-    failures, notes, _ = soak(tmp_path, source, "--isolation", "fork", runs=60)
+    failures, notes, _ = soak(tmp_path, source, "--isolation", "fork", runs=200)
     assert failures == 0
     assert "one at a time" in notes
 
