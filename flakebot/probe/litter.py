@@ -36,8 +36,13 @@ class Litter:
         self._busy = True
         while self._earlier:
             path, content = self._earlier.popitem()
+            folder = os.path.dirname(path)
+            if os.path.realpath(folder) != folder:
+                continue  # The trial has put a link there, which may lead anywhere.
             with contextlib.suppress(OSError):
                 if content is not None:
+                    if os.path.islink(path):
+                        os.remove(path)
                     with open(path, "wb") as file:
                         file.write(content)
                 elif os.path.isdir(path) and not os.path.islink(path):
@@ -53,7 +58,7 @@ class Litter:
         with contextlib.suppress(Exception):
             for path, folder_fd in EVENTS[event]:
                 if folder_fd is None or args[folder_fd] in (None, -1):
-                    self._remember(os.path.abspath(os.fsdecode(args[path])))
+                    self._remember(_target(event, os.fsdecode(args[path])))
         self._busy = False
 
     def _remember(self, path: str) -> None:
@@ -61,8 +66,18 @@ class Litter:
             return
         if "__pycache__" in path or path.startswith(self._spared):
             return
+        if os.path.islink(path):
+            return
         if not os.path.lexists(path):
             self._earlier[path] = None
         elif os.path.isfile(path) and os.path.getsize(path) <= LARGEST_RESTORED:
             with open(path, "rb") as file:
                 self._earlier[path] = file.read()
+
+
+def _target(event: str, path: str) -> str:
+    """What the event really changes. Through a link, that may lie outside the trial's folders."""
+    if event in ("open", "sqlite3.connect"):
+        return os.path.realpath(path)
+    folder, name = os.path.split(os.path.abspath(path))
+    return os.path.join(os.path.realpath(folder), name)

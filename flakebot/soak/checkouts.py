@@ -118,14 +118,20 @@ def _large(path: Path) -> bool:
 
 
 def _bring(source: Path, target: Path, link: bool) -> None:
+    """Only files are linked. Through a link to a folder, a test could rename or delete the user's own."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    if link:
+    bring_file = _link_file if link else _copy_file
+    if link and (source / "pyvenv.cfg").exists():
         target.symlink_to(source)
     elif source.is_dir() and not source.is_symlink():
         ignore = shutil.ignore_patterns(*CACHES)
-        shutil.copytree(source, target, True, ignore, _copy_file, dirs_exist_ok=True)
+        shutil.copytree(source, target, True, ignore, bring_file, dirs_exist_ok=True)
     else:
-        _copy_file(source, target)
+        bring_file(source, target)
+
+
+def _link_file(source: Path | str, target: Path | str) -> None:
+    os.symlink(source, target)
 
 
 def _copy_file(source: Path | str, target: Path | str) -> None:

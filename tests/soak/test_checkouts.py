@@ -69,6 +69,28 @@ def test_head_has_uncommitted_files_and_both_have_ignored_ones(tmp_path):
     assert not copies.head.tree.exists()
 
 
+def test_a_test_that_moves_and_deletes_large_ignored_files_leaves_the_users_alone(tmp_path):
+    test = """
+    import os
+
+    def test_it():
+        for name in os.listdir("data"):
+            os.rename(f"data/{name}", "data/aside")
+            os.remove("data/aside")
+        open("data/new", "w").close()
+    """
+    project = Project(tmp_path, {".gitignore": "data/\n", "tests/test_it.py": test})
+    project.write({"data/labels": "cat"})
+    with (tmp_path / "data/weights").open("wb") as weights:
+        weights.truncate(70 << 20)
+
+    assert project.flakebot("soak", TEST, "--runs", 20).status == 0
+    assert {p.name: p.stat().st_size for p in (tmp_path / "data").iterdir()} == {
+        "labels": 3,
+        "weights": 70 << 20,
+    }
+
+
 def test_the_default_base_is_the_merge_base(tmp_path):
     project = Project(tmp_path, {"a": "1"})
     fork = project.git("rev-parse", "HEAD").strip()
