@@ -1,7 +1,6 @@
 """What is known about one failure while its cause is sought, and the experiments that causes share."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -79,7 +78,7 @@ class Inquiry:
 
     @property
     def left(self) -> float:
-        return min(self.bench.left, max(self.deadline - time.monotonic(), 0.0))
+        return min(self.bench.left, max(self.deadline - self.bench.lab.clock(), 0.0))
 
     def offers(self, *probes: str) -> bool:
         return self.bench.subject.runner.probes.issuperset(probes)
@@ -103,12 +102,12 @@ class Inquiry:
     def run(self, condition: Condition, seeds: Sequence[Seeds] | int, seconds: float | None = None) -> Sample:
         if isinstance(seeds, int) and self.pinned:
             seeds = [self.pinned] * seeds
-        started = time.monotonic()
+        started = self.bench.lab.clock()
         trials = self.bench.run(condition, seeds, min(self.left, seconds or self.left * 2 * SHARE))
         failing = [trial for trial in trials if self.fails(trial)]
         passing = [trial for trial in trials if trial.ran and not trial.failure]
         other = sum(1 for trial in trials if trial.failure) - len(failing)
-        return Sample(failing, passing, other, time.monotonic() - started)
+        return Sample(failing, passing, other, self.bench.lab.clock() - started)
 
     def sample(
         self,

@@ -14,6 +14,12 @@ class Replay:
     seed: int | None = None
     """The seed of pytest-randomly, or of `go test -shuffle`."""
     hash_seed: int | None = None
+    options: tuple[str, ...] = ()
+    """Those of the runner's arguments that can change an outcome, such as `-Werror` or `--release`."""
+    seconds: float = 0.0
+    """How long the test took there, fixtures included. Zero if that is not known."""
+    seconds_before: float = 0.0
+    """The same for all the tests in `before`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +29,12 @@ class Question:
     """The failure that CI saw. Only a match counts as a reproduction."""
     replay: Replay = Replay()
     in_history: bool = False
-    """The signature has failed on the default branch, in this environment."""
+    """The signature was shown to be intermittent on the default branch, in this environment."""
     passed_on_same_tree: bool = False
     """The same job has both failed and passed on head's tree."""
+    message: str = ""
+    """The error as CI printed it."""
+    passed_on_base: bool = False
+    """CI ran base in this environment, and the test never failed there."""
+    unrun: tuple[str, ...] = ()
+    """Each a sentence, about something that the run left untested."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from flakebot.model.failure import Failure
+from flakebot.model.gap import Gap
 from flakebot.model.trial import Tally
 
 
@@ -131,6 +132,8 @@ class Result:
     notes: tuple[str, ...] = ()
     interrupted: bool = False
     seconds: float = 0.0
+    gaps: tuple[Gap, ...] = ()
+    """What the gate found missing. With any, the result blocks."""
 
     @property
     def causes(self) -> tuple[Cause, ...]:
@@ -142,7 +145,7 @@ class Result:
 
     @property
     def blocks(self) -> bool:
-        return self.verdict.blocks if self.verdict else self.head.failures > 0
+        return bool(self.gaps) or (self.verdict.blocks if self.verdict else self.head.failures > 0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,6 +52,10 @@ class Seeding:
         imports.when_imported(NUMPY, self._adopt_numpy)
         imports.when_imported(TORCH, self._adopt_torch)
 
+    def resume_collecting(self) -> None:
+        """Until `collected` is called again, a generator that the project seeds becomes its own."""
+        self._collecting = True
+
     def collected(self) -> None:
         self._collecting = False
         self.on_entropy = lambda _: None

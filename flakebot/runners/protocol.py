@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from flakebot.model.gap import Gap
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Condition, Isolation, Seeds, Trial
 from flakebot.runners.launcher import Launcher, LocalLauncher
@@ -30,6 +31,12 @@ class Checkout:
     """The report that `command` writes, if its exit status is not enough."""
     origin: Path | None = None
     """The folder that `tree` is a copy of. An editable install may point there."""
+    flaws: tuple[Gap, ...] = ()
+    """How it is known to differ from what it stands for. No failure is excused on a copy with a flaw."""
+    lent: bool = False
+    """Whether it runs on another commit's environment and builds, and not on a set-up of its own."""
+    notes: tuple[str, ...] = ()
+    """What every report on it must say, though it blocks nothing."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,8 +12,9 @@ from flakebot.model.result import Progress
 from flakebot.model.trial import Condition, Isolation, Outcome, Seeds, Tally, Trial
 from flakebot.runners.protocol import Request
 from flakebot.soak.cores import allowed_cores
-from flakebot.soak.lab import Lab, Side
+from flakebot.soak.lab import Lab
 from flakebot.soak.load import burners
+from flakebot.soak.side import Side
 
 # A trial is a hang once it has taken this many times as long as the slowest that ended.
 HANG_FACTOR = 20

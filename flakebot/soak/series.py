@@ -16,7 +16,7 @@ from flakebot.model.trial import Condition, Isolation, Order, Seeds, Tally, Tria
 from flakebot.soak.audit import Agreement, agreement, cached_draws, draws_unseeded
 from flakebot.soak.bench import Bench
 from flakebot.soak.counts import Counts
-from flakebot.soak.lab import Side
+from flakebot.soak.side import Side
 
 # Rounds grow, because workers wait for each other at the end of one.
 ROUND_SECONDS, LONGEST_ROUND_SECONDS = 0.6, 1.5

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
 from flakebot.model.trial import Condition, Isolation, Tally, Trial
-from flakebot.soak.lab import Side
 from flakebot.soak.series import NO_CONTROLS, Controls, Series
+from flakebot.soak.side import Side
 from flakebot.stats.compare import p_higher
 from flakebot.triage.hunt import Lead
 from flakebot.triage.verdict import EARLY, FULL_COMPARISON, SIGN, Decision, Evidence, decide, looks

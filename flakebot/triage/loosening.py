@@ -7,7 +7,7 @@ from flakebot.causes.errors import Reading
 from flakebot.causes.inquiry import readings
 from flakebot.model.trial import Condition, Trial
 from flakebot.soak.bench import Bench
-from flakebot.soak.lab import Side
+from flakebot.soak.side import Side
 from flakebot.triage.strictness import Strictness, strictness
 
 LARGEST_SOURCE = 2 << 20

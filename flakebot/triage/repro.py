@@ -3,7 +3,6 @@
 import math
 import os
 import shlex
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -124,7 +123,7 @@ def _check(inquiry: Inquiry, candidate: Candidate) -> Repro | None:
     assert candidate.command
     bench, checks, seconds = inquiry.bench, Tally(), 0.0
     while checks.runs < CHECKS and bench.left and (not checks.runs or seconds < min(2, bench.left / 2)):
-        started = time.monotonic()
+        started = bench.lab.clock()
         if candidate.needs_flakebot:
             fresh = replace(inquiry.condition, isolation=Isolation.PROCESS)
             failed = any(map(inquiry.fails, bench.run(fresh, [inquiry.witness.seeds])))
@@ -132,7 +131,7 @@ def _check(inquiry: Inquiry, candidate: Candidate) -> Repro | None:
             failed = _shows(_run(bench, candidate.command), inquiry.signature)
         if not failed:
             return None
-        checks, seconds = checks + Tally(1, 1), seconds + time.monotonic() - started
+        checks, seconds = checks + Tally(1, 1), seconds + bench.lab.clock() - started
     if not checks.runs:
         return None
     return Repro(candidate.command, checks, seconds / checks.runs, candidate.needs_flakebot, candidate.note)
