@@ -19,6 +19,7 @@ import pytest
 
 from . import failures, instruments
 from .channel import Channel
+from .footprint import Footprint
 from .patching import Context
 from .project import file_of
 from .supervise import Supervisor
@@ -26,10 +27,17 @@ from .trials import Trials
 
 
 class Session:
-    def __init__(self, channel: Channel, context: Context, setup: dict[str, Any], keeper: Supervisor) -> None:
+    def __init__(
+        self,
+        channel: Channel,
+        context: Context,
+        setup: dict[str, Any],
+        keeper: Supervisor,
+        footprint: Footprint,
+    ) -> None:
         self._channel, self._context, self._setup, self._keeper = channel, context, setup, keeper
         self._project = context.project
-        self._trials = Trials(channel, context)
+        self._trials = Trials(channel, context, footprint)
         self._broken: dict[str, str] = {}
         self._skipped: dict[str, str] = {}
         probes = setup["request"]["probes"] if setup["request"] else {}
@@ -114,13 +122,15 @@ class Session:
             for name in instruments.INSTRUMENTS.keys() & request["probes"]:
                 instruments.kind(name)
             seeds = request["seeds"]
-            for group in [seeds] if request["isolation"] == "batch" else [[seed] for seed in seeds]:
+            together = request["isolation"] == "batch" or "resume" in request["probes"]
+            for group in [seeds] if together else [[seed] for seed in seeds]:
                 ending = supervisor.run(functools.partial(self._in_fork, request, group))
                 shutil.rmtree(os.environ["FLAKEBOT_BASETEMP"], ignore_errors=True)
                 if ending.returned is None:
                     self._channel.send(failures.from_ending(ending, request["test"], self._project))
                     break
-                _import_ahead(ending.returned.split())
+                if request["order"] == "alone":  # What other tests import is no part of this one's start.
+                    _import_ahead(ending.returned.split())
             self._channel.send({"done": True})
 
     def _in_fork(self, request: dict[str, Any], seeds: list[int]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import resource
 import sys
@@ -12,8 +13,9 @@ from typing import Any
 
 import pytest
 
-from . import failures, instruments
+from . import failures, instruments, resume
 from .channel import Channel
+from .footprint import Footprint
 from .litter import Litter
 from .patching import Context, Instrument
 
@@ -26,10 +28,10 @@ _now = time.perf_counter
 class Trials:
     """A pytest plugin. Fixtures of every scope are set up and torn down for each trial."""
 
-    def __init__(self, channel: Channel, context: Context) -> None:
+    def __init__(self, channel: Channel, context: Context, footprint: Footprint) -> None:
         self.items: dict[str, Any] = {}
         self.instruments: dict[str, Instrument] = {}
-        self._channel, self._context = channel, context
+        self._channel, self._context, self._footprint = channel, context, footprint
         self._hooks: dict[Any, Any] = {}
         self._plain: set[Any] = set()
         self._result: dict[str, Any] = {}
@@ -42,25 +44,34 @@ class Trials:
             name: options for name, options in request["probes"].items() if name not in self.instruments
         }
         self.instruments.update(instruments.make(missing, self._context))
-        litter = Litter(self._context.project.tree, tempfile.gettempdir())
-        litter.spare(os.environ["FLAKEBOT_BASETEMP"])
+        litter = self._litter()
+        if "resume" in request["probes"]:
+            self._resume(request, seeds)
+            litter.undo()
+            return
         limit = _peak_memory() + GROWTH_LIMIT
         self._channel.send({"at": request["test"]})
         for position, seed in enumerate(seeds):
-            trial = self._trial(request, seed)
-            litter.undo()
-            self._channel.send({**trial, "position": position})
+            self._send(self._trial(request, seed), position, litter)
             if _peak_memory() > limit:
                 return
+
+    def _litter(self) -> Litter:
+        litter = Litter(self._context.project.tree, tempfile.gettempdir())
+        litter.spare(os.environ["FLAKEBOT_BASETEMP"])
+        return litter
+
+    def _send(self, trial: dict[str, Any], position: int, litter: Litter) -> None:
+        litter.undo()
+        if self._footprint.read:
+            trial["seen"] = {**trial.get("seen", {}), "footprint": list(self._footprint.read)}
+        self._channel.send({**trial, "position": position})
 
     def _trial(self, request: dict[str, Any], seed: int) -> dict[str, Any]:
         whole = "suite" in request["probes"]
         tests = self._order(request, seed) if whole else [*self._before(request, seed), request["test"]]
         items = [self.items[test] for test in tests]
-        options = items[0].config.option
-        if hasattr(options, "randomly_seed"):
-            options.randomly_seed = seed
-        self._context.seeding.start_trial(seed)
+        self._seed(items[0], seed)
         results = {}
         for test, item, following in zip(tests, items, [*items[1:], None]):
             if len(items) > 1:
@@ -69,6 +80,37 @@ class Trials:
         if whole:
             return {"outcome": "passed", "seen": {"suite": results}}
         return {**result, "siblings": tests[:-1]} if "failure" in result else result
+
+    def _resume(self, request: dict[str, Any], seeds: list[int]) -> None:
+        """The earlier tests run once, from the seed that is the probe's option."""
+        start, last = request["probes"]["resume"], self.items[request["test"]]
+        before = self._before(request, start)
+        items = [*(self.items[test] for test in before), last]
+        self._seed(last, start)
+        self._context.seeding.resume_collecting()
+        for test, item, following in zip(before, items, items[1:]):
+            self._channel.send({"at": test})
+            self._test(item, following, watched=False)
+        self._context.seeding.collected()
+        self._channel.send({"at": request["test"]})
+        litter, forks = self._litter(), resume.forked(len(seeds))
+
+        def trial(position: int) -> None:
+            self._seed(last, seeds[position])
+            # Fixtures that are wider than the test belong to all its trials, until the last.
+            result = self._test(last, last.parent if position + 1 < len(seeds) else None, watched=False)
+            self._send({**result, "siblings": before} if "failure" in result else result, position, litter)
+
+        for position in range(len(seeds)):
+            if position < forks:
+                resume.in_fork(functools.partial(trial, position))
+            else:
+                trial(position)
+
+    def _seed(self, item: Any, seed: int) -> None:
+        if hasattr(item.config.option, "randomly_seed"):
+            item.config.option.randomly_seed = seed
+        self._context.seeding.start_trial(seed)
 
     def _order(self, request: dict[str, Any], seed: int) -> list[str]:
         if request["order"] != "shuffled":
@@ -80,9 +122,16 @@ class Trials:
 
     def _before(self, request: dict[str, Any], seed: int) -> list[str]:
         if request["order"] in ("alone", "listed"):
-            return [test for test in request["siblings"] if test in self.items]
+            return [test for name in request["siblings"] for test in self._named(name, request["test"])]
         order = self._order(request, seed)
         return order[: order.index(request["test"])]
+
+    def _named(self, name: str, target: str) -> list[str]:
+        """A file stands for its tests, as far as the target."""
+        if "::" in name:
+            return [name] if name in self.items else []
+        tests = [test for test in self.items if test.startswith(f"{name}::")]
+        return tests[: tests.index(target)] if target in tests else tests
 
     def _test(self, item: Any, following: Any, watched: bool) -> dict[str, Any]:
         self._context.project.test_file = str(item.path)

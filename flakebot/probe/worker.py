@@ -12,6 +12,7 @@ from typing import Any
 
 from . import failures
 from .channel import Channel
+from .footprint import Footprint
 from .patching import Context
 from .project import Project
 from .redirect import redirect
@@ -39,6 +40,7 @@ def main(reply_fd: int) -> None:
 def _run_pytest(channel: Channel, project: Project, setup: dict[str, Any], keeper: Supervisor) -> str:
     """Returns only if pytest gives up before it can run a test."""
     setup["foreign"] = redirect(setup["origin"], setup["tree"]) if setup["origin"] else []
+    footprint = Footprint(setup["tree"], setup["watched"])
     try:
         import pytest
     except ImportError:
@@ -52,7 +54,7 @@ def _run_pytest(channel: Channel, project: Project, setup: dict[str, Any], keepe
     expose_comparisons()
     context = Context(project, Seeding(project, setup["startup_seed"]))
     sys.argv[:] = ["pytest", *setup["args"]]
-    pytest.main(setup["args"], plugins=[Session(channel, context, setup, keeper)])
+    pytest.main(setup["args"], plugins=[Session(channel, context, setup, keeper, footprint)])
     sys.stdout.flush()
     sys.stderr.flush()
     return "pytest"

@@ -54,6 +54,8 @@ class Request:
     """Like the deadline, but at any moment."""
     core: int | None = None
     """The one core that the trials must run on."""
+    watched: Sequence[str] = ()
+    """Paths in the tree. A runner with the `footprint` probe says in `Trial.seen` which of them were read."""
 
 
 @dataclass(frozen=True, slots=True)

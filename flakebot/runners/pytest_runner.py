@@ -25,7 +25,7 @@ COLLECTION_LIMIT = 600.0
 class PytestRunner:
     name = "pytest"
     isolations: tuple[Isolation, ...] = tuple(Isolation)
-    probes = frozenset({*INSTRUMENTS, "suite"})
+    probes = frozenset({*INSTRUMENTS, "suite", "resume", "footprint"})
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         self._checkout, self._profile = checkout, profile

@@ -139,6 +139,7 @@ class PytestWorker:
             "origin": str(origin) if origin != self._tree else None,
             "args": [*self._profile.args, "--capture=no", "-qq", f"--basetemp={basetemp}", *paths],
             "startup_seed": seeds.startup,
+            "watched": list(request.watched),
             "request": message,
         }
         # A project that pins its hash seed never meets another.
@@ -228,10 +229,11 @@ class _Exchange:
         self._process, self._request, self._seeds, self._startup = process, request, seeds, startup
         self._at = ""
         self._count = 0
+        self._interrupted = self._hung = False
 
     def trials(self) -> Iterator[Trial]:
         request = self._request
-        heard, interrupted = time.monotonic(), False
+        heard = time.monotonic()
         batch = request.condition.isolation is Isolation.BATCH
         try:
             while not self.complete:
@@ -242,17 +244,18 @@ class _Exchange:
                     if trial := self._read(message):
                         yield trial
                 hung = self._at == request.test and now - heard > request.timeout
-                if not interrupted and not self.complete and (hung or _over(request)):
+                if not self._interrupted and not self.complete and (hung or _over(request)):
                     self._process.send({"interrupt": True})
-                    self._at = self._at if hung else ""
-                    heard, interrupted = now, True
-                elif interrupted and now - heard > 5:
+                    heard, self._interrupted, self._hung = now, True, hung
+                elif self._interrupted and now - heard > 5:
                     return
         except (Gone, LookupError, TypeError, ValueError, AttributeError):
             return
 
     def _read(self, message: dict[str, Any]) -> Trial | None:
         test = self._request.test
+        if "outcome" in message and self._interrupted:
+            return None  # The signal that asks for its stack wakes a sleep in C, and the test then goes on.
         if "outcome" in message:
             failure = read_failure(test, message["failure"]) if message["outcome"] == "failed" else None
             trial = Trial(
@@ -272,14 +275,16 @@ class _Exchange:
                 else replace(trial, seen={**trial.seen, "startup": self._startup})
             )
         self._at = str(message.get("at", self._at))
-        self.complete = "done" in message or ("ended" in message and self._startup is not None)
+        fresh = self._startup is not None
+        self.complete = "ended" in message if fresh and self._hung else "done" in message
+        self.complete |= fresh and "ended" in message
         if "ended" not in message or self._count == len(self._seeds):
             return None
         outcome, seeds = Outcome(message["ended"]), self._seeds[self._count]
         self._count += 1
-        if outcome is Outcome.TIMED_OUT and (self._at != test or _over(self._request)):
+        if self._interrupted and not self._hung:
             return None
-        if self._at != test:
+        if self._at != test and not self._hung:
             return Trial(
                 Outcome.NOT_RUN, seeds, note=f"the process died in {self._at or 'flakebot'}, before the test"
             )
