@@ -18,8 +18,8 @@ from flakebot.model.result import Result, Verdict
 from flakebot.render.progress import live_progress
 from flakebot.runners.protocol import Checkout
 from flakebot.runners.registry import detect
-from flakebot.soak.checkouts import Repository, Snapshots, find_python, snapshots
 from flakebot.triage.engine import Engine
+from flakebot.workspaces.snapshots import Repository, Snapshots, find_python, snapshots
 
 SETTINGS_FILE = ".flakebot.toml"
 PROJECT_FILES = ("pyproject.toml", "setup.py", "pytest.ini", "Cargo.toml", "go.mod")

@@ -14,7 +14,6 @@ from flakebot.model.failure import Failure
 from flakebot.model.trial import Condition, Isolation, Order, Outcome, Seeds, Trial
 from flakebot.runners.protocol import Checkout
 from flakebot.soak.bench import Bench
-from flakebot.soak.checkouts import Repository, find_python, snapshots
 from flakebot.soak.lab import SEED_BITS, Lab
 from flakebot.triage.contact import does_not_build, first_contact, why_not_run
 from flakebot.triage.engine import Engine
@@ -22,6 +21,7 @@ from flakebot.triage.hunt import Hunt, Lead
 from flakebot.triage.loop import open_inquiry
 from flakebot.triage.repro import find_repro
 from flakebot.triage.verdict import EVERY_TIME
+from flakebot.workspaces.snapshots import Repository, find_python, snapshots
 
 # The number of trials is fixed before they run, to see about this many failures. The bot looks at them once.
 FAILURES_WANTED = 100

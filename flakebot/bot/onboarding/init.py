@@ -8,7 +8,6 @@ from pathlib import Path
 from flakebot.bot.onboarding.starter import starter
 from flakebot.bot.onboarding.uploads import upload_advice
 from flakebot.bot.onboarding.workflows import TestJob, find_jobs
-from flakebot.bot.workspaces.plan import plan_setup
 from flakebot.forges.connect import web_address
 from flakebot.forges.errors import ForgeError, Refused
 from flakebot.forges.protocol import Repo
@@ -16,6 +15,7 @@ from flakebot.forges.values import Kind
 from flakebot.model.errors import UserError
 from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import FILE_NAME, Environment
+from flakebot.workspaces.plan import plan_setup
 
 
 def checkout_root(folder: Path) -> Path:

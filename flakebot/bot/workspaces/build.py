@@ -16,14 +16,14 @@ from pydantic import BaseModel, ValidationError
 
 from flakebot.bot.masking import Masker
 from flakebot.bot.workspaces.errors import SetupFailed
-from flakebot.bot.workspaces.folders import copy, remove
-from flakebot.bot.workspaces.plan import Plan
 from flakebot.bot.workspaces.reuse import Depends
-from flakebot.bot.workspaces.variables import for_installers, named_files
 from flakebot.runners.launcher import Launcher, kill, tail
 from flakebot.settings.project import Environment
 from flakebot.soak.sandbox import Sandbox, View
 from flakebot.soak.sandbox.toolchains import find_toolchains, installation
+from flakebot.workspaces.folders import copy, remove
+from flakebot.workspaces.plan import Plan
+from flakebot.workspaces.variables import for_installers, named_files
 
 LOG_LINES = 60
 ADD_PIP = "uv pip install --quiet --no-config pip || python -m ensurepip --default-pip"

@@ -20,9 +20,7 @@ from pathlib import Path
 
 from flakebot.bot.workspaces.build import Build, Recipe
 from flakebot.bot.workspaces.errors import SetupFailed
-from flakebot.bot.workspaces.folders import copy, discard, folder_name, hold, remove
 from flakebot.bot.workspaces.mirror import COMMIT_ID, Mirror
-from flakebot.bot.workspaces.plan import plan_setup
 from flakebot.bot.workspaces.reuse import Depends, fingerprints
 from flakebot.bot.workspaces.scope import Scope
 from flakebot.bot.workspaces.shelf import Shelf, fresh
@@ -31,6 +29,8 @@ from flakebot.runners.protocol import Checkout
 from flakebot.settings.project import Environment
 from flakebot.soak.sandbox import Sandbox
 from flakebot.soak.sandbox.toolchains import find_python
+from flakebot.workspaces.folders import copy, discard, folder_name, hold, remove
+from flakebot.workspaces.plan import plan_setup
 
 
 class Workspaces:

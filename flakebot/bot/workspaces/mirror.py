@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from flakebot.bot.workspaces.errors import FetchFailed, GitFailed, UnknownCommit
-from flakebot.bot.workspaces.folders import hold, remove
 from flakebot.model.errors import CannotRun, UserError
+from flakebot.workspaces.folders import hold, remove
 
 TIMEOUT = 1800
 MAX_FILE_BYTES = 4 * 1024 * 1024

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from flakebot.bot.workspaces.plan import Plan
+from flakebot.workspaces.plan import Plan
 
 MANIFEST = re.compile(
     r"\.(toml|cfg|txt|in|pip|lock|whl|tar\.gz|tgz)$"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flakebot.bot.workspaces.folders import folder_name
+from flakebot.workspaces.folders import folder_name
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flakebot.bot.workspaces.plan import WARM_CARGO, WARM_GO, plan_setup
 from flakebot.bot.workspaces.reuse import Depends, Effects, depends
-from flakebot.bot.workspaces.variables import for_installers, named_files
 from flakebot.settings.project import Environment
+from flakebot.workspaces.plan import WARM_CARGO, WARM_GO, plan_setup
+from flakebot.workspaces.variables import for_installers, named_files
 
 PACKAGE = '[build-system]\nrequires = ["x"]\n[project]\nname = "p"\n'
 EXTRAS = "[project.optional-dependencies]\nTest = []\ndev = []\ndocs = []\n"

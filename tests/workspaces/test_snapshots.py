@@ -7,8 +7,8 @@ import sysconfig
 import pytest
 
 from flakebot.runners.protocol import Checkout
-from flakebot.soak.checkouts import Repository, snapshots
 from flakebot.soak.cores import usable_cores
+from flakebot.workspaces.snapshots import Repository, snapshots
 from tests.support.projects import Project
 
 TEST = "tests/test_it.py::test_it"
