@@ -7,7 +7,6 @@ from decimal import Decimal
 
 from flakebot.causes.errors import is_rounding
 from flakebot.causes.inquiry import Inquiry
-from flakebot.model.result import Cause
 
 SINGLE, DOUBLE = 2.0**-23, 2.0**-52
 NUMBER = r"(?<![\w.:])-?\d{1,40}(?:\.\d{1,60})?(?:[eE][-+]?\d{1,3})?(?!\w|\.\d)"
@@ -42,13 +41,6 @@ def read_gap(message: str) -> Gap | None:
 
 def failing_gap(inquiry: Inquiry) -> Gap | None:
     return read_gap(inquiry.witness.failure.message) if inquiry.witness.failure else None
-
-
-def investigate(inquiry: Inquiry) -> None:
-    """Names no cause, since text is no experiment."""
-    gap = None if inquiry.offers("checks") else failing_gap(inquiry)
-    if gap and not gap.rounding and inquiry.passed:
-        inquiry.rule_out(Cause.REDUCTION_ORDER, str(gap))
 
 
 def _is_float(text: str) -> bool:

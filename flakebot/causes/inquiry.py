@@ -17,6 +17,8 @@ SIGNIFICANT = 0.001
 SIGNIFICANT_AT_LAST = 0.02
 # One experiment may use this share of the time that is left.
 SHARE = 0.3
+# An outcome outlasts a treatment when it still comes this many times, and at over half its rate.
+LASTING = 4
 
 
 @dataclass
@@ -70,10 +72,13 @@ class Inquiry:
     """Whether `condition` and `pins` make the test fail every time."""
     forced: tuple[Condition, Tally] | None = None
     """A forced interleaving: good for a repro or a proof, but no basis for other experiments."""
-    undecided: bool = False
-    """Whether a contrast in this step ran out of time. Such a step rules nothing out."""
     findings: list[Finding] = field(default_factory=list)
+    with_seeds: dict[Cause, Callable[[str], Finding]] = field(default_factory=dict)
+    """For a finding that can name seeds: its wording, given a command that failed with just `pins` set."""
     ruled_out: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What the report must say about the search itself."""
+    _compared: list[tuple[Condition, Sample, Sample]] = field(default_factory=list)
     _shared: dict[object, Any] = field(default_factory=dict)
 
     @property
@@ -86,9 +91,24 @@ class Inquiry:
     def found(self, *causes: Cause) -> bool:
         return any(finding.cause in causes for finding in self.findings)
 
-    def rule_out(self, cause: Cause, why: str) -> None:
-        if self.left and not self.undecided:
-            self.ruled_out.append(f"`{cause}`: {why}")
+    def rule_out(self, what: Cause | str, *contrast: Arm) -> None:
+        """Like a finding, this needs counts to show."""
+        if len(contrast) > 1 and all(arm.tally.runs for arm in contrast):
+            counts = ", and ".join(f"{arm.tally} {arm.label}" for arm in contrast)
+            self.ruled_out.append(f"{f'`{what}`' if isinstance(what, Cause) else what}: it failed {counts}")
+
+    def rule_out_remedy(self, cause: Cause, treated: Condition, label: str) -> None:
+        """If `contrast` tried the remedy, and the failure outlasted it."""
+        for tried, with_it, without in self._compared:
+            if tried == treated and lasts(with_it.tally, without.tally):
+                self.rule_out(cause, *arms((with_it, without), "as it is", label))
+                return
+
+    def rule_out_pinning(self, what: Cause | str, pinned: Arm, free: Arm) -> None:
+        """If the test passes about as often with something held as it was in a failing trial."""
+        passes = [Tally(arm.tally.passes, arm.tally.runs) for arm in (free, pinned)]
+        if lasts(*passes) and p_higher(pinned.tally, free.tally) > 0.1:
+            self.rule_out(what, pinned, free)
 
     def once(self, experiment: Callable[["Inquiry"], Any]) -> Any:
         """The result of an experiment that several causes read."""
@@ -133,6 +153,7 @@ class Inquiry:
     ) -> tuple[Sample, Sample] | None:
         """Both samples, if the treatment all but removes the failure."""
         with_it, without, share = Sample(), Sample(), self.left * SHARE
+        self._compared.append((treated, with_it, without))
         seconds = share
         size = self.first_size(control)
         while (
@@ -142,7 +163,7 @@ class Inquiry:
             without += self.run(treated, size)
             if removes(with_it.tally, without.tally):
                 return with_it, without
-            lasting = len(without.failing) >= 4 and without.tally.rate > with_it.tally.rate / 2
+            lasting = lasts(with_it.tally, without.tally)
             if lasting or without.other > len(without.passing) or len(without.failing) >= 20:
                 return None
             # A rare failure that the treatment has not had once is worth more time.
@@ -151,7 +172,6 @@ class Inquiry:
             size = _next_size(size, took, seconds - spent - took, most - with_it.tally.runs)
         if removes(with_it.tally, without.tally, SIGNIFICANT_AT_LAST):
             return with_it, without
-        self.undecided = True
         return None
 
     def first_size(self, condition: Condition) -> int:
@@ -164,6 +184,10 @@ class Inquiry:
 
 def removes(control: Tally, treated: Tally, level: float = SIGNIFICANT) -> bool:
     return p_higher(control, treated) < level and treated.rate <= control.rate / 4
+
+
+def lasts(control: Tally, treated: Tally) -> bool:
+    return treated.failures >= LASTING and treated.rate > control.rate / 2
 
 
 def arms(contrast: tuple[Sample, Sample], with_it: str, without: str) -> tuple[Arm, ...]:

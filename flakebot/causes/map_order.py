@@ -25,10 +25,9 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     if not sample.failing:
         return None
     failing = inquiry.run(seeded, [sample.failing[0].seeds] * REPLAYS).tally
-    if failing.passes:
-        inquiry.rule_out(
-            Cause.HASH_ORDER, f"with every map in the order of a failing trial it failed {failing}"
-        )
+    if failing.passes or not failing.runs:
+        fixed = Arm("with every map in the order of a failing trial", failing)
+        inquiry.rule_out_pinning(Cause.HASH_ORDER, fixed, Arm("as it is", inquiry.tally))
         return None
     if sample.passing:
         other = Arm(

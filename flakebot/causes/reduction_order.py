@@ -30,7 +30,9 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         return None
     remedy, contrast = next(filter(lambda tried: tried[1], _remedies(inquiry)), ("", None))
     if not contrast:
-        inquiry.rule_out(Cause.REDUCTION_ORDER, f"{size}, but one thread does not remove that")
+        if not inquiry.once(threads_used):
+            one_thread = replace(inquiry.separately(), threads=1)
+            inquiry.rule_out_remedy(Cause.REDUCTION_ORDER, one_thread, "with one thread")
         return None
     return Finding(
         Cause.REDUCTION_ORDER,
@@ -66,10 +68,6 @@ def _size_of_difference(inquiry: Inquiry) -> str | None:
     if found and sum(map(bool, found)) > len(found) / 2 and not (harmless and jumps):
         name, site, ulps = next(filter(None, found))
         return f"`{name}` first differs after `{site}`, by about {_ulps(ulps)}, and the difference grows"
-    if check:
-        inquiry.rule_out(
-            Cause.REDUCTION_ORDER, f"a difference of {check.typical.error:.3g} is too large for rounding"
-        )
     return None
 
 

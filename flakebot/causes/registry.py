@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from flakebot.causes import (
     amplify,
     finishing_order,
-    gap,
     hash_order,
     map_order,
     own_threads,
@@ -42,7 +41,6 @@ STEPS: tuple[Step, ...] = (
     ("watching the generators", rng_race.investigate),
     ("bisecting the tests that run beside it", siblings.investigate_race),
     ("varying the schedule", own_threads.investigate),
-    ("reading the comparison", gap.investigate),
     ("looking for ties", tie.investigate),
     ("looking for rounding", reduction_order.investigate),
     ("varying time and load", timing.investigate),
@@ -65,12 +63,11 @@ def explain(inquiry: Inquiry, steps: Sequence[Step] = STEPS) -> None:
         if not inquiry.left:
             return
         inquiry.bench.show(label)
-        inquiry.undecided = False
         try:
             finding = investigate(inquiry)
         except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
             # Probes run beside the project's code, so their records can be anything. The verdict stands.
-            inquiry.ruled_out.append(f"Nothing, by {label}: its records could not be read ({error!r})")
+            inquiry.notes.append(f"A cause may have been missed: {label} ended in an error ({error!r}).")
             continue
         if finding:
             inquiry.findings.append(finding)

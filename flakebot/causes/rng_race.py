@@ -5,7 +5,7 @@ from typing import Any
 
 from flakebot.causes.amplify import threads_used
 from flakebot.causes.inquiry import Inquiry, arms, culprit, readings
-from flakebot.causes.unseeded_rng import GENERATORS
+from flakebot.causes.unseeded_rng import describe
 from flakebot.model.result import Arm, Cause, Finding
 
 PAUSES = (0.02, 0.12, 0.6)
@@ -19,10 +19,6 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     sample = inquiry.sample(condition.probed(draws={}), failures=3)
     intrusions = [found for reading in readings(sample.failing, "draws") for found in reading["intrusions"]]
     if not intrusions:
-        if sample.failing:
-            inquiry.rule_out(
-                Cause.RNG_RACE, "in the failing trials no other thread drew from a seeded generator"
-            )
         return None
 
     holds = _force(inquiry, intrusions)
@@ -32,12 +28,12 @@ def investigate(inquiry: Inquiry) -> Finding | None:
             break
     else:
         inquiry.forced = None
-        inquiry.rule_out(Cause.RNG_RACE, "it still fails when each thread has a generator of its own")
+        inquiry.rule_out_remedy(Cause.RNG_RACE, condition.probed(draws=treated), "with no generator shared")
         return None
 
     sites = Counter(found["other"]["site"] for found in intrusions)
     first = next(found for found in intrusions if found["other"]["site"] == sites.most_common(1)[0][0])
-    generator, own = GENERATORS[first["generator"]]
+    generator, own = describe(first["generator"])
     forced = "with the interleaving forced" if holds else "as it is"
     return Finding(
         Cause.RNG_RACE,

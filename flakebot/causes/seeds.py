@@ -1,9 +1,8 @@
 """The experiment behind `unseeded-rng` and `hash-order`: which of a trial's seeds does the outcome follow?"""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-from flakebot.causes.inquiry import SIGNIFICANT, SIGNIFICANT_AT_LAST, Inquiry, Sample, readings
+from flakebot.causes.inquiry import SIGNIFICANT, SIGNIFICANT_AT_LAST, Inquiry, Sample
 from flakebot.model.trial import Isolation, Seeds, Tally
 from flakebot.stats.compare import p_higher
 
@@ -20,6 +19,8 @@ class Dependence:
     other: Seeds | None = None
     changed: Tally = Tally()
     """The count with the `other` seeds, which differ from the witness's in `part`."""
+    natural: Tally = Tally()
+    """The count with fresh seeds."""
 
 
 def dependence(inquiry: Inquiry) -> Dependence:
@@ -58,17 +59,4 @@ def dependence(inquiry: Inquiry) -> Dependence:
             if p_higher(replayed.tally, changed.tally) < SIGNIFICANT:
                 inquiry.tally = replayed.tally
                 return Dependence("test", replayed.tally, other, changed.tally)
-    return Dependence(None, replayed.tally)
-
-
-def unseeded_draws(inquiry: Inquiry) -> list[dict[str, Any]]:
-    """Where the failing trial drew from a generator that the project had not seeded."""
-    if not inquiry.offers("draws"):
-        return []
-    condition = inquiry.separately()
-    if inquiry.once(dependence).part == "startup":
-        condition = replace(condition, isolation=Isolation.PROCESS)
-    sample = inquiry.run(condition.probed(draws={}), [inquiry.witness.seeds])
-    seen = readings(sample.failing + sample.passing, "draws")
-    inquiry.pins |= {f"import {name}" for reading in seen for name in reading["loaded"]}
-    return [draw for reading in seen for draw in reading["draws"] if not draw["seeded"]]
+    return Dependence(None, replayed.tally, natural=inquiry.tally)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from flakebot.causes.inquiry import Inquiry, arms
-from flakebot.model.result import Cause, Finding
-from flakebot.model.trial import Condition, Order
+from flakebot.model.result import Arm, Cause, Finding
+from flakebot.model.trial import Condition, Isolation, Order
 from flakebot.stats.intervals import runs_to_see
 
 MOST_NAMED = 5
@@ -59,7 +59,16 @@ def _polluted(inquiry: Inquiry) -> Finding | None:
         )
 
     if fails(alone):
-        inquiry.rule_out(Cause.TEST_ORDER, "it fails alone too")
+        fresh = replace(alone, isolation=Isolation.PROCESS)
+        # A failure that comes only now and then is too dear to look for in fresh processes.
+        confirmed = inquiry.run(fresh, [seeds] * 2).tally if tries == 1 else None
+        if confirmed and confirmed.runs > 1 and not confirmed.failures and alone != fresh:
+            # The process that forks had changed what the test sees, so only fresh ones can tell.
+            inquiry.condition = replace(inquiry.condition, isolation=Isolation.PROCESS)
+            return _polluted(inquiry)
+        if confirmed and not confirmed.passes:
+            after = Arm("after the other tests", replay)
+            inquiry.rule_out(Cause.TEST_ORDER, after, Arm("alone, with the same seeds", confirmed))
         inquiry.condition = inquiry.found_under = alone
         return None
     if fails(_listed(inquiry, (), scope)):

@@ -14,11 +14,11 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         return None
     threads = inquiry.once(threads_used)
     if not threads:
-        inquiry.rule_out(Cause.THREAD_RACE, "no other thread runs beside the test")
         return None
     contrast = inquiry.once(follows_schedule)
     if not contrast:
-        inquiry.rule_out(Cause.THREAD_RACE, "the rate does not change with the order in which threads run")
+        in_turn = inquiry.separately().probed(schedule={"serial": True})
+        inquiry.rule_out_remedy(Cause.THREAD_RACE, in_turn, "with threads run one after another")
         return None
     names = ", ".join(f"`{thread['runs']}`" for thread in threads[:MOST_NAMED])
     return Finding(

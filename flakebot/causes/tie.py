@@ -54,8 +54,6 @@ def decisive_tie(inquiry: Inquiry) -> Decisive | None:
     sample = inquiry.run(condition, 1) if inquiry.certain else inquiry.sample(condition, failures=2)
     seen = readings(sample.failing, "choices")
     if not any(reading["ties"] for reading in seen):
-        if any(reading["calls"] for reading in seen):
-            inquiry.rule_out(Cause.TIE, "in the failing trials every choice was won by a clear margin")
         return None
     if inquiry.certain:
         # The seeds decide, so the outcome varies only if they do.
@@ -63,10 +61,7 @@ def decisive_tie(inquiry: Inquiry) -> Decisive | None:
         sample += varied.sample(inquiry.found_under.probed(choices={}), ENOUGH, ENOUGH)
     else:
         sample += inquiry.sample(condition, ENOUGH, ENOUGH)
-    found = explain(_ties(sample, failing=True), _ties(sample, failing=False))
-    if not found:
-        inquiry.rule_out(Cause.TIE, "there are ties, but the outcome does not follow them")
-    return found
+    return explain(_ties(sample, failing=True), _ties(sample, failing=False))
 
 
 def _ties(sample: Sample, failing: bool) -> list[Ties]:

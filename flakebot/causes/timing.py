@@ -41,16 +41,17 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     speaks_of_time = bool(TIME_WORDS.search(f"{failure.signature.statement} {failure.message}"))
     clocks = inquiry.once(_clocks) or [f"{failure.file}:{failure.line}"] * speaks_of_time
     if not clocks:
-        inquiry.rule_out(Cause.TIMING, "the test reads no clock, and waits for nothing with a time limit")
         return None
 
+    patient = inquiry.condition.probed(patience=PATIENCE)
     contrast = inquiry.once(_with_patience) if inquiry.once(_clocks) else None
     # Load also makes races between threads commoner, so with threads it proves little.
     load_tells = speaks_of_time or not inquiry.once(threads_used)
     by_load = _by_load(inquiry) if contrast or load_tells else []
     follows_load = bool(by_load) and removes(by_load[-1].tally, by_load[0].tally, SIGNIFICANT_AT_LAST)
     if not contrast and not (follows_load and load_tells):
-        inquiry.rule_out(Cause.TIMING, f"it still fails when given {PATIENCE} times as long")
+        if not speaks_of_time:  # The limit that it speaks of may be one that the probe cannot lengthen.
+            inquiry.rule_out_remedy(Cause.TIMING, patient, f"with {PATIENCE} times as long")
         return None
     return Finding(
         Cause.TIMING,

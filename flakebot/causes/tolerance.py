@@ -14,6 +14,8 @@ TARGET_RATE = 1e-4
 TRIALS, SECONDS = 3000, 2.0
 # The typical failure may be this many times the worst passing error. Beyond that it is a jump.
 JUMP = 10
+# With fewer passing errors than this, what looks like a jump may be the tail of the noise.
+FEWEST_PASSES = 20
 # Bounds that are written as a number of digits, and what each allows at zero digits.
 DIGITS = {"places": 0.5, "decimal": 1.5}
 NOT_NOISE = (Cause.RNG_RACE, Cause.TIE, Cause.TIMING, Cause.THREAD_RACE)
@@ -29,9 +31,16 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     smallest = min(_scaled(reading, typical) for reading in check.failing)
     beyond = statistics.median_low([error for error in errors if error > typical.bound] or [smallest])
     rounding = typical.rounding or inquiry.found(Cause.REDUCTION_ORDER)
-    if not within or (not rounding and beyond > JUMP * max(within)):
-        worst = f"at most {max(within):.3g}" if within else "nothing comparable"
-        inquiry.rule_out(Cause.TOLERANCE, f"the error jumps from {worst} to {beyond:.3g}, which is not noise")
+    if not within:
+        return None
+    if not rounding and beyond > JUMP * max(within):
+        if len(within) >= FEWEST_PASSES:
+            jumps = sum(error > typical.bound for error in errors) or len(check.failing)
+            inquiry.rule_out(
+                Cause.TOLERANCE,
+                Arm(f"when the error jumped to about {beyond:.3g}", Tally(jumps, jumps)),
+                Arm(f"when it was at most {max(within):.3g}", Tally(0, len(within))),
+            )
         return None
     if inquiry.found(Cause.HASH_ORDER) and not typical.rounding:
         return None

@@ -1,9 +1,16 @@
 """`unseeded-rng`: the outcome is a function of a seed that the test does not set."""
 
+from dataclasses import replace
+
+from flakebot.causes.draws import Draw, Drawn, trace
 from flakebot.causes.inquiry import Inquiry
-from flakebot.causes.seeds import Dependence, dependence, unseeded_draws
+from flakebot.causes.seeds import Dependence, dependence
 from flakebot.model.result import Arm, Cause, Finding
+from flakebot.model.trial import Order
+from flakebot.probe.draws import AT_IMPORT, EARLIER
 from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, RANDOMLY, TORCH
+from flakebot.runners.command_runner import SEED
+from flakebot.runners.pytest_repro import seeding_call
 
 GENERATORS = {
     RANDOM: ("`random`'s global generator", "`random.Random(seed)`"),
@@ -15,34 +22,78 @@ GENERATORS = {
     ),
     INSTANCES: ("a `random.Random()` with no seed", "`random.Random(seed)`"),
 }
-MOST_SITES = 6
+WHEN = {AT_IMPORT: " while the tests are imported", EARLIER: " in an earlier test"}
+
+
+def describe(generator: str) -> tuple[str, str]:
+    """The generator in words, and what to use in its place."""
+    if generator.startswith("faker."):
+        return "Faker's shared generator", "`fake.seed_instance(seed)`"
+    return GENERATORS.get(generator, (f"`{generator}`", f"`{generator}.seed(seed)`"))
 
 
 def investigate(inquiry: Inquiry) -> Finding | None:
     found: Dependence = inquiry.once(dependence)
-    if found.part not in ("test", "startup") or not found.other:
-        if found.replayed.passes:
-            inquiry.rule_out(
-                Cause.UNSEEDED_RNG, f"with the seeds of a failing trial it failed {found.replayed}"
-            )
+    if found.part is None:
+        # Not the cause as a whole: a generator in C code or in another process follows no seed of ours.
+        inquiry.rule_out_pinning(
+            "The seeds of Python's generators" if inquiry.offers("draws") else f"`{SEED}`",
+            Arm("with those of a failing trial", found.replayed),
+            Arm("with others", found.natural),
+        )
+    if found.part not in ("test", "startup"):
         return None
-    draws = [draw for draw in inquiry.once(unseeded_draws) if draw["generator"] in GENERATORS]
-    inquiry.pins |= {draw["generator"] + (" at import" if draw["at_import"] else "") for draw in draws}
+    drawn = trace(inquiry, found)
     inquiry.pins |= {RANDOMLY}
 
-    failing, passing = getattr(inquiry.witness.seeds, found.part), getattr(found.other, found.part)
     places = [
-        f"`{draw['site']}` draws from {GENERATORS[draw['generator']][0]}"
-        + (" while the tests are imported." if draw["at_import"] else ".")
-        for draw in draws[:MOST_SITES]
+        f"`{draw.site}` draws from {describe(draw.generator)[0]}{WHEN.get(draw.when, '')}."
+        for draw in drawn.decisive
     ]
-    remedy = f", such as {GENERATORS[draws[0]['generator']][1]}" if draws else ""
-    return Finding(
+    remedy = f", such as {describe(drawn.decisive[0].generator)[1]}" if places else ""
+    follows = "The outcome follows" if inquiry.certain else "How often it fails follows"
+    headline = f"{follows} a seed that the test does not set."
+    finding = Finding(
         Cause.UNSEEDED_RNG,
-        f"The outcome follows a seed that the test does not set: {failing} fails. " + " ".join(places[:1]),
+        " ".join([headline, *places[:1]]),
         "The change made the result depend more on chance: look at the change before you seed the test."
         if inquiry.worse
-        else f"Check that the failing seed shows no real bug, then give the test a seeded source{remedy}.",
-        (Arm(f"seed {failing}", found.replayed), Arm(f"seed {passing}", found.changed)),
+        else f"Check that the failure shows no real bug, then give the test a seeded source{remedy}.",
+        (Arm("with a failing trial's seed", found.replayed), Arm("with another seed", found.changed)),
         tuple(places[1:]),
     )
+
+    def with_seeds(command: str) -> Finding:
+        settings = _settings(inquiry, drawn, command)
+        if not settings:
+            return finding
+        named = " and ".join(f"`{setting}`{when}" for setting, when in settings)
+        label = "with " + " and ".join(f"`{setting}`" for setting, _ in settings)
+        return replace(
+            finding,
+            summary=" ".join([headline, *places[:1], f"It fails with {named}."]),
+            contrast=(Arm(label, found.replayed), finding.contrast[1]),
+        )
+
+    inquiry.with_seeds[Cause.UNSEEDED_RNG] = with_seeds
+    return finding
+
+
+def _settings(inquiry: Inquiry, drawn: Drawn, command: str) -> list[tuple[str, str]]:
+    """All that a person must set to see the failure, and when. Nothing, unless the repro sets just that."""
+    seeds = inquiry.witness.seeds
+    calls = [
+        (seeding_call(d.generator, seeds.startup if d.when == AT_IMPORT else seeds.test), _when(inquiry, d))
+        for d in drawn.needed
+    ]
+    settings = [(call, when) for call, when in calls if call and call in command]
+    options = (f"--randomly-seed={seeds.test}", f"{SEED}={seeds.test}")
+    return settings + [(o, "") for o in options if o in command] if len(settings) == len(calls) else []
+
+
+def _when(inquiry: Inquiry, draw: Draw) -> str:
+    if draw.when == AT_IMPORT:
+        return " before the tests are imported"
+    if inquiry.condition.order is Order.ALONE:
+        return " before the test and its fixtures"
+    return " before the first test of the repro"

@@ -25,14 +25,19 @@ TORCH_METHODS = (
     "log_normal_", "multinomial",
 )  # fmt: skip
 MOST_RECORDS = 50
+AT_IMPORT, EARLIER, IN_TEST = "import", "earlier", "test"
+
+Place = tuple[str, str, str]
 
 
 class Draws(Instrument):
-    """Options, both optional:
+    """Options, all optional:
 
     - `private`: `"threads"` gives each other thread its own copy of a generator, as it was last seeded;
       `"calls"` gives every call one, so that the order of draws cannot matter.
     - `holds`: pauses, each `[function, in the test's thread?, nth call, seconds, after the call?]`.
+    - `redraw`: places, each `[generator, site, when]`, that get other values, which follow from `salt`.
+      The generator moves on as it would have, so every other place draws what it drew before.
     """
 
     early = True
@@ -40,23 +45,30 @@ class Draws(Instrument):
     def install(self) -> None:
         self._lock = threading.RLock()
         self._sleep = time.sleep
-        self._drawn: dict[tuple[str, str], dict[str, Any]] = {}
+        self._drawn: dict[Place, dict[str, Any]] = {}
         self._running = False
         self._reset()
-        self.context.seeding.on_entropy = lambda name: self.context.safely(self._note_draw, name)
+        self._redrawn = {tuple(place) for place in self.options.get("redraw", ())}
+        self._dice = random.Random(f"salt {self.options.get('salt')}")
+        self._drawing = False
+        seeding = self.context.seeding
+        seeding.on_entropy, seeding.on_kept = self._on_entropy, self._watch_kept
         self._watch(RANDOM, RANDOM, random, _methods_of(random, random._inst))
+        for name, instance in seeding.kept.items():
+            self._watch_kept(name, instance)
         when_imported(NUMPY, self._watch_numpy)
         when_imported(TORCH, self._watch_torch)
 
     def start(self) -> None:
-        self._drawn = {key: draw for key, draw in self._drawn.items() if draw["at_import"]}
         self._running = True
         self._reset()
 
     def finish(self) -> Any:
         self._running = False
         loaded = list(self.context.seeding.generators)
-        return {"draws": list(self._drawn.values()), "intrusions": self._intrusions, "loaded": loaded}
+        draws = list(self._drawn.values())
+        self._drawn = {place: draw for place, draw in self._drawn.items() if draw["when"] == AT_IMPORT}
+        return {"draws": draws, "intrusions": self._intrusions, "loaded": loaded}
 
     def _reset(self) -> None:
         self._calls: collections.Counter[tuple[str, bool]] = collections.Counter()
@@ -64,6 +76,12 @@ class Draws(Instrument):
         self._states: dict[tuple[str, int], Any] = {}
         self._others: dict[str, dict[str, Any]] = {}
         self._intrusions: list[dict[str, Any]] = []
+
+    def _on_entropy(self, name: str) -> random.Random | None:
+        return self._dice if self.context.safely(self._note_draw, name) in self._redrawn else None
+
+    def _watch_kept(self, name: str, instance: random.Random) -> None:
+        self._watch(name, name, instance, _methods_of(random, instance))
 
     def _watch_numpy(self, module: Any) -> None:
         shared = module.mtrand._rand
@@ -94,8 +112,12 @@ class Draws(Instrument):
             call = [function, in_test, self._calls[function, in_test]]
             self._hold(call, after=False)
             with self._lock:
-                self.context.safely(self._note_seed if seeds else self._note_draw, generator, call)
-                value = self._call(generator, seeds, in_test, lambda: original(*args, **kwargs))
+                place = self.context.safely(self._note_seed if seeds else self._note_draw, generator, call)
+                action = functools.partial(original, *args, **kwargs)
+                if place in self._redrawn and not self._drawing:
+                    value = self._redraw(generator, action)
+                else:
+                    value = self._call(generator, seeds, in_test, action)
             self._hold(call, after=True)
             return value
 
@@ -105,6 +127,19 @@ class Draws(Instrument):
         for *which, seconds, afterwards in self.options.get("holds", ()):
             if self._running and which == call and afterwards == after:
                 self._sleep(seconds)
+
+    def _redraw(self, name: str, action: Function) -> Any:
+        generator = self.context.seeding.generators[name]
+        self._drawing = True  # One of a generator's functions may call another.
+        try:
+            action()
+            state = generator.save()
+            generator.seed(self._dice.getrandbits(31))
+            value = action()
+            generator.restore(state)
+            return value
+        finally:
+            self._drawing = False
 
     def _call(self, name: str, seeds: bool, in_test: bool, action: Function) -> Any:
         private = self.options.get("private")
@@ -140,25 +175,27 @@ class Draws(Instrument):
         self._others.pop(generator, None)
         self._seeded[generator] = place
 
-    def _note_draw(self, generator: str, call: list[Any] | None = None) -> None:
+    def _note_draw(self, generator: str, call: list[Any] | None = None) -> Place | None:
         if not self._running and self.project.caller() is None:
-            return
+            return None
         place = self._place(call)
         seeded = self._seeded.get(generator)
-        if len(self._drawn) < MOST_RECORDS:
-            self._drawn.setdefault(
-                (generator, place["site"]),
-                {
-                    "generator": generator,
-                    "site": place["site"],
-                    "thread": place["thread"],
-                    "in_test": threading.current_thread() is threading.main_thread(),
-                    "at_import": not self._running,
-                    "seeded": bool(seeded) or self.context.seeding.owns(generator),
-                },
-            )
-        if not seeded:
-            return
+        when = IN_TEST if self._running else AT_IMPORT if self.context.seeding.collecting else EARLIER
+        key = generator, place["site"], when
+        if key not in self._drawn and sum(other[2] == when for other in self._drawn) < MOST_RECORDS:
+            self._drawn[key] = {
+                "generator": generator,
+                "site": place["site"],
+                "when": when,
+                "thread": place["thread"],
+                "in_test": threading.current_thread() is threading.main_thread(),
+                "seeded": bool(seeded) or self.context.seeding.owns(generator),
+            }
+        if seeded:
+            self._note_intrusion(generator, seeded, place)
+        return key
+
+    def _note_intrusion(self, generator: str, seeded: dict[str, Any], place: dict[str, Any]) -> None:
         other = self._others.get(generator)
         if other and other["other"]["thread"] != place["thread"] and len(self._intrusions) < MOST_RECORDS:
             self._intrusions.append({"generator": generator, **other, "next": place})

@@ -5,11 +5,14 @@ The repro scripts in `runners/pytest_repro.py` repeat what happens here, and mus
 
 from __future__ import annotations
 
+import dis
 import functools
 import os
 import random
 import sys
+import zlib
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NamedTuple
 
 from . import imports
@@ -20,6 +23,11 @@ ENTROPY, INSTANCES, RANDOMLY = "os.urandom", "random.Random", "pytest-randomly"
 
 # Added to the seed, so that generators of one design do not repeat each other.
 OFFSETS = {NUMPY: 0, RANDOM: 0, TORCH: 1, ENTROPY: 2, INSTANCES: 3, RANDOMLY: 0}
+
+
+def seed_for(generator: str, seed: int) -> int:
+    """What a trial's seed gives a generator. One that a library keeps is named as its variable is."""
+    return seed + OFFSETS.get(generator, 4 + zlib.crc32(generator.encode()) % 10_000)
 
 
 class Generator(NamedTuple):
@@ -37,7 +45,11 @@ class Seeding:
 
     def __init__(self, project: Project, seed: int) -> None:
         self.generators: dict[str, Generator] = {}
-        self.on_entropy: Callable[[str], None] = self._note_early_draw
+        self.kept: dict[str, random.Random] = {}
+        """Generators that libraries made as they were imported, such as Faker's. Forks would share them."""
+        self.on_kept: Callable[[str, random.Random], None] = lambda *_: None
+        self.on_entropy: Callable[[str], random.Random | None] = self._note_early_draw
+        """Told of each draw from a stream. It may return a generator to draw from in its place."""
         self.drew_at_import = False
         self._project = project
         self._seed = seed
@@ -58,9 +70,8 @@ class Seeding:
 
     def collected(self) -> None:
         self._collecting = False
-        self.on_entropy = lambda _: None
         torch = sys.modules.get(TORCH)
-        if torch and TORCH in self.generators and torch.initial_seed() != self._seed + OFFSETS[TORCH]:
+        if torch and TORCH in self.generators and torch.initial_seed() != seed_for(TORCH, self._seed):
             self._owned[TORCH] = None
         for name, generator in self.generators.items():
             if name in self._owned:
@@ -75,14 +86,18 @@ class Seeding:
             if name in self._owned:
                 generator.restore(self._owned[name])
             else:
-                generator.seed(seed + OFFSETS[name])
+                generator.seed(seed_for(name, seed))
+
+    @property
+    def collecting(self) -> bool:
+        return self._collecting
 
     def owns(self, name: str) -> bool:
         return name in self._owned
 
     def _adopt(self, name: str, generator: Generator) -> None:
         self.generators[name] = generator
-        generator.seed(self._seed + OFFSETS[name])
+        generator.seed(seed_for(name, self._seed))
         self._fresh[name] = generator.fingerprint()
 
     def _adopt_numpy(self, module: Any) -> None:
@@ -96,15 +111,24 @@ class Seeding:
         seed = torch.manual_seed if torch.version.cuda else torch.default_generator.manual_seed
         self._adopt(TORCH, Generator(seed, save, torch.set_rng_state, lambda: save().tolist()))
 
+    def _adopt_kept(self, name: str, instance: random.Random) -> None:
+        seed, save = functools.partial(self._real_seed, instance), instance.getstate
+        self._adopt(name, Generator(seed, save, instance.setstate, save))
+        self._watch_seeding(name, instance, "seed", "setstate")
+        self.kept[name] = instance
+        self.on_kept(name, instance)
+
     def _watch_seeding(self, name: str, module: Any, *functions: str) -> None:
         def watched(original: Callable[..., Any]) -> Callable[..., Any]:
             @functools.wraps(original)
             def wrapper(*args: Any, **kwargs: Any) -> Any:
                 if all(value is None for value in (*args, *kwargs.values())):
-                    return original(self._draw(INSTANCES).getrandbits(32)) if name == RANDOM else original()
-                if self._collecting:
-                    self._owned[name] = None
-                return original(*args, **kwargs)
+                    return original(self._new_seed()) if name == RANDOM else original()
+                result = original(*args, **kwargs)
+                # A library that a test imports late may seed its own generator too.
+                if self._collecting or (name in self.kept and sys._getframe(1).f_code.co_name == "<module>"):
+                    self._owned[name] = self.generators[name].save()
+                return result
 
             return wrapper
 
@@ -116,12 +140,15 @@ class Seeding:
 
         def urandom(size: int) -> bytes:
             # NumPy draws as it is imported, which happens in some trials and not in others.
-            return real_urandom(size) if imports.loading else self._draw(ENTROPY).randbytes(size)
+            return real_urandom(size) if imports.loading else self._draw(ENTROPY, size)
 
         def seed(instance: random.Random, a: Any = None, version: int = 2) -> None:
             maker = sys._getframe(1).f_back
             if a is None and not imports.loading and maker and maker.f_globals.get("__name__") != "tempfile":
-                a = self._draw(INSTANCES).getrandbits(32)
+                if not self._project.owns(maker.f_code.co_filename) and (name := _variable(maker)):
+                    self._adopt_kept(name, instance)
+                    return
+                a = self._new_seed()
             self._real_seed(instance, a, version)
 
         os.urandom = random._urandom = urandom  # type: ignore[attr-defined]
@@ -129,12 +156,16 @@ class Seeding:
         self._forks = 0
         os.register_at_fork(before=self._count_fork, after_in_child=self._leave_parent)
 
-    def _draw(self, name: str) -> random.Random:
-        self.on_entropy(name)
+    def _new_seed(self) -> int:
+        return int.from_bytes(self._draw(INSTANCES, 4), "little")
+
+    def _draw(self, name: str, size: int) -> bytes:
+        other = self.on_entropy(name)
         if name in self._stale:
             self._stale.discard(name)
-            self._real_seed(self._streams[name], self._seed + OFFSETS[name])
-        return self._streams[name]
+            self._real_seed(self._streams[name], seed_for(name, self._seed))
+        drawn = self._streams[name].randbytes(size)
+        return other.randbytes(size) if other else drawn
 
     def _count_fork(self) -> None:
         self._forks += 1
@@ -145,7 +176,18 @@ class Seeding:
         self._stale.update(self._streams)
 
     def _note_early_draw(self, _: str) -> None:
-        self.drew_at_import = self.drew_at_import or self._project.caller() is not None
+        if self._collecting and self._project.caller() is not None:
+            self.drew_at_import = True
+
+
+def _variable(frame: FrameType) -> str:
+    """The dotted name to which a module's own code assigns the result of the call that it is making."""
+    if frame.f_code.co_name != "<module>":
+        return ""
+    following = next((i for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti), None)
+    if following is None or following.opname not in ("STORE_NAME", "STORE_GLOBAL"):
+        return ""
+    return f"{frame.f_globals.get('__name__')}.{following.argval}"
 
 
 def _hashable(state: Any) -> object:

@@ -1,13 +1,14 @@
 """Repro commands that need only the checkout and pytest. They repeat what `probe/seeding.py` does."""
 
 import json
+import re
 import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
 
 from flakebot.model.trial import Isolation, Order
 from flakebot.probe.schedule import MOST_JITTERS, PAUSES
-from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, OFFSETS, RANDOM, RANDOMLY, TORCH
+from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, RANDOMLY, TORCH, seed_for
 from flakebot.runners import shell
 from flakebot.runners.protocol import Recipe
 from flakebot.runners.pytest_worker import paths_to_collect
@@ -29,6 +30,7 @@ GENERATORS = {
         "seeds.seed({})",
     ),
 }
+KEPT = re.compile(r"([A-Za-z_][\w.]*)\.[A-Za-z_]\w*", re.ASCII)
 HOLD = """\
 def hold(call, in_test, nth, seconds, after):
     count = itertools.count(1)
@@ -161,9 +163,24 @@ def _seed(recipe: Recipe, script: _Script) -> None:
             script.need(modules)
             script.before += filter(None, [prepare])
         if early:
-            script.before.append(seed.format(recipe.seeds.startup + OFFSETS[name]))
+            script.before.append(seed.format(seed_for(name, recipe.seeds.startup)))
         if late:
-            script.collected.append(seed.format(recipe.seeds.test + OFFSETS[name]))
+            script.collected.append(seed.format(seed_for(name, recipe.seeds.test)))
+    for pin in sorted(recipe.pins):
+        name = pin.removesuffix(" at import")
+        if name not in GENERATORS and (kept := KEPT.fullmatch(name)):
+            # Imported no sooner than it must be: pytest warns of a plugin that was imported before it.
+            lines = script.collected if name == pin else script.before
+            number = recipe.seeds.test if name == pin else recipe.seeds.startup
+            lines.append(f"import {kept[1]}; {seeding_call(name, number)}")
+
+
+def seeding_call(generator: str, seed: int) -> str | None:
+    """What sets a generator as a trial's seed did. There is nothing for the system's entropy."""
+    if generator in (ENTROPY, INSTANCES):
+        return None
+    call = GENERATORS[generator][2] if generator in GENERATORS else generator + ".seed({})"
+    return call.format(seed_for(generator, seed))
 
 
 def _interleave(recipe: Recipe, script: _Script) -> None:

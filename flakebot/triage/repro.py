@@ -29,6 +29,8 @@ class Candidate:
     command: str | None
     note: str = ""
     needs_flakebot: bool = False
+    pinned: bool = False
+    """Whether it is one run, with no seed set but those that the causes asked for."""
 
 
 def find_repro(inquiry: Inquiry) -> Repro | None:
@@ -38,8 +40,17 @@ def find_repro(inquiry: Inquiry) -> Repro | None:
         if not bench.left:
             break
         if candidate.command and (repro := _check(inquiry, candidate)):
+            if candidate.pinned:
+                _name_seeds(inquiry, repro.command)
             return repro
     return None
+
+
+def _name_seeds(inquiry: Inquiry, command: str) -> None:
+    """A finding names a seed only once a command that sets it has failed."""
+    for place, finding in enumerate(inquiry.findings):
+        if reword := inquiry.with_seeds.get(finding.cause):
+            inquiry.findings[place] = reword(command)
 
 
 def replay_command(test: str, seeds: Seeds) -> str:
@@ -62,7 +73,7 @@ def _candidates(inquiry: Inquiry) -> Iterator[Candidate]:
     # A busy machine can upset a forced order of threads, so that gets a loop.
     sure = forced and "stagger" not in condition.probes.get("schedule", {})
     if inquiry.certain or (not tally.passes and not condition.load and (sure or not inquiry.passed)):
-        yield Candidate(command(recipe))
+        yield Candidate(command(recipe), pinned=inquiry.certain)
     if inquiry.certain:
         everything = {
             "hash",

@@ -1,0 +1,63 @@
+"""What findings say follows from their evidence."""
+
+import json
+import re
+
+from tests.cases.case import TEST
+from tests.support.projects import Project
+
+
+def triage(project, env=None):
+    options = "--base", "HEAD~1", "--json", "--seed", 1, "--budget", 120
+    return project.flakebot("triage", TEST, *options, env=env).result
+
+
+def numbers(result):
+    return set(re.findall(r"\b\d{5,}\b", json.dumps(result["findings"])))
+
+
+def test_a_librarys_generator_is_named_with_a_seed_that_a_person_can_set(tmp_path):
+    (tmp_path / "dice.py").write_text("import random\nshared = random.Random()\n")
+    test = """
+        import random, dice
+        UNUSED = random.random()
+        def test_it():
+            random.random()
+            dice.shared.random()
+            assert dice.shared.randrange(4)
+    """
+    project = Project(tmp_path / "project", {"test_it.py": test}, {"NOTES": "changed"})
+    result = triage(project, {"PYTHONPATH": str(tmp_path)})
+    [finding] = result["findings"]
+    assert re.findall(r"test_it.py:\d", json.dumps(finding)) == ["test_it.py:6"]
+    call = re.search(r"It fails with `(dice.shared.seed\((\d+)\))` before the test", finding["summary"])
+    assert numbers(result) == {call[2]}
+    assert call[1] in result["repro"]
+    project.write({"conftest.py": f"import dice\n{call[1]}\n"})
+    assert "1 failed" in project.sh(f"PYTHONPATH={tmp_path} python -m pytest").out
+
+
+def test_an_earlier_tests_draw_is_not_blamed_and_entropy_has_no_seed_to_name(tmp_path):
+    test = """
+        import os, random
+        STATE = []
+        def test_earlier():
+            STATE.append(random.random())
+        def test_it():
+            assert not STATE or os.urandom(1)[0] > 128
+    """
+    result = triage(Project(tmp_path, {"test_it.py": test}, {"NOTES": "changed"}))
+    assert result["causes"] == ["test-order", "unseeded-rng"]
+    assert re.findall(r"test_it.py:\d", json.dumps(result["findings"])) == ["test_it.py:6"]
+    assert not numbers(result)
+
+
+def test_a_generator_that_no_seed_reaches_is_not_ruled_out(tmp_path):
+    test = """
+        def test_it():
+            with open("/dev/urandom", "rb", 0) as source:
+                assert source.read(1)[0] > 128
+    """
+    result = triage(Project(tmp_path, {"test_it.py": test}, {"NOTES": "changed"}))
+    assert not result["causes"]
+    assert not [line for line in result["ruled_out"] if "unseeded-rng" in line or "/" not in line]
