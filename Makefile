@@ -7,11 +7,13 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/conda/bin
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml requirements-dev.txt
+.venv/installed: pyproject.toml requirements-dev.txt tests/probe/plugins.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements-dev.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--constraint requirements-dev.txt --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--no-deps --target .venv/plugins --requirement tests/probe/plugins.txt
 	touch $@
 
 demo: install

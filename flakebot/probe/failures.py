@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 import signal
+import sys
 import traceback
 from typing import Any
 
 from .project import Project, first_line
-from .supervise import Ending
+from .supervise import DUMP_STACK, Ending
 
 LONGEST_MESSAGE = 2000
 DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
@@ -20,12 +21,32 @@ def from_exception(error: BaseException, project: Project) -> dict[str, Any]:
     frames = [
         (f.f_code.co_filename, line, f.f_code.co_name) for f, line in traceback.walk_tb(error.__traceback__)
     ]
-    return _describe(type(error).__name__, text, frames[::-1], project)
+    timed_out = any(function == "timeout_sigalrm" for _, _, function in frames)  # By pytest-timeout.
+    return _describe("hang" if timed_out else type(error).__name__, text, frames[::-1], project)
+
+
+def from_report(text: str) -> dict[str, Any]:
+    """For a failure without an exception."""
+    return {"kind": "XPASS" if text.startswith("[XPASS(strict)]") else "Failed", "message": text}
+
+
+def watch_time_limit() -> None:
+    """pytest-timeout's `thread` method ends the process, which would look like any other death."""
+    if plugin := sys.modules.get("pytest_timeout"):
+        vars(plugin)["timeout_timer"] = _end_at_time_limit
+
+
+def _end_at_time_limit(*_: object) -> None:
+    signal.raise_signal(DUMP_STACK)
+    os._exit(1)
 
 
 def from_ending(ending: Ending, test: str, project: Project) -> dict[str, Any]:
     """The message for a process that died or was interrupted. flakebot knows which trial it was in."""
     project.test_file = os.path.join(project.root, test.split("::")[0])
+    if f" in {_end_at_time_limit.__name__}\n" in ending.stack:
+        headline = "Timeout: the test ran past its limit in pytest-timeout."
+        return {"ended": "failed", "failure": _from_dump("hang", headline, ending.stack, project)}
     if ending.interrupted:
         return {"ended": "timed-out", "failure": _from_dump("hang", "The test hung.", ending.stack, project)}
     how = signal.strsignal(-ending.status) if ending.status < 0 else f"exit status {ending.status}"
@@ -40,9 +61,7 @@ def _from_dump(kind: str, headline: str, stack: str, project: Project) -> dict[s
     own = [
         f"  {project.relative(file)}:{line} in {name}" for file, line, name in frames if project.owns(file)
     ]
-    failure = _describe(kind, "\n".join([headline, *own]), frames, project)
-    # A hang is caught on whichever line of its loop it happens to be.
-    return {**failure, "statement": ""} if kind == "hang" else failure
+    return _describe(kind, "\n".join([headline, *own]), frames, project)
 
 
 def _describe(
@@ -58,7 +77,8 @@ def _describe(
             return {
                 **failure,
                 "function": function,
-                "statement": statement,
+                # A hang is caught on whichever line of its loop it happens to be.
+                "statement": "" if kind == "hang" else statement,
                 "file": project.relative(file),
                 "line": line,
             }

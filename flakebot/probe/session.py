@@ -17,12 +17,13 @@ from typing import Any
 
 import pytest
 
-from . import failures, instruments
+from . import failures, instruments, masks
 from .channel import Channel
 from .footprint import Footprint
 from .patching import Context
 from .project import file_of
 from .supervise import Supervisor
+from .targets import Targets
 from .trials import Trials
 
 
@@ -38,6 +39,7 @@ class Session:
         self._channel, self._context, self._setup, self._keeper = channel, context, setup, keeper
         self._project = context.project
         self._trials = Trials(channel, context, footprint)
+        self._distributed = False
         self._broken: dict[str, str] = {}
         self._skipped: dict[str, str] = {}
         probes = setup["request"]["probes"] if setup["request"] else {}
@@ -53,6 +55,7 @@ class Session:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Any:
+        self._distributed = bool(getattr(config.option, "numprocesses", 0))
         vars(config.option).update(numprocesses=0, dist="no", tx=[], maxfail=0, usepdb=False)
         vars(config.option).update(lf=False, failedfirst=False, stepwise=False)
         yield
@@ -67,19 +70,24 @@ class Session:
     def pytest_runtestloop(self, session: Any) -> bool:
         self._context.seeding.collected()
         root = str(session.config.rootpath)
-        self._trials.items = {self._id(str(item.path), item.nodeid): item for item in session.items}
+        targets = Targets({self._id(str(item.path), item.nodeid): item for item in session.items})
+        self._trials.targets = targets
         self._channel.send(
             {
-                "tests": list(self._trials.items),
+                "tests": list(targets.items),
+                "repeated": targets.repeated,
                 "broken": {
                     self._id(os.path.join(root, n.split("::")[0]), n): t for n, t in self._broken.items()
                 },
                 "skipped": {
                     self._id(os.path.join(root, n.split("::")[0]), n): t for n, t in self._skipped.items()
                 },
+                "masks": masks.stop_retries(session.config),
+                "distributed": self._distributed,
                 "startup": self._startup(session.config),
             }
         )
+        failures.watch_time_limit()
         session.config.pluginmanager.register(self._trials)
         quiet = os.open(os.devnull, os.O_WRONLY)
         sys.stdout.flush()
@@ -88,7 +96,7 @@ class Session:
         request = self._setup["request"]
         if not request:
             self._serve()
-        elif request["test"] in self._trials.items or "suite" in request["probes"]:
+        elif targets.named(request["test"], request["aliases"]) or "suite" in request["probes"]:
             self._keeper.arm()
             self._trials.run(request, request["seeds"])
         self._channel.send({"done": True})

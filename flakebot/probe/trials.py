@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import resource
 import sys
@@ -13,14 +14,17 @@ from typing import Any
 
 import pytest
 
-from . import failures, instruments, resume
+from . import failures, instruments, masks, resume
 from .channel import Channel
+from .examples import Examples
 from .footprint import Footprint
 from .litter import Litter
 from .patching import Context, Instrument
+from .targets import Targets
 
 # A process that has grown by this much is replaced, so a leaking test cannot exhaust the machine.
 GROWTH_LIMIT = (256 << 20) // (1 if sys.platform == "darwin" else 1024)
+OUTCOMES = ("failed", "passed", "skipped")
 
 _now = time.perf_counter
 
@@ -29,13 +33,16 @@ class Trials:
     """A pytest plugin. Fixtures of every scope are set up and torn down for each trial."""
 
     def __init__(self, channel: Channel, context: Context, footprint: Footprint) -> None:
-        self.items: dict[str, Any] = {}
+        self.targets = Targets({})
         self.instruments: dict[str, Instrument] = {}
         self._channel, self._context, self._footprint = channel, context, footprint
         self._hooks: dict[Any, Any] = {}
         self._plain: set[Any] = set()
         self._result: dict[str, Any] = {}
+        self._item: Any = None
         self._call: Any = None
+        self._sweeping = False
+        self._examples = Examples()
 
     def run(self, request: dict[str, Any], seeds: list[int]) -> None:
         if request["core"] is not None:
@@ -68,38 +75,36 @@ class Trials:
         self._channel.send({**trial, "position": position})
 
     def _trial(self, request: dict[str, Any], seed: int) -> dict[str, Any]:
-        whole = "suite" in request["probes"]
-        tests = self._order(request, seed) if whole else [*self._before(request, seed), request["test"]]
-        items = [self.items[test] for test in tests]
-        self._seed(items[0], seed)
-        results = {}
-        for test, item, following in zip(tests, items, [*items[1:], None]):
-            if len(items) > 1:
-                self._channel.send({"at": test})
-            result = results[test] = self._test(item, following, watched=whole or following is None)
-        if whole:
-            return {"outcome": "passed", "seen": {"suite": results}}
-        return {**result, "siblings": tests[:-1]} if "failure" in result else result
+        self._sweeping = "suite" in request["probes"]
+        if self._sweeping:
+            order = self._order(request, seed)
+            self._seed(order[0], seed)
+            return {"outcome": "passed", "seen": {"suite": self._in_turn(order, None, watched=True)}}
+        own = self.targets.named(request["test"], request["aliases"])
+        before = self._before(request, own, seed)
+        self._seed(own[0], seed)
+        if before:
+            self._in_turn(before, self.targets.items[own[0]], watched=False)
+            self._channel.send({"at": request["test"]})
+        return self._own(own, before, None, watched=True)
 
     def _resume(self, request: dict[str, Any], seeds: list[int]) -> None:
         """The earlier tests run once, from the seed that is the probe's option."""
-        start, last = request["probes"]["resume"], self.items[request["test"]]
-        before = self._before(request, start)
-        items = [*(self.items[test] for test in before), last]
-        self._seed(last, start)
+        start, items = request["probes"]["resume"], self.targets.items
+        own = self.targets.named(request["test"], request["aliases"])
+        before = self._before(request, own, start)
+        self._seed(own[0], start)
         self._context.seeding.resume_collecting()
-        for test, item, following in zip(before, items, items[1:]):
-            self._channel.send({"at": test})
-            self._test(item, following, watched=False)
+        self._in_turn(before, items[own[0]], watched=False)
         self._context.seeding.collected()
         self._channel.send({"at": request["test"]})
         litter, forks = self._litter(), resume.forked(len(seeds))
 
         def trial(position: int) -> None:
-            self._seed(last, seeds[position])
+            self._seed(own[0], seeds[position])
             # Fixtures that are wider than the test belong to all its trials, until the last.
-            result = self._test(last, last.parent if position + 1 < len(seeds) else None, watched=False)
-            self._send({**result, "siblings": before} if "failure" in result else result, position, litter)
+            following = items[own[-1]].parent if position + 1 < len(seeds) else None
+            self._send(self._own(own, before, following, watched=False), position, litter)
 
         for position in range(len(seeds)):
             if position < forks:
@@ -107,36 +112,53 @@ class Trials:
             else:
                 trial(position)
 
-    def _seed(self, item: Any, seed: int) -> None:
-        if hasattr(item.config.option, "randomly_seed"):
-            item.config.option.randomly_seed = seed
+    def _in_turn(self, tests: list[str], last: Any, watched: bool) -> dict[str, Any]:
+        items, results = [self.targets.items[test] for test in tests], {}
+        for test, item, following in zip(tests, items, [*items[1:], last]):
+            self._channel.send({"at": test})
+            results[test] = self._test(item, following, watched)
+        return results
+
+    def _own(self, own: list[str], before: list[str], last: Any, watched: bool) -> dict[str, Any]:
+        """Parameters whose changing ids cannot be told apart all run, and fail if one does."""
+        items = [self.targets.items[test] for test in own]
+        results = [self._test(item, following, watched) for item, following in zip(items, [*items[1:], last])]
+        result = min(results, key=lambda one: OUTCOMES.index(one["outcome"]))
+        result["seconds"] = sum(one["seconds"] for one in results)
+        return {**result, "siblings": before} if "failure" in result else result
+
+    def _seed(self, test: str, seed: int) -> None:
+        option = self.targets.items[test].config.option
+        if hasattr(option, "randomly_seed"):
+            option.randomly_seed = seed
         self._context.seeding.start_trial(seed)
+        self._examples.start_trial()
 
     def _order(self, request: dict[str, Any], seed: int) -> list[str]:
         if request["order"] != "shuffled":
-            return list(self.items)
+            return list(self.targets.items)
         # Two commits with different tests still agree on the order of those that they share.
         return sorted(
-            self.items, key=lambda test: blake2b(f"{seed} {test}".encode(errors="replace")).digest()
+            self.targets.items, key=lambda test: blake2b(f"{seed} {test}".encode(errors="replace")).digest()
         )
 
-    def _before(self, request: dict[str, Any], seed: int) -> list[str]:
-        if request["order"] in ("alone", "listed"):
-            return [test for name in request["siblings"] for test in self._named(name, request["test"])]
-        order = self._order(request, seed)
-        return order[: order.index(request["test"])]
-
-    def _named(self, name: str, target: str) -> list[str]:
-        """A file stands for its tests, as far as the target."""
-        if "::" in name:
-            return [name] if name in self.items else []
-        tests = [test for test in self.items if test.startswith(f"{name}::")]
-        return tests[: tests.index(target)] if target in tests else tests
+    def _before(self, request: dict[str, Any], own: list[str], seed: int) -> list[str]:
+        if request["order"] not in ("alone", "listed"):
+            return _until(self._order(request, seed), own)
+        before: list[str] = []
+        for name in request["siblings"]:
+            if "::" not in name:  # A file stands for its tests, as far as the target.
+                before += _until([test for test in self.targets.items if test.startswith(f"{name}::")], own)
+                continue
+            found = self.targets.named(name, request["aliases"])
+            before += found if found == [name] else [t for t in found if t not in own and t not in before]
+        return before
 
     def _test(self, item: Any, following: Any, watched: bool) -> dict[str, Any]:
         self._context.project.test_file = str(item.path)
         result: dict[str, Any] = {"outcome": "passed"}
-        self._result = result
+        self._item, self._result = item, result
+        self._examples.repeated = item in self._hooks
         active = self.instruments if watched else {}
         for instrument in active.values():
             instrument.start()
@@ -145,7 +167,9 @@ class Trials:
         result["seconds"] = round(_now() - started, 6)
         if active:
             seen = {name: self._context.safely(one.finish) for name, one in reversed(list(active.items()))}
-            result["seen"] = seen
+            result.setdefault("seen", {}).update(seen)
+        if self._examples.saved:
+            result["masks"] = [*result.get("masks", ()), masks.EXAMPLES]
         return result
 
     @pytest.hookimpl(tryfirst=True)
@@ -156,7 +180,7 @@ class Trials:
             item.repr_failure = item._repr_failure_py = lambda *_, **__: "failed"
             if _is_plain(item, self):
                 self._plain.add(item)
-        hooks = self._hooks[item]
+        hooks, markers = self._hooks[item], len(item.own_markers)
         if hasattr(item, "_request") and not item._request:
             item._initrequest()
         if self._phase(item, "setup", lambda: hooks.pytest_runtest_setup(item=item)):
@@ -166,6 +190,7 @@ class Trials:
             item._request, item.funcargs = False, None
         item._report_sections.clear()
         item.user_properties.clear()
+        del item.own_markers[markers:]  # A trial may mark its test, as xfail for one.
         return True
 
     def _phase(self, item: Any, when: Any, action: Any) -> bool:
@@ -173,11 +198,11 @@ class Trials:
         if call.excinfo is None and item in self._plain:
             return True
         report = self._hooks[item].pytest_runtest_makereport(item=item, call=call)
-        if report.skipped and self._result["outcome"] == "passed":
+        self.pytest_runtest_logreport(report)
+        if report.skipped and self._result["outcome"] == "passed" and "seen" not in self._result:
             reason = getattr(report, "wasxfail", None)
             note = f"expected to fail: {reason}" if reason is not None else str(report.longrepr[2])
             self._result.update(outcome="skipped", note=note)
-        self.pytest_runtest_logreport(report)
         return bool(report.passed)
 
     @pytest.hookimpl(tryfirst=True)
@@ -185,15 +210,31 @@ class Trials:
         self._call = call
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        """Subtests report their failures through this hook."""
-        if report.failed and "failure" not in self._result:
-            caught = self._call.excinfo
-            failure = (
-                failures.from_exception(caught.value, self._context.project)
-                if caught
-                else {"kind": "Failed", "message": str(report.longrepr)}
-            )
-            self._result.update(outcome="failed", failure=failure)
+        """Subtests report their failures through this hook, and so does a plugin that is about to retry."""
+        if report.passed or "failure" in self._result:
+            return
+        error = self._call.excinfo.value if self._call.excinfo else None
+        if report.skipped:
+            # A sweep looks for what turns CI red, which an xfail does not.
+            if error is None or self._sweeping or not hasattr(report, "wasxfail"):
+                return
+            if not (expected := masks.expected_failure(self._item, error)):
+                return
+            kind, error = expected
+            self._result["seen"] = {"xfail": kind}
+            if kind == masks.STRICT:
+                return
+            self._result["masks"] = [kind]
+        failure = (
+            failures.from_exception(error, self._context.project)
+            if error is not None
+            else failures.from_report(str(report.longrepr))
+        )
+        self._result.update(outcome="failed", failure=failure)
+
+
+def _until(tests: list[str], ends: list[str]) -> list[str]:
+    return list(itertools.takewhile(lambda test: test not in ends, tests))
 
 
 def _is_plain(item: Any, trials: Trials) -> bool:

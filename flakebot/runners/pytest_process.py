@@ -88,6 +88,8 @@ class ProbeProcess:
     def close(self) -> None:
         """The end of its input makes the probe kill all that it started."""
         assert self._process.stdin is not None
+        if self._log.closed:
+            return
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.close()
         poll = select.poll()

@@ -1,17 +1,17 @@
 """Repro commands that need only the checkout and pytest. They repeat what `probe/seeding.py` does."""
 
-import json
 import re
 import shlex
-import textwrap
 from collections.abc import Mapping, Sequence
 
-from flakebot.model.trial import Isolation, Order
+from flakebot.model.trial import Isolation
 from flakebot.probe.schedule import MOST_JITTERS, PAUSES
 from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, RANDOMLY, TORCH, seed_for
 from flakebot.runners import shell
 from flakebot.runners.protocol import Recipe
-from flakebot.runners.pytest_worker import paths_to_collect
+from flakebot.runners.pytest_known import Known
+from flakebot.runners.pytest_script import Script, indent
+from flakebot.runners.pytest_selection import select, unmask
 
 # For each generator: what it imports, how it is prepared, and how it is seeded.
 GENERATORS = {
@@ -79,33 +79,13 @@ def pytest_runtestloop(self, session):
     return True"""
 
 
-class _Script:
-    """A few lines of Python around `pytest.main`."""
-
-    def __init__(self) -> None:
-        self.imports = {"pytest", "sys"}
-        self.before: list[str] = []
-        self.collected: list[str] = []
-        self.hooks: list[str] = []
-
-    def need(self, modules: str) -> None:
-        self.imports.update(modules.split(", "))
-
-    def text(self, arguments: Sequence[str]) -> str:
-        hooks = list(self.hooks)
-        if self.collected:
-            hooks.append("def pytest_collection_finish(self):\n" + _indent("\n".join(self.collected)))
-        plugin = ["class Repro:\n" + _indent("\n".join(hooks))] if hooks else []
-        call = f"sys.exit(pytest.main({json.dumps(arguments)}{', [Repro()]' if hooks else ''}))"
-        return "\n".join(["", f"import {', '.join(sorted(self.imports))}", *self.before, *plugin, call, ""])
-
-
 def pytest_repro(
-    recipe: Recipe, python: str, env: Mapping[str, str], args: Sequence[str], randomly: bool
+    recipe: Recipe, python: str, env: Mapping[str, str], args: Sequence[str], known: Known
 ) -> str:
-    """`randomly` says that pytest-randomly is installed, and would reorder and reseed the tests."""
-    condition, script = recipe.condition, _Script()
-    arguments = [*args, *_select(recipe, script)]
+    condition, script = recipe.condition, Script()
+    arguments = [*args, *unmask(recipe, script, known), *select(recipe, script, known)]
+    # pytest-randomly would reorder and reseed the tests.
+    randomly = any(startup.get("randomly") for startup in known.said("startup"))
     if recipe.seeds and "hash" in recipe.pins:
         env = {"PYTHONHASHSEED": str(recipe.seeds.hash), **env}
     if randomly and condition.siblings:
@@ -121,10 +101,12 @@ def pytest_repro(
         script.hooks.append(f"def pytest_runtest_setup(self):\n    {alarm}")
     in_one_process = condition.isolation is Isolation.BATCH and (recipe.repeats > 1 or condition.load > 0)
     if in_one_process:
-        prepare = _indent(_burners(recipe, script)) + "\n" if condition.load else ""
+        prepare = indent(_burners(recipe, script)) + "\n" if condition.load else ""
         script.hooks.append(LOOP.format(prepare=prepare, repeats=recipe.repeats))
 
     scripted = script.before or script.collected or script.hooks
+    if scripted and any(known.said("distributed")):
+        arguments.append("-n0")  # The script would not reach xdist's workers.
     command = shlex.join(
         [python, "-c", script.text(arguments)] if scripted else [python, "-m", "pytest", *arguments]
     )
@@ -136,23 +118,7 @@ def pytest_repro(
     )
 
 
-def _select(recipe: Recipe, script: _Script) -> list[str]:
-    """The arguments, and if they are not enough a hook, that run the right tests in the right order."""
-    condition = recipe.condition
-    tests = [*condition.siblings, recipe.test]
-    if condition.order is Order.SUITE:
-        return paths_to_collect(recipe.test, condition)
-    if not condition.scope:
-        return tests
-    script.hooks.append(
-        "@pytest.hookimpl(trylast=True)\n"
-        "def pytest_collection_modifyitems(self, items):\n"
-        f"    items[:] = [i for test in {json.dumps(tests)} for i in items if i.nodeid == test]"
-    )
-    return paths_to_collect(recipe.test, condition)
-
-
-def _seed(recipe: Recipe, script: _Script) -> None:
+def _seed(recipe: Recipe, script: Script) -> None:
     if not recipe.seeds:
         return
     if f"import {NUMPY}" in recipe.pins and any(pin.startswith(ENTROPY) for pin in recipe.pins):
@@ -183,7 +149,7 @@ def seeding_call(generator: str, seed: int) -> str | None:
     return call.format(seed_for(generator, seed))
 
 
-def _interleave(recipe: Recipe, script: _Script) -> None:
+def _interleave(recipe: Recipe, script: Script) -> None:
     probes = recipe.condition.probes
     if holds := probes.get("draws", {}).get("holds"):
         script.need("itertools, threading, time")
@@ -207,7 +173,7 @@ def _interleave(recipe: Recipe, script: _Script) -> None:
         script.hooks.append(START_STAGGER.format(pauses))
 
 
-def _burners(recipe: Recipe, script: _Script) -> str:
+def _burners(recipe: Recipe, script: Script) -> str:
     script.need("os, subprocess")
     pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n" if recipe.condition.one_core else ""
     return (
@@ -215,7 +181,3 @@ def _burners(recipe: Recipe, script: _Script) -> str:
         f"self.burners = [subprocess.Popen(burn, start_new_session=True) "
         f"for _ in range({recipe.condition.load})]"
     )
-
-
-def _indent(text: str) -> str:
-    return textwrap.indent(text, "    ")

@@ -16,8 +16,9 @@ from flakebot.probe.instruments import INSTRUMENTS
 from flakebot.runners import shell
 from flakebot.runners.launcher import LocalLauncher
 from flakebot.runners.protocol import Checkout, Recipe
+from flakebot.runners.pytest_known import Known
 from flakebot.runners.pytest_repro import pytest_repro
-from flakebot.runners.pytest_worker import Collections, PytestWorker, file_of, import_error, variables
+from flakebot.runners.pytest_worker import PytestWorker, file_of, import_error, variables
 
 COLLECTION_LIMIT = 600.0
 
@@ -30,10 +31,10 @@ class PytestRunner:
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         self._checkout, self._profile = checkout, profile
         self._python = checkout.python or "python3"
-        self._collections: Collections = {}
+        self._known = Known()
 
     def worker(self, tree: Path, scratch: Path) -> PytestWorker:
-        return PytestWorker(self._checkout, self._profile, tree, scratch, self._collections)
+        return PytestWorker(self._checkout, self._profile, tree, scratch, self._known)
 
     def tests(self, selection: Sequence[str]) -> list[str]:
         wanted = [_normal(name) for name in selection] or ["."]
@@ -41,8 +42,10 @@ class PytestRunner:
             if not (self._checkout.tree / self._checkout.root / file_of(name)).exists():
                 raise CannotRun(f"there is no test {name}: the file {file_of(name)} does not exist")
         worker = self.worker(self._checkout.tree, self._checkout.scratch / "collect")
-        collected = worker.collect([file_of(name) for name in wanted], time.monotonic() + COLLECTION_LIMIT)
-        return list(dict.fromkeys(test for name in wanted for test in _expand(name, collected)))
+        collected = worker.collect(wanted, time.monotonic() + COLLECTION_LIMIT)
+        whole = {name for name in wanted if "::" in name} - set(self._known.missing(wanted, collected))
+        found = ([name] if name in whole else _expand(name, collected) for name in wanted)
+        return list(dict.fromkeys(test for tests in found for test in tests))
 
     def scopes(self, test: str, changed: Sequence[str]) -> list[tuple[str, ...]]:
         file, root = file_of(test), self._checkout.tree / self._checkout.root
@@ -70,8 +73,7 @@ class PytestRunner:
         if recipe.condition.order is Order.SHUFFLED:
             return None
         env = variables(recipe.condition, self._profile)
-        randomly = any(said.get("startup", {}).get("randomly") for said in self._collections.values())
-        command = pytest_repro(recipe, self._shown_python(), env, self._profile.args, randomly)
+        command = pytest_repro(recipe, self._shown_python(), env, self._profile.args, self._known)
         return shell.in_folder(command, self._checkout.root)
 
     def _shown_python(self) -> str:

@@ -1,5 +1,6 @@
 """Runs pytest trials through the probe: in fresh processes, in forks of a collected one, or in batches."""
 
+import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -12,14 +13,16 @@ from flakebot.model.failure import BUILD, Failure, Signature
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Condition, Isolation, Outcome, Seeds, Trial
 from flakebot.runners.protocol import Checkout, Request
+from flakebot.runners.pytest_ids import FOLDER, function_of, ids_of
+from flakebot.runners.pytest_known import Known
 from flakebot.runners.pytest_process import Gone, ProbeProcess
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Collected processes that a worker keeps. Each may hold a few hundred megabytes of libraries.
 KEPT_PROCESSES = 3
 TICK = 0.05
-
-Collections = dict[tuple[str, ...], dict[str, Any]]
+# For the collections that show whether an id changes. They are the same on both commits.
+SAMPLE_SEEDS = [Seeds(n, n, n) for n in (1_000_003, 1_000_033, 1_000_037)]
 
 
 def variables(condition: Condition, profile: Profile) -> dict[str, str]:
@@ -41,11 +44,9 @@ def paths_to_collect(test: str, condition: Condition) -> list[str]:
 
 
 class PytestWorker:
-    def __init__(
-        self, checkout: Checkout, profile: Profile, tree: Path, scratch: Path, collections: Collections
-    ) -> None:
-        """`collections` is shared by a runner's workers, and remembers what each set of paths holds."""
-        self._collections = collections
+    def __init__(self, checkout: Checkout, profile: Profile, tree: Path, scratch: Path, known: Known) -> None:
+        """`known` is shared by a runner's workers."""
+        self._known = known
         self._checkout, self._profile, self._python = checkout, profile, checkout.python or "python3"
         self._tree, self._scratch = tree, scratch
         self._kept: dict[object, ProbeProcess] = {}
@@ -64,23 +65,55 @@ class PytestWorker:
                 yield Trial(Outcome.NOT_RUN, waiting[0], note="pytest ended without running the test")
             del waiting[:done]
 
-    def collect(self, paths: Sequence[str], deadline: float) -> dict[str, Any]:
-        """What the probe says of these paths: its `tests`, and the `broken` and `skipped` files."""
-        request = Request("", Condition(scope=tuple(paths)), [], 0, deadline, threading.Event())
-        if known := self._collections.get(tuple(paths_to_collect("", request.condition))):
-            return known
-        process = self._start(request, Seeds(0, 0, 0), None)
-        try:
-            return self._await_collection(process, request) or {"late": True}
-        finally:
-            process.close()
+    def collect(self, names: Sequence[str], deadline: float) -> dict[str, Any]:
+        """What the probe says of the names' paths: its `tests`, and the `broken` and `skipped` files."""
+        request = Request("", Condition(scope=tuple(map(file_of, names))), [], 0, deadline, threading.Event())
+        known = self._known.collections.get(tuple(paths_to_collect("", request.condition)))
+        collected = known or self._collect(request, Seeds(0, 0, 0)) or {"late": True}
+        self._study(names, collected, request)
+        return collected
+
+    def _study(self, names: Sequence[str], collected: dict[str, Any], request: Request) -> None:
+        """Where a name is missing and its function has parameters, find out whether their ids change."""
+        known, tests = self._known, collected.get("tests", ())
+        functions = [f for f in set(map(function_of, known.missing(names, collected))) if ids_of(f, tests)]
+        if not functions:
+            return
+        new = tuple(function for function in functions if not known.studied(function))
+        samples = [self._portable(tests)]
+        again = replace(request, test="", condition=replace(request.condition, scope=(), siblings=new))
+        for seeds in SAMPLE_SEEDS if new else ():
+            if not (sample := self._collect(again, seeds)):
+                return
+            samples.append(self._portable(sample.get("tests", ())))
+            # A draw from a few values may come out the same twice.
+            drew = sample.get("startup", {}).get("drew")
+            if not drew and all(set(ids_of(f, samples[0])) == set(ids_of(f, samples[-1])) for f in new):
+                break
+        for function in functions:
+            known.learn(function, samples)
 
     def close(self) -> None:
         while self._kept:
             self._kept.popitem()[1].close()
 
-    def _run_in_one(self, request: Request, seeds: list[Seeds], fresh: bool) -> Iterator[Trial]:
+    def _collect(self, request: Request, seeds: Seeds) -> dict[str, Any] | None:
+        process = self._start(request, seeds, None)
+        try:
+            return self._await_collection(process, request)
+        finally:
+            process.close()
+
+    def _portable(self, tests: Sequence[str]) -> list[str]:
+        folders = re.compile("|".join(re.escape(str(path)) for path in (self._scratch / "tmp", self._tree)))
+        return [folders.sub(FOLDER, test) for test in tests]
+
+    def _run_in_one(
+        self, request: Request, seeds: list[Seeds], fresh: bool, tries: int = 2
+    ) -> Iterator[Trial]:
         condition = request.condition
+        names = [request.test, *condition.siblings]
+        aliases = self._known.aliases(names)
         if not (self._root / file_of(request.test)).exists():
             yield Trial(Outcome.NOT_RUN, seeds[0], note=f"there is no file {file_of(request.test)}")
             return
@@ -90,6 +123,7 @@ class PytestWorker:
             "isolation": condition.isolation,
             "order": condition.order,
             "siblings": condition.siblings,
+            "aliases": aliases,
             "probes": dict(condition.probes),
             "core": request.core,
         }
@@ -105,14 +139,30 @@ class PytestWorker:
             collected = process.collected or self._await_collection(process, request)
             if collected is None:
                 return
-            if trial := _without_running(request, collected, seeds[0]):
+            self._study(names, collected, request)
+            message["aliases"] = self._known.aliases(names)
+            if _over(request):
+                return
+            if fresh and message["aliases"] != aliases and tries:
+                # The process was told what to run before it was known what the names stand for.
+                process.close()
+                yield from self._run_in_one(request, seeds, fresh, tries - 1)
+                return
+            absent = bool(self._known.missing([request.test], collected)) or "::" not in request.test
+            if absent and (trial := _without_running(request, collected, seeds[0])):
                 reusable = "tests" in collected
                 yield trial
                 return
             if not fresh:
                 process.send(message)
             exchange = _Exchange(process, request, seeds, collected.get("startup", {}) if fresh else None)
-            yield from exchange.trials()
+            for trial in exchange.trials():
+                if "suite" in trial.seen:
+                    results = self._known.as_first_collected(key[0], collected["tests"], trial.seen["suite"])
+                    trial = replace(trial, seen={**trial.seen, "suite": results})
+                if exchange.masks:
+                    self._known.masks.setdefault(request.test, set()).update(exchange.masks)
+                yield trial
             reusable = exchange.complete
         finally:
             if reusable and not fresh:
@@ -169,7 +219,7 @@ class PytestWorker:
         if message.get("refused") == "old-pytest":
             raise CannotRun(f"the interpreter {self._python} has a pytest older than 7")
         process.collected = message if "tests" in message else {**message, "log": process.log()}
-        self._collections.setdefault(
+        self._known.collections.setdefault(
             tuple(paths_to_collect(request.test, request.condition)), process.collected
         )
         return process.collected
@@ -226,6 +276,7 @@ class _Exchange:
         self, process: ProbeProcess, request: Request, seeds: list[Seeds], startup: dict[str, Any] | None
     ) -> None:
         self.complete = False
+        self.masks: set[str] = set()
         self._process, self._request, self._seeds, self._startup = process, request, seeds, startup
         self._at = ""
         self._count = 0
@@ -269,6 +320,7 @@ class _Exchange:
                 dict(message.get("seen", ())),
             )
             self._count += 1
+            self.masks.update(map(str, message.get("masks", ())))
             return (
                 trial
                 if self._startup is None

@@ -96,7 +96,7 @@ def run(tmp_path_factory):
     [
         ("test_skips", "skipped", None),
         ("test_absent", "could-not-run", None),
-        ("test_strict", "failed", "Failed"),
+        ("test_strict", "failed", "XPASS"),
         ("test_teardown", "failed", "OSError"),
         ("test_warns", "failed", "DeprecationWarning"),
         ("TestOld::test_fresh", "passed", None),

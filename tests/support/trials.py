@@ -27,8 +27,8 @@ def checkout_of(folder, files, **settings):
     return Checkout(write(folder / "tree", files), folder / "scratch", **settings)
 
 
-def request(test, condition=None, runs=1, timeout=120.0, **more):
-    seeds = [Seeds(n + 1, n + 1, n + 1) for n in range(runs)]
+def request(test, condition=None, runs=1, timeout=120.0, seeds=None, **more):
+    seeds = seeds or [Seeds(n + 1, n + 1, n + 1) for n in range(runs)]
     more = {"deadline": time.monotonic() + 600, "stop": threading.Event(), **more}
     return Request(test, condition or Condition(), seeds, timeout, **more)
 
