@@ -6,17 +6,17 @@ from flakebot.model.failure import BUILD, CRASH, HANG, Failure, Signature
 from flakebot.model.question import Replay
 from flakebot.model.trial import Outcome
 from flakebot.reports.libtest import Libtest, read_panic
-from flakebot.reports.report import Case, clip, outcome_of
+from flakebot.reports.report import CARGO_STOPPED, Case, clip, outcome_of
 from flakebot.reports.transcript import MAX_FAILURES, Excerpt, Transcript
 
 THE_BUILD = "Cargo.toml"
 """The id under which a failure to compile is reported."""
-STOPPED = "cargo stopped at the first test binary that failed; `--no-fail-fast` runs the rest"
 
 TARGET = re.compile(r" +(?:Running (?:unittests )?(\S+\.rs) \(|Doc-tests )")
-RUNNING = re.compile(r"running \d+ tests?(?: \(shuffle seed: (\d{1,20})\))?")
+RUNNING = re.compile(r"running (\d{1,9}) tests?(?: \(shuffle seed: (\d{1,20})\))?")
 NOT_COMPILED = re.compile(r"error: could not compile `")
-ALL_RAN = re.compile(r"error: \d+ targets? failed")
+ALL_RAN = re.compile(r"error: (\d{1,9}) targets? failed")
+STOPS = ("error: test failed", "error: doctest failed")
 
 NEXTEST_START = re.compile(r" +Starting \d+ tests? across ")
 NEXTEST_STATUS = re.compile(
@@ -37,8 +37,9 @@ class CargoLog:
         self._target = ""
         self._binary: Libtest | None = None
         self._seed: int | None = None
+        self._expected = 0
         self._errors: Excerpt | None = None
-        self._stopped = False
+        self._stops = 0
         self._nextest: FirstFailures | None = None
         self._output: Excerpt | None = None
 
@@ -65,20 +66,21 @@ class CargoLog:
         if self._nextest is not None:
             self._end_nextest(self._nextest)
             self._transcript.cut("nextest's output ends before its summary")
-        if self._stopped:
-            self._transcript.cut(STOPPED)
+        if self._stops > 0:
+            self._transcript.cut(CARGO_STOPPED)
 
     def _feed_cargo(self, line: str) -> None:
         if target := TARGET.match(line):
             self._target = (target[1] or "").replace("\\", "/")
         elif running := RUNNING.fullmatch(line):
-            self._binary, self._seed = Libtest(), int(running[1]) if running[1] else None
+            self._binary, self._seed = Libtest(), int(running[2]) if running[2] else None
+            self._expected = int(running[1])
         elif NEXTEST_START.match(line):
             self._nextest = {}
-        elif line.startswith("error: test failed"):
-            self._stopped = True
-        elif ALL_RAN.match(line):
-            self._stopped = False
+        elif line.startswith(STOPS):
+            self._stops += 1
+        elif all_ran := ALL_RAN.match(line):
+            self._stops -= int(all_ran[1])
         elif NOT_COMPILED.match(line):
             self._add(Failure(Signature(THE_BUILD, BUILD), clip(f"{self._errors or ''}\n{line}")))
             self._errors = None
@@ -89,8 +91,9 @@ class CargoLog:
     def _feed_binary(self, line: str, binary: Libtest) -> None:
         if line.startswith("  process didn't exit successfully: "):
             self._end_binary(binary)
-            self._stopped = True
-            self._transcript.cut("a test binary crashed before all its tests had run")
+            self._stops += 1
+            if len(binary.outcomes) + bool(binary.running) < self._expected:
+                self._transcript.cut("a test binary crashed before all its tests had run")
             # With several threads nothing names the test, so the binary as a whole is blamed.
             test = binary.running or self._target or THE_BUILD
             self._add(Failure(Signature(test, CRASH), line.strip()), binary.running)
@@ -108,7 +111,7 @@ class CargoLog:
                 self._transcript.add(Case(name, outcome, runner="cargo", group=self._target, name=name))
 
     def _add(self, failure: Failure, name: str = "") -> None:
-        test, replay = failure.signature.test, Replay(seed=self._seed)
+        test, replay = failure.signature.test, self._replay(self._seed)
         self._transcript.add(
             Case(test, outcome_of(failure), 0.0, failure, False, replay, "cargo", self._target, name)
         )
@@ -142,8 +145,11 @@ class CargoLog:
         for (binary, name), (word, took, output) in failed.items():
             failure = _nextest_failure(name, word, str(output))
             self._transcript.add(
-                Case(name, outcome_of(failure), took, failure, False, Replay(), "cargo", binary, name)
+                Case(name, outcome_of(failure), took, failure, False, self._replay(), "cargo", binary, name)
             )
+
+    def _replay(self, seed: int | None = None) -> Replay:
+        return Replay(seed=seed, options=self._transcript.commands.any_run("cargo").options)
 
 
 def _nextest_failure(name: str, word: str, output: str) -> Failure:

@@ -4,14 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from flakebot.model.failure import BUILD, CRASH, HANG, Failure, Signature
+from flakebot.model.question import Replay
 from flakebot.reports import gotest
-from flakebot.reports.go_log import CRASHED, go_id
+from flakebot.reports.go_log import go_id
 from flakebot.reports.libtest import read_panic
 from flakebot.reports.pytest_traceback import read_traceback
-from flakebot.reports.report import Case, clip
+from flakebot.reports.report import GO_DIED, Case, clip
+from flakebot.reports.transcript import MAX_REPLAYS
 
 PHASE = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
 PYTEST_CLASS = re.compile(r"(?:^|\.)(?:test_\w+|\w+_test)(?:\.[A-Z]\w*)*$")
@@ -111,11 +114,31 @@ def without_echoes(cases: Sequence[Case]) -> tuple[Case, ...]:
     return tuple(replace(case, echo=True) if case.test in parents else case for case in cases)
 
 
+def with_order(cases: Sequence[Case]) -> list[Case]:
+    """pytest writes a suite's tests in the order in which they ran."""
+    earlier: dict[str, None] = {}
+    ordered, replays = [], 0
+    for case in cases:
+        listed = case.runner == "pytest" and bool(case.name)
+        if listed and case.failure and replays < MAX_REPLAYS:
+            replays += 1
+            before = takewhile(case.test.__ne__, earlier)
+            ordered.append(replace(case, replay=Replay(tuple(before))))
+        else:
+            ordered.append(case)
+        if listed:
+            earlier[case.test] = None
+    return ordered
+
+
 def cut_short(cases: Sequence[Case]) -> str:
+    # The test that was running is written with no name.
+    if any(case.runner == "pytest" and (not case.group or case.group == "pytest") for case in cases):
+        return "pytest was interrupted"
     failed = [case for case in cases if case.failed and case.failure]
     if failed and all(case.runner == "pytest" and not case.name for case in cases):
         return "pytest stopped at errors during collection"
     fatal = (gotest.PANIC, CRASH, HANG)
     if any(case.runner == "go" and case.failure and case.failure.signature.kind in fatal for case in failed):
-        return CRASHED
+        return GO_DIED
     return ""

@@ -7,10 +7,8 @@ from flakebot.model.failure import BUILD, Failure, Signature
 from flakebot.model.question import Replay
 from flakebot.model.trial import Outcome
 from flakebot.reports.gotest import GoTest, leaves, read_failure
-from flakebot.reports.report import Case, clip, outcome_of
+from flakebot.reports.report import GO_DIED, GO_STOPPED, Case, clip, outcome_of
 from flakebot.reports.transcript import MAX_FAILURES, Excerpt, Transcript
-
-CRASHED = "a Go test binary died before all its tests had run"
 
 OPENING = ("=== RUN", "--- FAIL: ", "-test.shuffle ", "panic: ", "fatal error: ", "WARNING: DATA RACE")
 PACKAGE = re.compile(r"(ok  |FAIL)\t(\S+)\s+(\[\w+ failed\])?.*")
@@ -56,13 +54,13 @@ class GoLog:
 
     def close(self) -> None:
         for key, binary in list(self._binaries.items()):
-            if binary.began or binary.outcomes:
+            if binary.began or binary.outcomes or binary.fatal.startswith("panic: test timed out"):
                 self._transcript.cut("go test's output ends before its totals")
                 self._end(key, binary, failed=False)
         wanted = set(leaves([f"{package} {name}" for package, name in self._summaries]))
         for (package, name), output in self._summaries.items():
             if f"{package} {name}" in wanted:
-                self._fail(package, name, read_failure(go_id(package, name), str(output)), 0.0, Replay())
+                self._fail(package, name, read_failure(go_id(package, name), str(output)))
 
     def _feed_json(self, line: str) -> None:
         try:
@@ -77,7 +75,7 @@ class GoLog:
         if line.startswith(("ok  \t", "FAIL\t")) and (end := PACKAGE.fullmatch(line)):
             if end[3]:
                 failure = Failure(Signature(go_id(end[2], ""), BUILD), clip(str(self._errors)) or line)
-                self._fail(end[2], "", failure, 0.0, Replay())
+                self._fail(end[2], "", failure)
             else:
                 self._end(end[2], self._binaries.pop(key, GoTest()), failed=end[1] == "FAIL")
         elif key in self._binaries:
@@ -99,15 +97,21 @@ class GoLog:
         for name in names[: MAX_FAILURES + 1]:
             seconds = binary.outcomes[name][1] if name in binary.outcomes else 0.0
             failure = binary.failure(name, go_id(package, name))
-            self._fail(package, name, failure, seconds, Replay(seed=binary.seed))
+            self._fail(package, name, failure, seconds, binary.seed)
         if failed and not names:
             failure = read_failure(go_id(package, ""), binary.fatal or binary.stray)
-            self._fail(package, "", failure, 0.0, Replay(seed=binary.seed))
-        if binary.fatal and failed:
-            self._transcript.cut(CRASHED)
+            self._fail(package, "", failure, seed=binary.seed)
+        # `os.Exit` and `log.Fatal` end the binary without a word of its own.
+        if failed and (binary.fatal or binary.running or not binary.finished):
+            self._transcript.cut(GO_DIED)
 
-    def _fail(self, package: str, name: str, failure: Failure, seconds: float, replay: Replay) -> None:
-        test = failure.signature.test
+    def _fail(
+        self, package: str, name: str, failure: Failure, seconds: float = 0.0, seed: int | None = None
+    ) -> None:
+        command = self._transcript.commands.any_run("go")
+        if command.fail_fast:
+            self._transcript.cut(GO_STOPPED)
+        test, replay = failure.signature.test, Replay(seed=seed, options=command.options)
         self._transcript.add(
             Case(test, outcome_of(failure), seconds, failure, False, replay, "go", package, name)
         )

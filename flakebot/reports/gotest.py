@@ -27,6 +27,7 @@ class GoTest:
         """In order. Only `-v` tells."""
         self.parallel: set[str] = set()
         self.seed: int | None = None
+        self.finished = False
         self._running: dict[str, None] = {}
         self._outputs: dict[str, Excerpt] = {}
         self._current = ""
@@ -45,7 +46,7 @@ class GoTest:
         elif shuffle := SHUFFLE.fullmatch(line):
             self.seed = int(shuffle[1])
         elif line in ("PASS", "FAIL"):
-            self._current = ""
+            self._current, self.finished = "", True
         elif self._current in self._outputs or len(self._outputs) < MAX_FAILURES:
             self._outputs.setdefault(self._current, Excerpt()).add(line.removeprefix("    "))
 

@@ -1,18 +1,18 @@
 """From the names in a report to ids that the project's runner accepts."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 
-from flakebot.reports.cargo_log import STOPPED
+from flakebot.model.failure import CRASH, HANG
 from flakebot.reports.go_log import go_id
 from flakebot.reports.pytest_log import without_group
+from flakebot.reports.pytest_source import complete, with_class
 from flakebot.reports.report import Case, Report
 from flakebot.reports.sites import Source, locate
+from flakebot.reports.unrun import nothing_was_left
 
-RUST_TARGET = re.compile(r"src/(?:lib|main)\.rs|(?:src/bin|tests)/[^/]+(?:/main)?\.rs")
-DOC_TEST = re.compile(r"//[/!] *```")
 ESCAPED = re.compile(r"#x([0-9A-F]{2})")
 
 
@@ -23,8 +23,11 @@ def resolve(report: Report, files: Iterable[str], root: str = ".", source: Sourc
     signatures get a function and a statement only when `source` is given, such as `sites.files_of(tree)`.
     """
     tree = _Tree(files, root, source)
-    cut_short = "" if report.cut_short == STOPPED and _nothing_followed(report, tree) else report.cut_short
-    return replace(report, cases=tuple(_resolve(case, tree) for case in report.cases), cut_short=cut_short)
+    # A JUnit file's ids are guesses, which only their own entries can settle.
+    entries = {case.test: case for case in report.cases if case.runner == "pytest"}
+    earlier = cache(lambda test: _pytest(entries[test], tree) if test in entries else _node(test, tree))
+    report = replace(report, cases=tuple(_resolve(case, tree, earlier) for case in report.cases))
+    return replace(report, cut_short="") if nothing_was_left(report, tree.files, tree.read) else report
 
 
 class _Tree:
@@ -88,7 +91,7 @@ def _dotted(path: str) -> list[str]:
     return path.replace("\\", "/").removesuffix(".py").replace("/", ".").split(".")
 
 
-def _resolve(case: Case, tree: _Tree) -> Case:
+def _resolve(case: Case, tree: _Tree, earlier: Callable[[str], str]) -> Case:
     package = tree.package(case.group) if case.runner == "go" else None
     if package is not None:
         test = go_id(package, case.name)
@@ -97,27 +100,17 @@ def _resolve(case: Case, tree: _Tree) -> Case:
     failure = case.failure
     if failure is None:
         return case if test == case.test else replace(case, test=test)
+    source = (tree.read(test.partition("::")[0]) or "") if case.runner == "pytest" else ""
+    if source and failure.signature.kind in (CRASH, HANG):
+        test = with_class(test, source)
     failure = replace(failure, signature=replace(failure.signature, test=test))
     replay = case.replay
     if case.runner == "pytest":
-        failure = replace(failure, file=test.partition("::")[0] if failure.file else "")
-        replay = replace(replay, before=tuple(_node(earlier, tree) for earlier in replay.before))
+        failure = complete(replace(failure, file=test.partition("::")[0] if failure.file else ""), source)
+        replay = replace(replay, before=tuple(map(earlier, replay.before)))
     else:
         failure = locate(failure, tree.read, package)
     return replace(case, test=test, failure=failure, replay=replay)
-
-
-def _nothing_followed(report: Report, tree: _Tree) -> bool:
-    """cargo runs a library, its programs, `tests/` by name, and then the examples in comments."""
-    last = next((case.group for case in reversed(report.cases) if case.runner == "cargo"), "")
-    targets = [file for file in tree.files if RUST_TARGET.fullmatch(file)]
-    targets.sort(key=lambda file: (file != "src/lib.rs", file))
-    if targets[-1:] != [last] or sum(file.endswith("Cargo.toml") for file in tree.files) > 1:
-        return False
-    sources = (
-        tree.read(file) or "" for file in tree.files if file.startswith("src/") and file.endswith(".rs")
-    )
-    return not any(map(DOC_TEST.search, sources))
 
 
 def _pytest(case: Case, tree: _Tree) -> str:

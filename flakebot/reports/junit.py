@@ -60,6 +60,7 @@ class _Reader:
         self._suites: list[tuple[str, bool]] = []
         """Each open suite's name, and whether Go wrote it."""
         self._title = ""
+        self._ordered = 0
         self._case: dict[str, str] | None = None
         self._children: list[tuple[str, dict[str, str], list[str]]] = []
         self._case_depth = 0
@@ -98,6 +99,8 @@ class _Reader:
                 raise Refused(f"has more than the limit of {MAX_CASES:,} cases")
         elif self._case is None and self._open[-1] == "testsuite":
             self._suites.pop()
+            self.cases[self._ordered :] = dialects.with_order(self.cases[self._ordered :])
+            self._ordered = len(self.cases)
         self._open.pop()
 
     def close(self) -> None:

@@ -1,34 +1,36 @@
 """A job's log, read in blocks so that its size does not matter."""
 
 import io
-import re
 from collections.abc import Iterator
 from typing import IO
 
 from flakebot.reports import infrastructure
 from flakebot.reports.cargo_log import CargoLog
+from flakebot.reports.commands import mentions_a_runner
 from flakebot.reports.go_log import GoLog
 from flakebot.reports.pytest_log import PytestLog
 from flakebot.reports.report import Incident, Report
+from flakebot.reports.stamps import Stamps, join_continued
 from flakebot.reports.transcript import LogReader, Transcript
 
 BLOCK = 2**20
 MAX_LINE = 4096
-
-# GitHub and Gitea stamp each line, and `gh run view --log` puts the job and the step before that.
-TIME = r"\ufeff?\d{4}-\d\d-\d\dT[\d:.]{8,18}Z ?"
-STAMP = re.compile(rf"\n{TIME}")
-STEP_AND_STAMP = re.compile(rf"\n[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t{TIME}")
-COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
-MARK = re.compile(r"^(?:##\[\w+\]|::(?:end)?group::)", re.MULTILINE)
-CANCELLED = ("The operation was canceled.", "has exceeded the maximum execution time")
+CANCELLED = (
+    "The operation was canceled.",
+    "has exceeded the maximum execution time",
+    "Job failed: execution took longer than",
+    "Job failed: canceled",
+    "Build was aborted",
+    "Finished: ABORTED",
+)
 
 
 def parse_log(stream: IO[bytes]) -> Report:
     transcript = Transcript()
     readers: list[LogReader] = [PytestLog(transcript), CargoLog(transcript), GoLog(transcript)]
     incidents: dict[str, Incident] = {}
-    openings, idle = tuple(start for reader in readers for start in reader.openings), True
+    commands, idle = transcript.commands, True
+    openings = (*commands.openings, *(start for reader in readers for start in reader.openings))
     for block in _blocks(stream):
         suspects = infrastructure.suspects(block)
         if any(sign in block for sign in CANCELLED):
@@ -38,9 +40,11 @@ def parse_log(stream: IO[bytes]) -> Report:
             if idle and not suspects and not whole.startswith(openings) and not _mentions_code(whole):
                 continue
             line = whole[:MAX_LINE].rstrip()
+            if not any(reader.quoting for reader in readers):
+                commands.feed(line)
             for reader in readers:
                 reader.feed(line)
-            idle = all(reader.idle for reader in readers)
+            idle = not commands.unfinished and all(reader.idle for reader in readers)
             found = infrastructure.incident(line, suspects) if suspects else None
             # What a test prints is that test's failure, and trials will judge it.
             if found and (line.startswith("The ") or not any(reader.quoting for reader in readers)):
@@ -51,23 +55,26 @@ def parse_log(stream: IO[bytes]) -> Report:
 
 
 def _mentions_code(line: str) -> bool:
-    return ".py" in line or ".go:" in line or "PYTHONHASHSEED" in line or "Fatal Python error" in line
+    return (
+        ".py" in line
+        or ".go:" in line
+        or "PYTHONHASHSEED" in line
+        or "Fatal Python error" in line
+        or "Timeout" in line
+        or line.endswith("%]")
+        or mentions_a_runner(line)
+    )
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[str]:
     """Whole lines as the runner printed them, without what the forge and the terminal added."""
-    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
-    rest = ""
+    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace", newline="")
+    stamps, rest = Stamps(), ""
     while block := text.read(BLOCK):
-        lines, newline, rest = (rest + block).rpartition("\n")
-        rest = rest[: 2 * MAX_LINE]
-        if newline:
-            yield _clean(lines)
-    yield _clean(rest)
+        # The last whole line is held back, since the next one may continue it.
+        *lines, rest = join_continued((rest + block).replace("\r\n", "\n")).rsplit("\n", 2)
+        rest = "\n".join(line[: 4 * MAX_LINE] for line in (*lines[-1:], rest))
+        if len(lines) > 1:
+            yield stamps.strip(lines[0])
+    yield stamps.strip(rest)
     text.detach()
-
-
-def _clean(text: str) -> str:
-    text = "\n" + COLOUR.sub("", text)
-    text = STAMP.sub("\n", STEP_AND_STAMP.sub("\n", text) if "\t" in text else text)[1:]
-    return MARK.sub("", text) if "##[" in text or "group::" in text else text

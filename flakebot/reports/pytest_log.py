@@ -1,14 +1,18 @@
 """pytest's terminal output, with xdist, pytest-randomly and pytest-rerunfailures."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from flakebot.model.failure import BUILD, CRASH, Failure, Signature
 from flakebot.model.question import Replay
 from flakebot.model.trial import Outcome
-from flakebot.reports.pytest_traceback import read_frames, read_traceback
+from flakebot.reports.pytest_dump import Dump, opening
+from flakebot.reports.pytest_progress import Progress, counts
+from flakebot.reports.pytest_traceback import ONE_LINE, read_frames, read_traceback
 from flakebot.reports.report import Case, outcome_of
-from flakebot.reports.transcript import MAX_FAILURES, MAX_PASSES, Excerpt, Transcript
+from flakebot.reports.transcript import MAX_FAILURES, MAX_PASSES, MAX_REPLAYS, Excerpt, Transcript
 
 STATUS = "PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN"
 BANNER = re.compile(r"=+ (.+?) =+")
@@ -24,8 +28,9 @@ SUMMARY = re.compile(
 STOPPED = re.compile(r"!+ (?:\S+Interrupted: )?(.*(?:stopping after|Interrupt|Exit).*?) !+")
 SEED = re.compile(r"Using --randomly-seed=(\d{1,20})")
 HASH_SEED = re.compile(r"PYTHONHASHSEED(?:=|: )['\"]?(\d{1,10})\b")
-FATAL = "Fatal Python error: "
-FATAL_FRAME = re.compile(r' {2}File "(.+\.py)", line \d+ in (test\w*)')
+DURATION = re.compile(r"(\d{1,9}\.\d+)s (?:setup|call|teardown) +(\S.*)")
+ENDS_EARLY = "pytest's output ends before its totals"
+MOST_DUMPS = 20
 OUTCOMES = {
     "PASSED": Outcome.PASSED,
     "XPASS": Outcome.PASSED,
@@ -37,24 +42,35 @@ OUTCOMES = {
 @dataclass
 class _Session:
     started: bool = False
+    options: tuple[str, ...] | None = None
+    progress: Progress = field(default_factory=Progress)
+    stopped: str = ""
+    shuffled: bool = False
     seed: int | None = None
     part: str = ""
     order: dict[str, list[str]] = field(default_factory=dict)
     """The tests that each xdist worker ran."""
-    places: dict[str, tuple[str, int]] = field(default_factory=dict)
-    """For each failed test, its worker and its place in that worker's order."""
+    workers: dict[str, str] = field(default_factory=dict)
+    """For each failed test, the worker that ran it."""
     running: str = ""
-    fatal: str = ""
+    dump: Dump | None = None
+    """The last one, unless a test has ended since."""
+    dumps: list[Dump] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
     retried: set[str] = field(default_factory=set)
     summaries: dict[str, str] = field(default_factory=dict)
-    tracebacks: dict[str, list[tuple[bool, Excerpt]]] = field(default_factory=dict)
-    """By heading: whether it is an error during collection, and its text."""
-    headings: int = 0
+    listed: dict[str, set[str]] = field(default_factory=lambda: {"FAILED": set(), "ERROR": set()})
+    """The tests in the summary, which `-r` may limit to one of the two kinds."""
+    tracebacks: dict[str, list[tuple[str, Excerpt]]] = field(default_factory=dict)
+    """By heading: the words before it, which only errors have, and its text."""
+    one_liners: list[str] = field(default_factory=list)
+    kinds: list[str] = field(default_factory=list)
+    """The words before each heading."""
     excerpt: Excerpt | None = None
 
 
 class PytestLog:
-    openings: tuple[str, ...] = ("=", "!", "Using --", *"123456789")
+    openings: tuple[str, ...] = ("=", "!", "Using --", "[gw", *"123456789")
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
@@ -64,7 +80,8 @@ class PytestLog:
 
     @property
     def idle(self) -> bool:
-        return not self._session.part
+        session = self._session
+        return not (session.part or session.dump or (session.started and not session.order))
 
     @property
     def quoting(self) -> bool:
@@ -75,52 +92,101 @@ class PytestLog:
         if first == "=" and (banner := BANNER.fullmatch(line)):
             self._banner(banner[1])
         elif first.isdigit() and TOTALS.match(line):
-            self._finish()
+            self._totals(counts(line))
         elif first == "!" and (stopped := STOPPED.fullmatch(line)):
-            self._transcript.cut(f"pytest stopped early ({stopped[1][:80]})")
-        elif session.part == "tracebacks":
+            session.stopped = session.stopped or stopped[1]
+        elif session.part in ("FAILURES", "ERRORS"):
             self._traceback(line)
         elif session.part == "summary":
             self._summary(line)
-        elif session.part:
-            pass
-        elif FATAL in line:
-            self._progress(line[: line.index(FATAL)].rstrip())
-            session.fatal = line[line.index(FATAL) :]
-        elif ".py::" in line:
-            self._progress(line)
-        elif session.fatal and not session.running and (frame := FATAL_FRAME.fullmatch(line)):
-            session.running = f"{frame[1]}::{frame[2]}"
-        elif first == "U" and (seed := SEED.match(line)):
-            session.seed = int(seed[1])
-        elif "PYTHONHASHSEED" in line and (seed := HASH_SEED.search(line)):
-            self._hash_seed = int(seed[1])
+        elif session.part == "durations":
+            if (took := DURATION.fullmatch(line)) and len(session.seconds) < MAX_PASSES:
+                test = without_group(took[2])
+                session.seconds[test] = session.seconds.get(test, 0.0) + float(took[1])
+        elif not session.part:
+            self._running(line)
 
     def close(self) -> None:
         session = self._session
-        if session.fatal and session.running:
-            failure = Failure(Signature(session.running, CRASH), session.fatal)
-            replay = self._replay(session.running)
-            self._transcript.add(_case(session.running, Outcome.CRASHED, failure, replay))
-        if session.started or session.part or session.fatal:
-            self._transcript.cut("pytest's output ends before its totals")
+        dump, progress = session.dump, session.progress
+        test = (session.running or dump.test()) if dump and not dump.on_worker else ""
+        if dump and test:
+            self._add(test, dump.failure(test))
+        # A test that dies in its teardown has been counted already.
+        begun = len(session.order.get("", ())) or progress.ended + 1
+        last = dump and test and not dump.in_teardown and begun == progress.selected
+        if (session.started or session.part or (dump and dump.threads)) and not last:
+            self._transcript.cut(ENDS_EARLY)
         self._finish()
+
+    def _running(self, line: str) -> None:
+        session = self._session
+        if opened := opening(line):
+            self._running(opened[0])
+            # pytest-timeout ends its dump as it begins it.
+            if not session.dump or not session.dump.threads or opened[1].kind == CRASH:
+                session.dump = opened[1]
+                session.dumps = [*session.dumps[-MOST_DUMPS:], session.dump]
+        elif session.dump and session.dump.feed(line):
+            pass
+        elif ".py::" in line:
+            session.progress.feed(line)
+            self._progress(line)
+        elif line.startswith("Using --"):
+            seed = SEED.match(line)
+            session.seed = int(seed[1]) if seed else session.seed
+            session.shuffled = session.shuffled or line.startswith("Using --random")
+        elif "PYTHONHASHSEED" in line and (seed := HASH_SEED.search(line)):
+            self._hash_seed = int(seed[1])
+        elif session.progress.feed(line) and session.dump and session.dump.threads:
+            session.dump = None
 
     def _banner(self, title: str) -> None:
         session = self._session
         if title == "test session starts":
-            self.close()
+            # A worker's dump can overtake the header, which waits in a buffer.
+            if session.started or session.part or not (session.dump and session.dump.on_worker):
+                self.close()
             self._session.started = True
+            self._options()
         elif TOTALS.match(title):
-            self._finish()
+            self._totals(counts(title))
         elif title.startswith("xdist: "):
-            self._transcript.cut(f"pytest stopped early ({title[:80]})")
+            session.stopped = session.stopped or title
         elif title in ("FAILURES", "ERRORS"):
-            session.part, session.excerpt = "tracebacks", None
+            session.part, session.excerpt = title, None
         elif title.endswith("test summary info"):
             session.part = "summary"
+        elif title.startswith("slowest "):
+            session.part = "durations"
         elif title in ("warnings summary", "PASSES", "XFAILURES", "XPASSES", "RERUNS"):
             session.part = "other"
+
+    def _totals(self, totals: Counter[str]) -> None:
+        session = self._session
+        progress, known = session.progress, len(self._transcript.cases)
+        self._options()
+        self._finish()
+        failures = [case for case in self._transcript.cases[known:] if case.failure]
+        # A test that passes and then fails in its teardown is among those that passed.
+        in_setup = sum(kind == "ERROR at setup of " for kind in session.kinds)
+        failed = min(totals["failed"], len({case.test for case in failures})) + in_setup
+        crashed = any(case.outcome is Outcome.CRASHED for case in failures)
+        stopped = session.stopped or ("a worker crashed" if crashed else "")
+        if stopped and ("collection" in stopped or not progress.complete(totals, failed)):
+            self._transcript.cut(f"pytest stopped early ({stopped[:80]})")
+        elif (unrun := progress.unrun(totals)) and totals.keys() - {"test", "warning", "deselected"}:
+            self._transcript.cut(
+                f"{unrun:,} of the {progress.selected:,} tests that pytest collected never ran"
+            )
+        elif len(failures) < bool(totals["failed"]) + bool(totals["error"]) and not session.workers:
+            self._transcript.cut("pytest's output does not name all that failed; `-rfE` does")
+
+    def _options(self) -> tuple[str, ...]:
+        session = self._session
+        if session.options is None:
+            session.options = self._transcript.commands.next_run("pytest").options
+        return session.options
 
     def _progress(self, line: str) -> None:
         session = self._session
@@ -135,34 +201,40 @@ class PytestLog:
             head, bracket, _ = test.partition("[")
             test = test[: test.rfind("]") + 1] if bracket and " " not in head else head.partition(" ")[0]
             session.running = test
+            self._ran(worker, test)  # Its own output may hide its status.
             return
-        session.running = ""
-        order = session.order.setdefault(worker, [])
+        session.running, session.dump = "", None
         if status in OUTCOMES:
             flaky = test in session.retried and status == "PASSED"
             failure = Failure(Signature(test)) if flaky else None
             case = _case(test, OUTCOMES[status], failure, Replay())
             self._transcript.add(replace(case, flaky=True) if flaky else case)
-        elif len(session.places) + len(session.retried) >= MAX_FAILURES:
+        elif len(session.workers) + len(session.retried) >= MAX_FAILURES:
             self._transcript.overflow()
         elif status == "RERUN":
             session.retried.add(test)
         else:
-            session.places.setdefault(test, (worker, len(order)))
-        if status != "RERUN" and self._ordered < MAX_PASSES and order[-1:] != [test]:
+            session.workers.setdefault(test, worker)
+        self._ran(worker, test)
+
+    def _ran(self, worker: str, test: str) -> None:
+        order = self._session.order.setdefault(worker, [])
+        if self._ordered < MAX_PASSES and order[-1:] != [test]:
             self._ordered += 1
             order.append(test)
 
     def _traceback(self, line: str) -> None:
         session = self._session
         if line[:1] == "_" and (heading := HEADING.fullmatch(line)) and heading[2].strip("_ "):
-            session.headings += 1
             session.excerpt = Excerpt()
-            if session.headings > MAX_FAILURES:
+            if len(session.kinds) >= MAX_FAILURES:
                 self._transcript.overflow()
             else:
-                collecting = heading[1] == "ERROR collecting "
-                session.tracebacks.setdefault(heading[2], []).append((collecting, session.excerpt))
+                session.kinds.append(heading[1] or "")
+                session.tracebacks.setdefault(heading[2], []).append((heading[1] or "", session.excerpt))
+        elif session.part == "FAILURES" and "" not in session.kinds:
+            if ONE_LINE.fullmatch(line) and len(session.one_liners) < MAX_FAILURES:
+                session.one_liners.append(line)
         elif line.startswith("---") and line.endswith("---"):
             session.excerpt = None
         elif session.excerpt:
@@ -181,22 +253,31 @@ class PytestLog:
         whole = [end for end in ends if "[" not in text[:end] or without_group(text[:end]).endswith("]")]
         end = next((e for e in whole if _heading(text[:e]) in session.tracebacks), (whole or ends)[0])
         session.summaries.setdefault(without_group(text[:end]), text[end + 3 :])
+        session.listed["ERROR" if found[1] == "ERROR" else "FAILED"].add(without_group(text[:end]))
 
     def _finish(self) -> None:
         session = self._session
-        for test in dict.fromkeys([*session.summaries, *session.places]):
+        tests = list(dict.fromkeys([*session.summaries, *session.workers]))
+        # `--tb=line` has no headings, but keeps the order.
+        failed = [test for test in tests if test in session.listed["FAILED"] or not session.summaries]
+        if len(failed) == len(session.one_liners):
+            for test, line in zip(failed, session.one_liners, strict=True):
+                session.tracebacks.setdefault(_heading(test), []).append(("", excerpt := Excerpt()))
+                excerpt.add(line)
+        for test in tests:
             tracebacks = session.tracebacks.get(_heading(test), [])
             file = test.partition("::")[0]
             # Files may share a test's name. Tracebacks that do not mention this one come in order.
-            own = [t for t in tracebacks if file in str(t[1])] or tracebacks[:1] or [(False, Excerpt())]
+            own = [t for t in tracebacks if file in str(t[1])] or tracebacks[:1] or [("", Excerpt())]
             for traceback in own[:2]:  # The test's own, and its teardown's.
                 if traceback in tracebacks:
                     tracebacks.remove(traceback)
                 self._fail(test, str(traceback[1]), session.summaries.get(test, ""))
-        if not session.summaries:
-            for heading, tracebacks in session.tracebacks.items():
-                for collecting, excerpt in tracebacks:
-                    self._fail(heading if collecting else _guess(heading, str(excerpt)), str(excerpt), "")
+        for heading, tracebacks in session.tracebacks.items():
+            for kind, excerpt in tracebacks:
+                if not session.listed["ERROR" if kind else "FAILED"]:
+                    whole = kind == "ERROR collecting "
+                    self._fail(heading if whole else _guess(heading, str(excerpt)), str(excerpt), "")
         self._session = _Session()
 
     def _fail(self, test: str, text: str, summary: str) -> None:
@@ -204,14 +285,41 @@ class PytestLog:
         failure = read_traceback(test, file.removesuffix(".py").replace("/", "."), text, summary)
         if not name:
             failure = Failure(Signature(test, BUILD), failure.message)
-        self._transcript.add(_case(test, outcome_of(failure), failure, self._replay(test)))
+        elif failure.signature.kind == CRASH:
+            # An xdist worker's dump stands among the lines of progress.
+            function = "::" + name.partition("[")[0].rpartition("::")[2]
+            dump = next((d for d in self._session.dumps if d.test().endswith(file + function)), None)
+            if dump and dump.kind == CRASH:
+                failure = replace(dump.failure(test), message=f"{dump.headline}\n{failure.message}")
+        self._add(test, failure)
 
-    def _replay(self, test: str) -> Replay:
+    def _add(self, test: str, failure: Failure) -> None:
         session = self._session
-        worker, place = session.places.get(test, ("", MAX_PASSES if test == session.running else 0))
-        order = session.order.get(worker, [])
-        before = self._transcript.before(order[n] for n in range(min(place, len(order))))
-        return Replay(before, session.seed, self._hash_seed)
+        order = session.order.get(session.workers.get(test, ""), [])
+        ordered = test in order
+        before = self._transcript.before(takewhile(test.__ne__, order)) if ordered else self._files(test)
+        earlier = set(before)
+        seconds_before = (
+            sum(
+                took
+                for other, took in session.seconds.items()
+                if other in earlier or (other != test and other.partition("::")[0] in earlier)
+            )
+            if before
+            else 0.0
+        )
+        seconds = session.seconds.get(test, 0.0)
+        replay = Replay(before, session.seed, self._hash_seed, self._options(), seconds, seconds_before)
+        self._transcript.add(replace(_case(test, outcome_of(failure), failure, replay), ordered=ordered))
+
+    def _files(self, test: str) -> tuple[str, ...]:
+        session = self._session
+        # Only the seed gives the order inside a shuffled file.
+        if session.shuffled or "::" not in test or self._transcript.failures >= MAX_REPLAYS:
+            return ()
+        file = test.partition("::")[0] + "::"
+        only_failure = [other for other in session.summaries if other.startswith(file)] == [test]
+        return tuple(session.progress.files_before(test, only_failure))
 
 
 def without_group(test: str) -> str:

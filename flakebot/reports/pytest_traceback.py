@@ -8,8 +8,9 @@ import re
 import tokenize
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
-from flakebot.model.failure import CRASH, Failure, Signature
+from flakebot.model.failure import CRASH, HANG, Failure, Signature
 from flakebot.reports.report import clip
 
 CHAINED = (
@@ -19,11 +20,14 @@ CHAINED = (
 LOCATION = re.compile(r"(\S[^\n]*?\.py):(\d{1,9}):(?: in (\S+)| (\w*))?")
 NATIVE = re.compile(r' {2}File "(.+)", line (\d{1,9}), in (\S+)')
 DEFINITION = re.compile(r"(?:async )?def (\w+)\(")
-EXCEPTION = re.compile(r"(?:[\w<>]+\.)*([A-Z_]\w*)(?::|$)")
+EXCEPTION = re.compile(r"(?:[\w<>]+\.)*([A-Z_]\w*)(?::|$)|(?:\w+\.)+([a-z]\w*): ")
+GROUP = "  + Exception Group Traceback (most recent call last):"
 # Short tracebacks show one line, which may be the middle of a statement. These can only be the start.
 OPENS_A_STATEMENT = re.compile(r"(?:assert|raise|return|with|while|del)\b|[\w.]*assert\w*\(|[\w.]+ [-+*]?= ")
 WORKER_CRASH = re.compile(r"[Ww]orker '\w+' crashed while running")
 TIMEOUT = re.compile(r"Failed: Timeout \(?>")
+TIMEOUT_STARTS = ("Failed: Timeout (", "Failed: Timeout >")
+ONE_LINE = re.compile(r"(\S[^:]*\.py):(\d{1,9}): (\S.*)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,19 +43,31 @@ def read_traceback(test: str, module: str, text: str, summary: str = "") -> Fail
     """`module` is the test's file, dotted; classes may follow. `summary` is the error's one-line form."""
     if text.startswith(("def ", "async def ", "@")):
         text = "    " + text  # JUnit strips the margin from the first line.
-    lines = _last_exception(text.split("\n"))
+    lines = _last_exception(_outer_group(text.split("\n")))
     frames = read_frames(lines)
     message = _message(lines) or summary or text
+    if not frames and lines and (place := ONE_LINE.fullmatch(lines[-1])):
+        # `--tb=line` gives only the place that raised.
+        frames, message = [Frame(place[1], int(place[2]), "", "")], _message(lines) or place[3]
     if not frames and WORKER_CRASH.search(message):
         return Failure(Signature(test, CRASH), clip(message))
-    if TIMEOUT.match(message):
-        # The clock stops a test wherever it happens to be, and a trial may see the same fault as a hang.
-        return Failure(Signature(test), clip(message))
     kind = (frames[-1].raised if frames else "") or _kind(message)
-    own = next((frame for frame in reversed(frames) if _is_module(frame.file, module)), None)
+    if TIMEOUT.match(message):
+        kind = HANG
+    own = next((frame for frame in reversed(frames) if is_module(frame.file, module)), None)
     if own is None:
         return Failure(Signature(test, kind), clip(message))
-    return Failure(Signature(test, kind, own.function, own.statement), clip(message), own.file, own.line)
+    # The clock stops a loop on whichever line it happens to be.
+    statement = "" if kind == HANG else own.statement
+    return Failure(Signature(test, kind, own.function, statement), clip(message), own.file, own.line)
+
+
+def _outer_group(lines: list[str]) -> list[str]:
+    """An exception group is printed in Python's own style, with a margin, and its members after it."""
+    start = next((n for n, line in enumerate(lines) if line.strip() == GROUP.strip()), None)
+    if start is None:
+        return lines
+    return [line[4:] for line in takewhile(lambda line: line.startswith("  |"), lines[start + 1 :])]
 
 
 def _last_exception(lines: list[str]) -> list[str]:
@@ -114,13 +130,16 @@ def _message(lines: Sequence[str]) -> str:
 
 
 def _kind(message: str) -> str:
-    if message.startswith("assert "):
+    # A summary is cut to the terminal's width.
+    if message.startswith("assert ") or message in ("asse...", "asser...", "assert..."):
         return "AssertionError"
+    if message.endswith("...") and any(start.startswith(message[:-3]) for start in TIMEOUT_STARTS):
+        return HANG if "Timeout" in message else ""
     named = EXCEPTION.match(message.partition("\n")[0])
-    return named[1] if named else ""
+    return (named[1] or named[2]) if named else ""
 
 
-def _is_module(file: str, module: str) -> bool:
+def is_module(file: str, module: str) -> bool:
     """Either may have more leading folders than the other, as they start from different places."""
     path = [part for part in file.removesuffix(".py").replace("/", ".").split(".") if part]
     names = module.split(".")

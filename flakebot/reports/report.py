@@ -1,7 +1,8 @@
 """What a JUnit file, an archive or a job log says about a run."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
 
 from flakebot.model.failure import CRASH, HANG, Failure, Signature
 from flakebot.model.question import Question, Replay
@@ -10,6 +11,13 @@ from flakebot.model.trial import Outcome
 FAILING = frozenset({Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT})
 
 MAX_MESSAGE = 4000
+MAX_VARIANTS = 20
+
+CARGO_STOPPED = "cargo stopped at the first test binary that failed; `--no-fail-fast` runs the rest"
+GO_DIED = "a Go test binary died before all its tests had run"
+GO_STOPPED = "go test stopped at the first failure; without `-failfast` it runs the rest"
+DOUBTFUL = ("", CARGO_STOPPED, GO_STOPPED, GO_DIED)
+"""Reasons for `cut_short` that the tree may show to be empty."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,13 +41,17 @@ class Case:
     """The name within the group. Empty when the group as a whole failed."""
     echo: bool = False
     """It failed only because a subtest did."""
+    ordered: bool = False
+    """`replay.before` is just what its process ran. A JUnit file mixes workers, and dots name only files."""
 
     @property
     def failed(self) -> bool:
         return self.outcome in FAILING
 
     def question(self) -> Question:
-        return Question(self.test, self.failure.signature if self.failure else None, self.replay)
+        if self.failure is None:
+            return Question(self.test, None, self.replay)
+        return Question(self.test, self.failure.signature, self.replay, message=self.failure.message)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,19 +86,65 @@ class Report:
     @property
     def failures(self) -> tuple[Case, ...]:
         """Each distinct failure once. A pass of the same name never cancels one: it may be another test."""
-        found: dict[str, dict[Signature, Case]] = {}
+        found: dict[str, list[Case]] = {}
         for case in self.cases:
             if case.failed and case.failure and not case.echo:
-                _keep(found.setdefault(case.test, {}), case, case.failure.signature)
-        return tuple(case for variants in found.values() for case in variants.values())
+                _keep(found.setdefault(case.test, []), case)
+        seconds = {case.test: case.seconds for case in self.cases if case.seconds} if found else {}
+        return tuple(_timed(case, seconds) for variants in found.values() for case in variants)
 
 
-def _keep(variants: dict[Signature, Case], case: Case, signature: Signature) -> None:
-    """A JUnit file and a log may hold the same failure. Only the log knows how to replay it."""
-    first = next(iter(variants), signature)
-    key = first if first.matches(signature) else signature
-    if key not in variants or (variants[key].replay == Replay() and case.replay != Replay()):
-        variants[key] = case
+def _keep(variants: list[Case], case: Case) -> None:
+    """A JUnit file and a log may hold the same failure, and each knows something that the other does not."""
+    for place, known in enumerate(variants[:MAX_VARIANTS]):
+        if known.failure and case.failure and known.failure.signature.matches(case.failure.signature):
+            variants[place] = replace(
+                known,
+                seconds=known.seconds or case.seconds,
+                failure=_merge_failures(known.failure, case.failure),
+                replay=_merge_replays(known, case),
+                ordered=known.ordered or case.ordered,
+            )
+            return
+    variants.append(case)
+
+
+def _merge_failures(first: Failure, second: Failure) -> Failure:
+    a, b = first.signature, second.signature
+    signature = Signature(a.test, a.kind or b.kind, a.function or b.function, a.statement or b.statement)
+    placed = first if first.file else second
+    return Failure(signature, max(first.message, second.message, key=len), placed.file, placed.line)
+
+
+def _merge_replays(first: Case, second: Case) -> Replay:
+    def precision(case: Case) -> tuple[bool, bool, bool]:
+        before = case.replay.before
+        return case.ordered, bool(before) and "::" in before[0], bool(before)
+
+    a, b = (case.replay for case in sorted((first, second), key=precision, reverse=True))
+    return Replay(
+        a.before,
+        b.seed if a.seed is None else a.seed,
+        b.hash_seed if a.hash_seed is None else a.hash_seed,
+        a.options or b.options,
+        a.seconds or b.seconds,
+        a.seconds_before,
+    )
+
+
+def _timed(case: Case, seconds: Mapping[str, float]) -> Case:
+    replay = case.replay
+    before = max(replay.seconds_before, sum(seconds.get(test, 0.0) for test in replay.before))
+    return replace(
+        case, replay=replace(replay, seconds=replay.seconds or case.seconds, seconds_before=before)
+    )
+
+
+def firmer(first: str, second: str) -> str:
+    """Of two reasons for `cut_short`, one that is not lifted while the other holds."""
+    if first not in DOUBTFUL or second in ("", first):
+        return first
+    return f"{first}; {second}" if first and second in DOUBTFUL else second
 
 
 def combine(reports: Iterable[Report]) -> Report:
@@ -94,7 +152,7 @@ def combine(reports: Iterable[Report]) -> Report:
     return Report(
         tuple(case for part in parts for case in part.cases),
         tuple(dict.fromkeys(incident for part in parts for incident in part.infrastructure)),
-        next((part.cut_short for part in parts if part.cut_short), ""),
+        reduce(firmer, (part.cut_short for part in parts), ""),
         tuple(file for part in parts for file in part.unreadable),
     )
 

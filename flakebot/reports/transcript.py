@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Protocol
 
-from flakebot.reports.report import Case
+from flakebot.reports.commands import Commands
+from flakebot.reports.report import Case, firmer
 
 MAX_PASSES = 200_000
 MAX_FAILURES = 2000
@@ -18,6 +19,7 @@ class Transcript:
         self.cases: list[Case] = []
         self.failures = 0
         self.cut_short = ""
+        self.commands = Commands()
 
     def add(self, case: Case) -> None:
         if case.failure is None:
@@ -33,7 +35,7 @@ class Transcript:
         self.cut(f"only the log's first {MAX_FAILURES:,} failures were read")
 
     def cut(self, reason: str) -> None:
-        self.cut_short = self.cut_short or reason
+        self.cut_short = firmer(self.cut_short, reason)
 
     def before(self, tests: Iterable[str]) -> tuple[str, ...]:
         return tuple(tests) if self.failures < MAX_REPLAYS else ()

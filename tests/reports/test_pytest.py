@@ -115,8 +115,8 @@ def test_a_run_that_stopped_early_says_so(folder):
 def test_a_crash_of_the_interpreter_is_pinned_on_its_test(tmp_path, verbosity):
     files = {"test_c.py": "import os\ndef test_a(): pass\ndef test_b(): os.abort()"}
     log = parse_log(io.BytesIO(run_pytest(write(tmp_path, files), verbosity)))
-    assert signatures(log, files) == {Signature("test_c.py::test_b", CRASH)}
-    assert log.cut_short
+    assert signatures(log, files) == {Signature("test_c.py::test_b", CRASH, "test_b")}
+    assert bool(log.cut_short) == (verbosity == "-q")  # Only the count shows that it was the last.
 
 
 def test_xdist_with_reruns_and_a_seed():

@@ -1,0 +1,79 @@
+"""Taking off what CI systems, containers and terminals add to a runner's output."""
+
+import re
+from functools import lru_cache
+
+CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
+DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ]|\d\d?[-/.]\w{2,3}[-/.]\d{4} |[A-Z][a-z]{2} [ \d]\d )"
+TIME = rf"{DATE}?{CLOCK}(?: ?(?:Z|UTC|[+-]\d\d:?\d\d(?: UTC)?)\b)?"
+FORMS = (
+    rf"{TIME} [0-9a-f]{{2}}[OE](?![^\s+])\+?",  # GitLab, with the stream's number.
+    rf"\[{CLOCK}\][ A-Zi]:(?:[ \t]+\[[^\]\n]{{1,100}}\]|\t*)",  # TeamCity, with a level and a step.
+    rf"(?:\[{TIME}\]|{TIME}|\[?\d{{10}}\.\d{{1,9}}\]?)(?::| \|)?(?!\S)",
+    rf"[^\t\n]{{1,200}}+\t[^\t\n]{{1,200}}+\t{DATE}{CLOCK}Z",  # `gh run view --log`: job, step and time.
+    r"#\d{1,4} \d+\.\d{1,3}(?!\S)",  # docker build
+    r"[a-z][\w.-]{0,80}[-_]\d+ +\|",  # docker compose
+    r"\[pod/[\w./-]{1,200}\]",  # kubectl logs --prefix
+)
+STAMP = f"(?:{'|'.join(FORMS)})"
+ONE_STAMP = re.compile(rf"{STAMP}([ \t]*)")
+MOST_STAMPS = 3
+
+# Lines that a runner starts in the first column. They show what stands before every line.
+LANDMARKS = (
+    r"=+ (?:test session starts|FAILURES|ERRORS|short test summary)",
+    r"Using --randomly-seed|(?:Current t|T)hread 0x|~+ Stack of ",
+    r"running \d+ test|error\[E\d|─{12}|-{12}(?![^\n])",
+    r"=== (?:RUN |FAIL:)|--- FAIL: |(?:ok  |FAIL)\t|panic: test|\{\"(?:Time|Action)\"",
+)
+LANDMARK = re.compile(rf"\n((?:{STAMP}[ \t]*){{0,{MOST_STAMPS}}}+)(?:{'|'.join(LANDMARKS)})")
+
+CONTINUED = re.compile(rf"\n{DATE}{CLOCK}Z [0-9a-f]{{2}}[OE]\+")
+# Colours, titles and links, and the times that Buildkite and the notes that Jenkins hide.
+ESCAPE = re.compile(
+    r"\x1b(?:\[8mha:[^\x1b\n]*|\[[0-9;?]*[A-Za-z]|\(B|[_\]][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\))"
+)
+SECTION = re.compile(r"section_(?:start|end):\d+:[\w.-]+(?:\[[\w=,]*\])?\r?")
+MARK = re.compile(r"^(?:##\[\w+\]|::(?:end)?group::)", re.MULTILINE)
+
+
+def join_continued(text: str) -> str:
+    """GitLab ends a line whenever the runner pauses, as it does after each dot, and marks the next."""
+    return CONTINUED.sub("", text) if "O+" in text or "E+" in text else text
+
+
+class Stamps:
+    """Tests print times too, and CI systems differ in the gap that they leave. Landmarks settle both."""
+
+    def __init__(self) -> None:
+        self._layout = MOST_STAMPS, 2
+        """How many stamps a line has, and the width of the gap after the last."""
+        self._gaps: dict[int, int] = {}
+
+    def strip(self, lines: str) -> str:
+        text = "\n" + ESCAPE.sub("", lines).replace("\ufeff", "")
+        text = SECTION.sub("", text) if "section_" in text else text
+        parts, start = [], 0
+        for landmark in LANDMARK.finditer(text):
+            if (layout := self._read(landmark[1])) != self._layout:
+                parts.append(self._without_stamps(text[start : landmark.start()]))
+                self._layout, start = layout, landmark.start()
+        text = "".join([*parts, self._without_stamps(text[start:])])[1:]
+        return MARK.sub("", text) if "##[" in text or "group::" in text else text
+
+    def _read(self, prefix: str) -> tuple[int, int]:
+        gaps = ONE_STAMP.findall(prefix)
+        # The narrowest, since a subtest's line is a landmark too, and is indented.
+        gap = len(gaps[-1]) if gaps else 0
+        self._gaps[len(gaps)] = min(gap, self._gaps.get(len(gaps), gap))
+        return len(gaps), self._gaps[len(gaps)]
+
+    def _without_stamps(self, text: str) -> str:
+        # A carriage return ends a line only now: what follows one may lack its stamp.
+        text = text.replace("\r", "\n")
+        return _prefix(*self._layout).sub("\n", text) if self._layout[0] else text
+
+
+@lru_cache(16)
+def _prefix(stamps: int, gap: int) -> re.Pattern[str]:
+    return re.compile(rf"\n{STAMP}(?:[ \t]{{1,2}}{STAMP}){{0,{stamps - 1}}}[ \t]{{0,{gap}}}")
