@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from flakebot.bot import experiments
 from flakebot.bot.ci.attribution import FAILED
-from flakebot.bot.ci.ingest import ingest
+from flakebot.bot.ci.storing import ingest
 from flakebot.bot.context import Bot
 from flakebot.bot.environments import environment_named
 from flakebot.bot.issues.lifecycle import Sighting
@@ -122,7 +122,9 @@ def file_flake(bot: Bot, flaky: Standing, since: datetime, watch: Watch) -> Resu
     # The job is in no queue. Its id only keeps this result apart from those of other backfills.
     now = datetime.now(UTC)
     job = Running(bot, JobRecord(f"backfill:{repo}:{now}", "backfill", repo, "Backfill", {}, TRIALS, 0, now))
-    ask = experiments.Ask("triage", Question(test, failure.failure.signature, failure.replay))
+    ask = experiments.Ask(
+        "triage", Question(test, failure.failure.signature, failure.replay, message=failure.failure.message)
+    )
     (stored,) = experiments.run(job, bench, [ask], watch)
     if stored.result.head.failures:
         sighting = Sighting(failure.failure, name, now, stored.result, stored.id, commit=tip, run=run.url)

@@ -14,13 +14,20 @@ _PYTHON = re.compile(r"(?<![\d.])3\.\d{1,2}(?![\d])")
 def environment_of(project: ProjectSettings, job: str) -> str | None:
     """The name of the first environment that covers the job.
 
-    Without a mapping, each job of a matrix is an environment of its own, so that none excuses another.
+    Without a mapping, each job is an environment of its own, so that none excuses another.
     """
     if project.environments:
         return next((name for name, each in project.environments.items() if each.covers(job)), None)
     if _NOT_LINUX.search(job):
         return None
-    return job if "(" in job or _PYTHON.search(job) else DEFAULT
+    return DEFAULT if job == "test" else job
+
+
+def same_environment(project: ProjectSettings, one: tuple[str, str], other: tuple[str, str]) -> bool:
+    """For two jobs, each as its workflow and its name. Stored environments may be from other settings."""
+    name = environment_of(project, one[1])
+    mapped_alike = bool(project.environments) and name == environment_of(project, other[1])
+    return name is not None and (one == other or mapped_alike)
 
 
 def environment_named(project: ProjectSettings, name: str) -> Environment:

@@ -7,12 +7,12 @@ from flakebot.bot.ci.triage import TriageRun
 from flakebot.bot.commands import intake
 from flakebot.bot.context import Bot
 from flakebot.bot.fleet.split import SoakPart
+from flakebot.bot.follow import FollowPull
 from flakebot.bot.issues.deleted import CheckPush, ConfirmDeleted
 from flakebot.bot.issues.fixes import VerifyFix
 from flakebot.bot.issues.tracker import SyncIssues
 from flakebot.bot.jobs.task import Task
 from flakebot.bot.nightly import clock
-from flakebot.bot.pulls import FollowPull
 from flakebot.forges.events import Commented, Event, IssueChanged, PullChanged, Pushed, RunEnded
 
 KINDS: list[type[Task]] = [

@@ -84,15 +84,25 @@ class GiteaActions(RestRepo):
     def runs(self, since: datetime) -> Iterator[values.Run]:
         since = whole_second(since)
         tasks = itertools.takewhile(lambda task: task.created_at >= since - LONGEST_JOB, self._tasks())
-        for run_id in self._run_ids(task for task in tasks if task.updated_at >= since):
+        for run_id in self._run_ids(task.run_number for task in tasks if task.updated_at >= since):
             run = self.run(run_id)
             if run.ended_at and run.ended_at >= since:
                 yield run
 
+    def run_ids_on(self, sha: str) -> list[int]:
+        """Tasks cannot be listed by commit, but each job posts a status that links to its run."""
+        link = re.compile(rf"/{re.escape(self.name)}/actions/runs/(\d{{1,9}})/jobs/\d+$", re.IGNORECASE)
+        found = (
+            link.search(each.target_url or "")
+            for each in self._list(shapes.Status, f"/commits/{sha}/statuses")
+        )
+        ids = self._run_ids(int(each[1]) for each in found if each)
+        return [run_id for run_id in ids if self._run(run_id).head_sha == sha]
+
     def dispatched(self, workflow: str, since: datetime) -> list[values.Run]:
         tasks = itertools.takewhile(lambda task: task.created_at >= whole_second(since), self._tasks())
         ours = (task for task in tasks if task.workflow_id == workflow and task.event == "workflow_dispatch")
-        return [self.run(run_id) for run_id in self._run_ids(ours)]
+        return [self.run(run_id) for run_id in self._run_ids(task.run_number for task in ours)]
 
     def jobs(self, run: values.Run) -> list[values.Job]:
         return self._jobs(run.id)
@@ -106,7 +116,7 @@ class GiteaActions(RestRepo):
             return None
         number = self._run(run.id).run_number
         passed = (
-            task
+            task.run_number
             for task in itertools.islice(self._tasks(), MAX_TASKS)
             if (task.workflow_id, task.head_branch, task.status) == (run.workflow, run.branch, "success")
             and task.run_number < number
@@ -137,9 +147,9 @@ class GiteaActions(RestRepo):
     def _tasks(self) -> Iterator[Task]:
         return self._list(Task, "/actions/tasks", "workflow_runs")
 
-    def _run_ids(self, tasks: Iterator[Task]) -> Iterator[int]:
+    def _run_ids(self, numbers: Iterator[int]) -> Iterator[int]:
         seen = set()
-        for number in (task.run_number for task in tasks):
+        for number in numbers:
             if number not in seen:
                 seen.add(number)
                 if not self._ids.knows(number):

@@ -75,6 +75,10 @@ class GitHubActions(RestRepo):
             if shapes.conclusion(run.status, run.conclusion) and run.updated_at >= since:
                 yield self._value(run)
 
+    def run_ids_on(self, sha: str) -> list[int]:
+        listed = self._list(Run, "/actions/runs", "workflow_runs", head_sha=sha)
+        return [run.id for run in itertools.islice(listed, MAX_RUNS)]
+
     def dispatched(self, workflow: str, since: datetime) -> list[values.Run]:
         listed = self._runs_of(workflow, event="workflow_dispatch", created=f">={stamp(since)}")
         return [self._value(run) for run in listed]

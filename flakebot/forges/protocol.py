@@ -54,6 +54,9 @@ class Actions(Protocol):
     def runs(self, since: datetime) -> Iterator[Run]:
         """Runs that ended at or after `since`, newest run first, fetched as they are asked for."""
 
+    def run_ids_on(self, sha: str) -> list[int]:
+        """The runs of a commit, ended or not. On Gitea, only those of pushes and pull requests."""
+
     def dispatched(self, workflow: str, since: datetime) -> list[Run]:
         """Runs dispatched since then, ended or not; on Gitea, once started. The title is the `run-name`."""
 

@@ -15,6 +15,12 @@ from flakebot.model.trial import Tally
 from flakebot.store.database import Database, number_for
 from flakebot.store.tables import ci_jobs, failures, outcomes, results, runs, tests
 
+# Their runs test the commit that they name. One that a comment or another run started names the
+# default branch's tip, and may have checked out anything.
+BRANCH_EVENTS = ("push", "schedule", "workflow_dispatch")
+
+_MERGED = "pull_request"
+
 
 @dataclass(frozen=True, slots=True)
 class CiFailure:
@@ -44,6 +50,8 @@ class CiJob:
     failures: tuple[CiFailure, ...] = ()
     passed: Sequence[str] = field(default=(), compare=False)
     """Written by `Runs.add`, and read back only through `Runs.history`."""
+    unrun: tuple[str, ...] = ()
+    """Each a sentence, about a command, a step or a job that this job's failure kept from running."""
 
     @property
     def failed(self) -> bool:
@@ -82,7 +90,7 @@ class CiRun:
 
     def same_tree(self, other: "CiRun") -> bool:
         """Two runs for one pull request head may have been merged with different bases."""
-        plain = "pull_request" not in (self.event, other.event)
+        plain = _MERGED not in (self.event, other.event)
         return self.forge_id == other.forge_id or (self.sha == other.sha and plain)
 
 
@@ -100,6 +108,15 @@ class Appearance:
     seconds: float
     """The whole job's time, which is what a rerun costs."""
     url: str
+
+
+@dataclass(frozen=True, slots=True)
+class Precedent:
+    """Where a failure was shown to be intermittent."""
+
+    sha: str
+    workflow: str
+    job: str
 
 
 class Runs:
@@ -168,6 +185,16 @@ class Runs:
         update = failures.update().where(failures.c.id.in_(failure_ids))
         self._db.write(update.values(result_id=result_id, untried=""))
 
+    def forget(self, failure_ids: Sequence[int], why: str) -> None:
+        """Their results no longer hold, so they are untried again."""
+        update = failures.update().where(failures.c.id.in_(failure_ids))
+        self._db.write(update.values(result_id=None, untried=why))
+
+    def move(self, run: CiRun, pull: int, base: str | None, *, from_fork: bool) -> None:
+        """Make the run that pull request's."""
+        which = (runs.c.repo == run.repo, runs.c.forge_id == run.forge_id, runs.c.attempt == run.attempt)
+        self._db.write(runs.update().where(*which).values(pull=pull, base=base, from_fork=from_fork))
+
     def set_untried(self, failure_ids: Sequence[int], why: str) -> None:
         """With an empty reason the failures wait for experiments again."""
         self._db.write(failures.update().where(failures.c.id.in_(failure_ids)).values(untried=why))
@@ -212,21 +239,56 @@ class Runs:
         )
         return Tally(sum(failed), sum(ran) + self._db.rows(green)[0][0])
 
-    def failed_on_default(
-        self, repo: str, signature: Signature, environment: str, since: datetime
-    ) -> set[str]:
-        """The default branch's commits on which CI saw this signature.
-
-        A failure that was found to happen every time is no sign of flakiness, and is left out.
-        """
+    def intermittent_on_default(self, repo: str, signature: Signature, since: datetime) -> list[Precedent]:
+        """Where on the default branch this very failure came and went, in CI or in trials. Newest first."""
         query = (
-            sa.select(failures.c.failure, runs.c.sha)
+            sa.select(failures.c.failure, failures.c.retried, results.c.result)
+            .add_columns(runs.c.sha, runs.c.workflow, ci_jobs.c.name)
+            .add_columns(passed_on_the_same_commit().label("passed_too"))
             .select_from(failures.join(ci_jobs).join(runs).outerjoin(results))
             .where(sa.func.coalesce(results.c.verdict, "").not_in((Verdict.REGRESSION, Verdict.BROKEN)))
             .where(failures.c.test_id == number_for(repo, signature.test))
-            .where(ci_jobs.c.environment == environment, runs.c.on_default, runs.c.ended_at >= since)
+            .where(ci_jobs.c.infrastructure == "", runs.c.on_default, runs.c.ended_at >= since)
+            .order_by(runs.c.ended_at.desc())
         )
-        return {row.sha for row in self._db.rows(query) if row.failure.signature.matches(signature)}
+        found = (
+            Precedent(row.sha, row.workflow, row.name)
+            for row in self._db.rows(query)
+            if surely_same(row.failure.signature, signature)
+            if row.retried or row.passed_too or _came_and_went(row.result, signature)
+        )
+        return list(dict.fromkeys(found))
+
+
+def surely_same(one: Signature, other: Signature) -> bool:
+    """Without the statement, a match may be any other failure of the test."""
+    return one.matches(other) and bool(one.statement and other.statement)
+
+
+def _came_and_went(result: Result | None, signature: Signature) -> bool:
+    if result is None or (result.failure and not result.failure.signature.matches(signature)):
+        return False
+    flaky = result.verdict in (Verdict.FLAKE, Verdict.NEW_FLAKE)
+    return result.head.failures > 0 and (flaky or result.head.passes > 0)
+
+
+def silently_green(jobs: sa.FromClause) -> sa.ColumnElement[bool]:
+    return (jobs.c.conclusion == "success") & ~jobs.c.reported
+
+
+def passed_on_the_same_commit() -> sa.Exists:
+    """For a row of `failures`: whether another execution of its job passed the test."""
+    run, job = runs.alias(), ci_jobs.alias()
+    passed = sa.exists().where(
+        outcomes.c.test_id == failures.c.test_id, outcomes.c.ci_job_id == job.c.id, ~outcomes.c.failed
+    )
+    return sa.exists().where(
+        *(run.c.repo == runs.c.repo, run.c.sha == runs.c.sha, run.c.workflow == runs.c.workflow),
+        # As in `CiRun.same_tree`: two runs for one pull request may have been merged with different bases.
+        (run.c.forge_id == runs.c.forge_id) | ((run.c.event != _MERGED) & (runs.c.event != _MERGED)),
+        *(job.c.run_id == run.c.id, job.c.name == ci_jobs.c.name, job.c.id != ci_jobs.c.id),
+        silently_green(job) | passed.correlate(failures, job),
+    )
 
 
 def _time(appearance: Appearance) -> datetime:

@@ -13,12 +13,12 @@ from flakebot.model.result import Cause, Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store.cases import Case, Cases, CaseState
 from flakebot.store.database import Database, number_for
+from flakebot.store.runs import passed_on_the_same_commit, silently_green
 from flakebot.store.tables import ci_jobs, failures, outcomes, results, runs, tests
 
 NO_ISSUE = "no-issue"
 ACTIVE = (CaseState.OPEN, CaseState.WAITING, NO_ISSUE)
 
-_MERGED = "pull_request"
 _MOST_JOBS = 2000
 """The latest CI jobs that a test's history is drawn from."""
 
@@ -95,7 +95,7 @@ class Standings:
             .add_columns(outcomes.c.failed)
             .select_from(ci_jobs.join(runs).join(jobs, is_its_job))
             .outerjoin(outcomes, mine & (outcomes.c.ci_job_id == ci_jobs.c.id))
-            .where(runs.c.repo == repo, outcomes.c.failed.is_not(None) | _silently_green(ci_jobs))
+            .where(runs.c.repo == repo, outcomes.c.failed.is_not(None) | silently_green(ci_jobs))
             .order_by(runs.c.ended_at.desc())
             .limit(_MOST_JOBS)
         )
@@ -162,7 +162,7 @@ class Standings:
             sa.select(tests.c.name.label("test"), failures.c.retried, crowd.c.failed_tests)
             .add_columns(ci_jobs.c.id.label("job_id"), ci_jobs.c.name.label("job"), ci_jobs.c.seconds)
             .add_columns(runs.c.workflow, runs.c.pull, runs.c.on_default, runs.c.ended_at)
-            .add_columns(_passed_on_the_same_commit().label("passed_too"))
+            .add_columns(passed_on_the_same_commit().label("passed_too"))
             .select_from(failures.join(ci_jobs).join(runs).outerjoin(results))
             .join(crowd, crowd.c.ci_job_id == ci_jobs.c.id)
             .join(tests, tests.c.id == failures.c.test_id)
@@ -199,22 +199,3 @@ class Standings:
 
 def _about(table: sa.Table, repo: str, test: str | None) -> sa.ColumnElement[bool]:
     return sa.true() if test is None else table.c.test_id == number_for(repo, test)
-
-
-def _silently_green(jobs: sa.FromClause) -> sa.ColumnElement[bool]:
-    return (jobs.c.conclusion == "success") & ~jobs.c.reported
-
-
-def _passed_on_the_same_commit() -> sa.Exists:
-    """For a row of `failures`: whether another execution of its job passed the test."""
-    run, job = runs.alias(), ci_jobs.alias()
-    passed = sa.exists().where(
-        outcomes.c.test_id == failures.c.test_id, outcomes.c.ci_job_id == job.c.id, ~outcomes.c.failed
-    )
-    return sa.exists().where(
-        *(run.c.repo == runs.c.repo, run.c.sha == runs.c.sha, run.c.workflow == runs.c.workflow),
-        # As in `CiRun.same_tree`: two runs for one pull request may have been merged with different bases.
-        (run.c.forge_id == runs.c.forge_id) | ((run.c.event != _MERGED) & (runs.c.event != _MERGED)),
-        *(job.c.run_id == run.c.id, job.c.name == ci_jobs.c.name, job.c.id != ci_jobs.c.id),
-        _silently_green(job) | passed.correlate(failures, job),
-    )

@@ -49,6 +49,7 @@ ci_jobs = Table(
     Column("reported", Boolean, nullable=False),
     Column("infrastructure", Text, nullable=False),
     Column("cut_short", Text, nullable=False),
+    Column("unrun", Document(tuple[str, ...]), nullable=False, server_default='{"version": 1, "value": []}'),
     Index("ci_jobs_by_run", "run_id"),
 )
 

@@ -59,18 +59,6 @@ def test_a_fork_gets_history_alone_until_a_maintainer_approves(world, start_bot)
     assert f"| #{pull.number} |" in world.issues()[0].body
 
 
-def test_a_failure_and_a_pass_on_one_tree_make_a_flake_of_what_did_not_reproduce(world, start_bot):
-    bot = start_bot(world)
-    bot.lab.verdicts[TEST] = "not-reproduced"
-    sha = world.commit(PROJECT)
-    run_id = bot.ci(sha, failing=[TEST])
-    assert world.issues() == [] and world.status(sha).state == "failure"
-    world.rerun(run_id)
-    bot.ci(sha)
-    assert bot.lab.asked[-1][2].passed_on_same_tree
-    assert "flake" in world.issues()[0].labels and world.status(sha).state == "success"
-
-
 def test_an_app_posts_a_check_and_reruns_flakes_once_when_asked_to(github_world, start_bot):
     world = github_world
     world.use_app()

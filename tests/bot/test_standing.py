@@ -7,17 +7,21 @@ import pytest
 
 from flakebot.bot.ci.attribution import attribute
 from flakebot.bot.ci.comment import triage_comment
+from flakebot.bot.ci.replays import MAX_REPLAYS, replay_of, without_repeats
 from flakebot.bot.ci.report import only_flakes
-from flakebot.bot.ci.standing import FORK, ONE_OF_MANY, counted, standing
+from flakebot.bot.ci.standing import CLOSED, FORK, ONE_OF_MANY, counted, standing
 from flakebot.bot.ci.suspects import choose, is_mass, suspects
 from flakebot.bot.environments import environment_named, environment_of
 from flakebot.forges.values import Artifact, Job
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure, Signature
+from flakebot.model.gap import Gap, Requirement
+from flakebot.model.question import Replay
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Outcome
 from flakebot.reports.report import Case, Report
 from flakebot.settings.project import ProjectSettings, parse_project
+from flakebot.store.cases import Case as Filed
 from flakebot.store.runs import CiFailure, CiJob, CiRun
 
 NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)
@@ -40,6 +44,8 @@ def run(*jobs, forge_id=1, **changes):
 GREEN = CiJob("test", "default", "success")
 FLAKE = red(failure("flake"))
 CANCELLED = CiJob("other", "default", "cancelled")
+GAP = Gap(Requirement.ENOUGH, "Too few trials.", "Give it longer.")
+GATED = replace(failure("flake"), result=Result("a.py::test_a", Verdict.FLAKE, gaps=(GAP,)))
 
 
 @pytest.mark.parametrize(
@@ -81,8 +87,24 @@ CANCELLED = CiJob("other", "default", "cancelled")
         ([run(GREEN, CANCELLED)], "failure"),
         ([run(GREEN, red(name="ci.yml"))], "failure"),
         ([run(red(name="ci.yml")), run(GREEN)], "success"),
-        # A new run for the same head was merged with another base.
-        ([run(red(failure("regression"))), run(GREEN, forge_id=2)], "success"),
+        # A fresh run of the same commit, as after closing and reopening
+        *(
+            ([run(red(failure(verdict))), run(later, forge_id=2)], "failure")
+            for verdict in ("regression", "new-flake")
+            for later in (GREEN, FLAKE)
+        ),
+        ([run(red(failure("not-reproduced"))), run(GREEN, forge_id=2)], "failure"),
+        ([run(red(failure(untried=FORK))), run(GREEN, forge_id=2)], "failure"),
+        ([run(red(failure(untried=CLOSED))), run(GREEN, forge_id=2)], "failure"),
+        ([run(red(failure("flake"), failure(test="b", untried=ONE_OF_MANY))), run(GREEN)], "success"),
+        ([run(red(failure("inconclusive")), base="main"), run(FLAKE, forge_id=2, base="other")], "failure"),
+        # The gate
+        ([run(red(GATED))], "failure"),
+        ([run(red(GATED)), run(GREEN)], "failure"),
+        ([run(replace(FLAKE, unrun=("The job `e2e` never ran.",)))], "failure"),
+        ([run(replace(FLAKE, unrun=("The job `e2e` never ran.",))), run(GREEN)], "success"),
+        ([run(red(failure("broken")), on_default=True)], "failure"),
+        ([run(red(failure("broken")), on_default=True, base="green")], "success"),
     ],
 )
 def test_the_status_is_green_only_when_every_failed_job_is_explained(runs, state):
@@ -95,6 +117,7 @@ def test_the_status_is_green_only_when_every_failed_job_is_explained(runs, state
         ([FLAKE], True),
         ([replace(FLAKE, cut_short="-x")], True),
         ([GREEN], False),
+        ([red(GATED)], False),
         ([red(failure("broken"))], False),
         ([FLAKE, red(name="lint")], False),
         ([red(failure("flake"), failure(test="b"))], False),
@@ -120,6 +143,31 @@ def test_a_namesake_s_pass_is_no_pass_of_the_job_that_failed():
 def test_a_comment_does_not_open_by_clearing_a_change_that_is_still_blocked():
     comment = triage_comment(standing([run(replace(FLAKE, cut_short="-x"))]), "sha", lambda _: None, "/bot")
     assert comment.startswith("**Some tests in `test` never ran")
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "said"), [(["flake"], True), (["regression"], False), (["flake", "new-flake"], False)]
+)
+def test_no_known_flake_is_named_under_a_failure_that_the_change_is_blamed_for(verdicts, said):
+    case = Filed("k", NOON, NOON, environments=("default",), verdict=Verdict.FLAKE, number=7)
+    now = standing([run(red(*map(failure, verdicts)))])
+    assert ("Matches known flake #7" in triage_comment(now, "sha", lambda _: case, "/bot")) is said
+
+
+def test_a_summary_claims_no_comparison_that_was_not_made():
+    assert standing([run(FLAKE, on_default=True, base="green")]).summary.startswith("Not caused by")
+    assert standing([run(FLAKE, on_default=True)]).summary == "No green commit to compare with: 1 flake"
+
+
+def test_every_failure_of_a_long_list_keeps_ci_s_order_or_is_not_excused():
+    tests = [f"a.py::test_{n}" for n in range(3 * MAX_REPLAYS)]
+    orders = [Replay(tuple(tests[:n]), seed=3, options=("-Werror",), seconds=n) for n in range(len(tests))]
+    failures = [failure("flake", test, replay=order) for test, order in zip(tests, orders, strict=True)]
+    job = red(*without_repeats(failures))
+    assert sum(bool(each.replay.before) for each in job.failures) == MAX_REPLAYS
+    assert [replay_of(job, each) for each in job.failures] == orders
+    assert standing([run(job)]).state == "success"
+    assert standing([run(red(*job.failures[:-1]))]).state == "failure"
 
 
 def test_a_mass_failure_is_sampled_across_files():
@@ -165,6 +213,7 @@ def test_an_earlier_attempt_s_artifact_goes_to_no_job():
     ("job", "name", "python"),
     [
         ("test", "default", None),
+        ("test-gpu", "test-gpu", None),
         ("test (3.9, ubuntu-22.04)", "test (3.9, ubuntu-22.04)", "python3.9"),
         ("test (1.23.1)", "test (1.23.1)", None),
         ("test (3.12, macOS-14)", None, None),

@@ -13,6 +13,7 @@ from alembic.migration import MigrationContext
 
 from flakebot.model.errors import UserError
 from flakebot.model.failure import Failure, Signature
+from flakebot.model.question import Replay
 from flakebot.model.result import Bin, Progress, Proof, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store import Store
@@ -91,18 +92,42 @@ def test_a_rate_counts_the_default_branch_and_green_jobs_without_a_report(store)
     ]
 
 
-def test_history_is_of_one_signature_in_one_environment_on_the_default_branch(store):
-    store.runs.add(run(1, red()))
-    store.runs.add(run(2, red("gpu")))
-    store.runs.add(run(3, red(), on_default=False))
+def test_history_is_of_one_signature_that_came_and_went_on_the_default_branch(store):
     signature = FLAKE.failure.signature
-    assert store.runs.failed_on_default(REPO, Signature(TEST, signature.kind), "default", NOON) == {"sha1"}
-    assert store.runs.failed_on_default(REPO, Signature(TEST, "KeyError"), "default", NOON) == set()
-    assert store.runs.failed_on_default(REPO, signature, "default", NOON + timedelta(days=1)) == set()
 
-    always = store.results.add(stored(replace(FLAKE, verdict=Verdict.REGRESSION)))
-    store.runs.explain([store.runs.on_commit(REPO, "sha1")[0].jobs[0].failures[0].id], always.id)
-    assert store.runs.failed_on_default(REPO, signature, "default", NOON) == set()
+    def history(wanted=signature, since=NOON):
+        return {each.sha for each in store.runs.intermittent_on_default(REPO, wanted, since)}
+
+    def judged(number, result, **changes):
+        store.runs.add(run(number, red(), **changes))
+        (failure,) = store.runs.on_commit(REPO, f"sha{number}")[0].jobs[0].failures
+        store.runs.explain([failure.id], store.results.add(stored(result, str(number))).id)
+
+    store.runs.add(run(1, red()))
+    judged(2, replace(FLAKE, verdict=Verdict.NOT_REPRODUCED, head=Tally(0, 60)))
+    judged(3, replace(FLAKE, verdict=Verdict.INCONCLUSIVE, head=Tally(60, 60)))
+    judged(4, replace(FLAKE, verdict=Verdict.REGRESSION))
+    judged(5, replace(FLAKE, failure=Failure(replace(signature, kind="KeyError"))))
+    judged(6, FLAKE, on_default=False)
+    store.runs.add(run(7, replace(red(), failures=(CiFailure(Failure(Signature(TEST)), retried=True),))))
+    assert history() == set()
+
+    judged(8, FLAKE)
+    store.runs.add(run(9, replace(red(), failures=(replace(FAILURE, retried=True),))))
+    store.runs.add(run(1, CiJob("test", "default", "success"), attempt=2))
+    assert history() == {"sha1", "sha8", "sha9"}
+    assert history(since=NOON + timedelta(days=1)) == set()
+    for other in (replace(signature, kind="KeyError"), Signature(TEST), Signature(TEST, signature.kind)):
+        assert history(other) == set()
+
+
+def test_how_ci_ran_a_test_and_what_it_left_out_come_back_whole(store):
+    replay = Replay(("a",), 1, 2, ("-Werror",), 3.5, 4.5)
+    store.runs.add(
+        run(1, replace(red(), failures=(replace(FAILURE, replay=replay),), unrun=("One.", "Two.")))
+    )
+    (job,) = store.runs.on_commit(REPO, "sha1")[0].jobs
+    assert (job.failures[0].replay, job.unrun) == (replay, ("One.", "Two."))
 
 
 def test_a_large_run_takes_a_few_statements_and_a_history_takes_one(store):

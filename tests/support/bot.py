@@ -102,7 +102,10 @@ class ScriptedEngine:
             return said
         if said == "not-reproduced" and question.in_history and question.passed_on_same_tree:
             return replace(scripted(question.test, said, self.bench.base), verdict=Verdict.FLAKE)
-        return scripted(question.test, said, self.bench.base)
+        result = scripted(question.test, said, self.bench.base)
+        if result.failure and question.signature:
+            return replace(result, failure=replace(result.failure, signature=question.signature))
+        return result
 
     def soak(self, test, until_fail=False):
         said = self._script("soak", test, test)

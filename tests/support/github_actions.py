@@ -48,8 +48,9 @@ def update_check(repo, ask):
 
 
 @route("GET", R + "/actions/runs")
-def runs(repo, _):
-    return Listing(list(reversed(repo.runs.values())), "workflow_runs")
+def runs(repo, ask):
+    listed = [run for run in repo.runs.values() if ask.query.get("head_sha") in (None, run["head_sha"])]
+    return Listing(listed[::-1], "workflow_runs")
 
 
 @route("GET", R + "/actions/workflows/{workflow_id}/runs")

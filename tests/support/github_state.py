@@ -182,7 +182,13 @@ class Repository:
             run |= {"repository": self.link, "head_repository": source.link}
             run |= {"html_url": f"{self.url}/actions/runs/{run['id']}", "_checkout": checkout or sha}
             self.runs[run["id"]] = run = run | {"_inputs": inputs or {}, "_attempts": [], "_artifacts": []}
-            self.attempt(run, [job.get("name", key) for key, job in workflow["jobs"].items()])
+            named = {key: job.get("name", key) for key, job in workflow["jobs"].items()}
+            needs = {named[key]: job.get("needs", []) for key, job in workflow["jobs"].items()}
+            run["_needs"] = {
+                name: {named[key] for key in ([keys] if isinstance(keys, str) else keys)}
+                for name, keys in needs.items()
+            }
+            self.attempt(run, list(named.values()))
 
     def attempt(self, run, names, kept=()):
         run.update(run_attempt=run["run_attempt"] + 1, status="queued", conclusion=None)
@@ -196,8 +202,9 @@ class Repository:
     def next_job(self):
         with self.hub.lock:
             for run in self.runs.values():
+                passed = {job["name"] for job in run["_attempts"][-1] if job["conclusion"] == "success"}
                 for job in run["_attempts"][-1]:
-                    if job["status"] == "queued":
+                    if job["status"] == "queued" and run["_needs"][job["name"]] <= passed:
                         job["status"] = run["status"] = "in_progress"
                         return GitHubJob(self, run, job)
         return None
@@ -228,6 +235,11 @@ class GitHubJob:
                 content = zipped(files)
                 about = {"id": next_id(), "name": name, "size_in_bytes": len(content), "expired": False}
                 run["_artifacts"].append(about | {"updated_at": now(), "_zip": content})
+            stopped = set() if result == "success" else {self.name}
+            for job in run["_attempts"][-1]:
+                if run["_needs"][job["name"]] & stopped:
+                    job.update(status="completed", conclusion="skipped", completed_at=now())
+                    stopped.add(job["name"])
             results = {job["conclusion"] for job in run["_attempts"][-1]}
             if None not in results:
                 worst = next(word for word in ("failure", "cancelled", "success", result) if word in results)

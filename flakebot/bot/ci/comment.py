@@ -1,8 +1,9 @@
 """The words of a pull request's one triage comment, and of the check run."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from flakebot.bot.ci.standing import FORK, ONE_OF_MANY, Standing
+from flakebot.bot.ci.standing import BLAMED, FORK, ONE_OF_MANY, Standing
 from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
 from flakebot.render import escape
@@ -20,7 +21,7 @@ _RESULTS_LIMIT = 40_000
 def triage_comment(
     standing: Standing, sha: str, known: Known, prefix: str, *, on_default: bool = False
 ) -> str:
-    remarks = {each.failure.signature.test: _match(job, each, known) for job, each in standing.judged}
+    remarks = _remarks(standing, known)
     gaps = list(_gaps(standing, known, prefix))
     verdicts = (
         [
@@ -37,20 +38,38 @@ def triage_comment(
     return "\n\n".join([*(parts or ["**No test fails any more.**"]), f"<sub>For commit {sha}</sub>"])
 
 
+def _remarks(standing: Standing, known: Known) -> dict[str, str]:
+    """A remark stands under each of a test's results, so it must hold for all of them."""
+    said = defaultdict(set)
+    for job, each in standing.judged:
+        blamed = each.result and each.result.verdict in BLAMED
+        said[each.failure.signature.test].add("" if blamed else _match(job, each, known))
+    return {test: remarks.pop() for test, remarks in said.items() if len(remarks) == 1}
+
+
 def _gaps(standing: Standing, known: Known, prefix: str) -> Iterator[str]:
+    if standing.rerun_in_vain:
+        yield "**An earlier run of this commit failed.** A later run does not undo that."
+    if standing.asks_for_rerun:
+        listed = (f"- {escape.prose(clip(what, 400))}" for what in standing.unrun[:_MOST_LISTED])
+        yield "\n".join(["**The failure left part of CI untested.**", *listed])
+        yield "**Next:** Rerun CI. Until all of it has run and passed, the status stays red."
+    for gap in standing.flaws[:5]:
+        yield f"{escape.prose(clip(gap.missing, 400))}\n**Next:** {escape.prose(gap.remedy)}"
     for job in standing.infrastructure[:5]:
         yield (
-            f"**{_name(job.name)} died of `infrastructure`, not of a test** (`error`).\n"
+            f"**{_name(job.name)} died of `infrastructure`** (`error`).\n"
             f"**Next:** Rerun it. Its log says {_name(job.infrastructure)}"
         )
     for job, why in standing.cut_short[:5]:
         yield (
-            f"**Some tests in {_name(job.name)} never ran:** {escape.prose(clip(why, 300))}.\n"
+            f"**Some tests in {_name(job.name)} never ran, or left no result:** "
+            f"{escape.prose(clip(why, 300))}.\n"
             "**Next:** Rerun CI. Until they have run, the status stays red."
         )
     if standing.unexplained:
         names = ", ".join(_name(job.name) for job in standing.unexplained[:_MOST_LISTED])
-        yield f"**{names} failed with no failing test.**\n**Next:** Read the log. flakebot judges only tests."
+        yield f"**{names} failed with no failing test that flakebot could find.**\n**Next:** Read the log."
     for why in dict.fromkeys(each.untried for _, each in standing.untried):
         failures = [(job, each) for job, each in standing.untried if each.untried == why]
         yield _untried(why, len(failures), prefix)
@@ -73,13 +92,18 @@ def _untried(why: str, count: int, prefix: str) -> str:
             f"**Many tests failed at once, so only a sample was tried.** These {count:,} were not.\n"
             "**Next:** Look for one cause that they share."
         )
-    return f"**{plural(count, 'failure')} went untried:** {escape.prose(why)}."
+    return (
+        f"**{plural(count, 'failure')} went untried:** {escape.prose(why)}.\n"
+        f"**Next:** Comment {escape.code(f'{prefix} triage')}."
+    )
 
 
 def _match(job: CiJob, failure: CiFailure, known: Known) -> str:
     case = known(failure.failure.signature)
-    if not case or not case.number or job.environment not in case.environments:
+    if not case or not case.number or not job.environment:
         return ""
+    if job.environment not in case.environments:
+        return f"#{case.number} has this failure under {', '.join(map(_name, case.environments[:5]))}."
     if case.state in (CaseState.CLOSED, CaseState.DELETED):
         return f"Matches #{case.number}, which is closed; this branch may lack its fix."
     return f"Matches known {'flake' if case.verdict is Verdict.FLAKE else 'failure'} #{case.number}."

@@ -8,14 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from flakebot.bot.ci.attribution import FAILED, attribute
+from flakebot.bot.ci.replays import without_repeats
 from flakebot.bot.context import Bot
 from flakebot.bot.environments import environment_named, environment_of
 from flakebot.bot.masking import Masker
+from flakebot.bot.untested.reading import never_ran, steps_in
+from flakebot.bot.untested.steps import Failed
 from flakebot.bot.workspaces import UnknownCommit
 from flakebot.forges.errors import NotFound, TooLarge
-from flakebot.forges.values import Artifact, Job, Run
+from flakebot.forges.values import Artifact, Job, Run, Tested
 from flakebot.model.errors import UserError
-from flakebot.model.question import Replay
 from flakebot.model.trial import Outcome
 from flakebot.reports import ids
 from flakebot.reports.read import read_archive, read_log
@@ -28,23 +30,21 @@ log = logging.getLogger(__name__)
 MAX_LOG = 64 * 1024**2
 MAX_ARTIFACT = 64 * 1024**2
 MAX_ARTIFACTS = 100
-# Each replay lists the tests that ran before, so keeping all would be quadratic in a mass failure.
-MAX_REPLAYS = 50
 
 _LIKELY_REPORT = re.compile(r"junit|xunit|test|report|result|xml", re.IGNORECASE)
 
 
 def read_jobs(
-    bot: Bot, repo: str, run: Run, jobs: Sequence[Job], project: ProjectSettings, commit: str, latest: bool
+    bot: Bot, repo: str, run: Run, jobs: Sequence[Job], project: ProjectSettings, tested: Tested, latest: bool
 ) -> list[CiJob]:
-    reader, logs, artifacts = bot.repo(repo), {}, []
+    reader, logs, steps, artifacts = bot.repo(repo), {}, {}, []
     failed = [job for job in jobs if job.conclusion in FAILED]
     with tempfile.TemporaryDirectory(prefix="flakebot-") as folder:
         file = Path(folder, "file")
         for job in failed:
             try:
                 reader.save_log(job, file, MAX_LOG)
-                logs[job.id] = read_log(file, job.name)
+                logs[job.id], steps[job.id] = read_log(file, job.name), steps_in(file)
             except NotFound:
                 log.info("%s: the log of job %s is gone", repo, job.name)
         for artifact in _worth_reading(reader.artifacts(run) if latest else (), any_failed=bool(failed)):
@@ -59,14 +59,21 @@ def read_jobs(
 
     given = attribute(jobs, logs, artifacts)
     reports = {job.id: combine([*given[job.id], logs.get(job.id, Report())]) for job in jobs}
-    resolve = _resolver(bot, repo, commit) if any(report.cases for report in reports.values()) else None
-    read = []
+    resolve = _resolver(bot, repo, tested.head) if any(report.cases for report in reports.values()) else None
+    read = {}
     for job in jobs:
         name, report = environment_of(project, job.name), reports[job.id]
         if resolve:
             report = resolve(report, environment_named(project, name).root if name else ".")
-        read.append(as_stored(job, name, report, bot.mask, reported=bool(given[job.id])))
-    return read
+        read[job.id] = as_stored(job, name, report, bot.mask, reported=bool(given[job.id]))
+
+    red = {
+        job.id: Failed(job.name, tests, bool(logs.get(job.id, Report()).cases), *steps.get(job.id, ((), 0)))
+        for job in failed
+        if (tests := tuple(each.failure.signature.test for each in read[job.id].failures if not each.retried))
+    }
+    unrun = dict(zip(red, never_ran(bot, repo, run, tested, list(red.values())), strict=True)) if red else {}
+    return [replace(job, unrun=unrun.get(number, ())) for number, job in read.items()]
 
 
 def as_stored(job: Job, environment: str | None, report: Report, mask: Masker, *, reported: bool) -> CiJob:
@@ -77,7 +84,7 @@ def as_stored(job: Job, environment: str | None, report: Report, mask: Masker, *
     failures = [
         CiFailure(
             replace(case.failure, message=mask(case.failure.message)),
-            case.replay if index < MAX_REPLAYS else Replay(),
+            replace(case.replay, options=tuple(map(mask, case.replay.options))),
             retried=index >= len(red),
         )
         for index, case in enumerate((*red, *retried.values()))
@@ -94,7 +101,7 @@ def as_stored(job: Job, environment: str | None, report: Report, mask: Masker, *
         reported=reported,
         infrastructure=next((f"{each.kind}: {mask(each.line)}" for each in report.infrastructure), ""),
         cut_short=cut_short or ("the job ran out of time" if job.conclusion == "timed_out" else ""),
-        failures=tuple(failures),
+        failures=without_repeats(failures),
         passed=[case.test for case in report.cases if case.outcome is Outcome.PASSED],
     )
 

@@ -26,19 +26,19 @@ def report(bot: Bot, repo: str, sha: str) -> None:
     """Safe to call at any time and in any order, since it says only what is so now."""
     with bot.store.db.lock(repo, "report"):
         runs = counted(bot.store.runs.on_commit(repo, sha))
-        pull = next((run.pull for run in reversed(runs) if run.pull), None)
-        if not pull and not any(job.failed for run in runs for job in run.jobs):
+        pulls = list(dict.fromkeys(run.pull for run in runs if run.pull))
+        if not pulls and not any(job.failed for run in runs for job in run.jobs):
             return
         now, publisher, url = standing(runs), bot.publisher(repo), None
         if now.state == "success" and (unread := _unread(bot, repo, sha)):
             publisher.set_status(sha, unread)
             return
-        current = pull is not None and bot.repo(repo).pull(pull).head_sha == sha
+        current = [pull for pull in pulls if bot.repo(repo).pull(pull).head_sha == sha]
         if not now.waiting:
             known, prefix = Tracker(bot, repo).known, bot.settings.command_prefix
-            text = triage_comment(now, sha, known, prefix, on_default=not pull)
+            text = triage_comment(now, sha, known, prefix, on_default=not pulls)
             try:
-                if pull and current:
+                for pull in current:
                     # A linter's failure is plain from CI itself, and a green run needs no word at all.
                     worth = bool(now.judged or now.untried or now.infrastructure)
                     url = publisher.comment(pull, "triage", text, create=worth)
@@ -47,7 +47,7 @@ def report(bot: Bot, repo: str, sha: str) -> None:
                     publisher.set_check(sha, _check(bot, repo, now, text))
             except Refused as error:  # A locked conversation must not cost the status.
                 log.warning("%s: %s", repo, error)
-            if current or not pull:
+            if current or not pulls:
                 _rerun_flakes(bot, runs)
         summary = clip(escape.title(now.summary), 140)
         publisher.set_status(sha, Status(CONTEXT, now.state, summary, url or runs[-1].url))
@@ -109,4 +109,5 @@ def _rerun_flakes(bot: Bot, runs: Sequence[CiRun]) -> None:
 def only_flakes(run: CiRun) -> bool:
     alone = standing([run])
     others = alone.waiting or alone.untried or alone.unexplained or alone.infrastructure
-    return not others and {result.verdict for result in alone.results} == {Verdict.FLAKE}
+    found = {(result.verdict, result.blocks) for result in alone.results}
+    return not others and found == {(Verdict.FLAKE, False)}

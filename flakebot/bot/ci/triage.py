@@ -1,12 +1,12 @@
 """Experiments on the failures of one CI run."""
 
 from dataclasses import replace
-from datetime import timedelta
 from typing import ClassVar
 
 from flakebot.bot import experiments
+from flakebot.bot.ci.history import History, passed_on_same_tree
 from flakebot.bot.ci.report import report
-from flakebot.bot.ci.standing import ONE_OF_MANY
+from flakebot.bot.ci.standing import BLAMED, ONE_OF_MANY, UNTIL_OPEN
 from flakebot.bot.ci.suspects import Suspect, choose, is_mass, suspects
 from flakebot.bot.context import Bot
 from flakebot.bot.environments import environment_named
@@ -17,16 +17,14 @@ from flakebot.bot.issues.tracker import Tracker
 from flakebot.bot.jobs.task import QUICK, TRIALS, Running, Task, Ticket
 from flakebot.bot.lab import Bench
 from flakebot.bot.pulls import current_pull, out_of_date
+from flakebot.forges.errors import RetryLater
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
-from flakebot.model.result import Verdict
+from flakebot.model.result import Result, Verdict
 from flakebot.settings.project import FILE_NAME, Environment
 from flakebot.store.runs import CiRun
 
-# How long a failure on the default branch counts as history.
-MEMORY = timedelta(days=90)
-
-_UNSETTLED = (Verdict.INCONCLUSIVE, Verdict.NOT_REPRODUCED)
+NO_BASE = "There is no base to compare this commit with. Open a pull request into a branch that lacks it."
 
 
 def request_triage(bot: Bot, run: CiRun, *, again: str = "", approved: str = "") -> None:
@@ -34,9 +32,9 @@ def request_triage(bot: Bot, run: CiRun, *, again: str = "", approved: str = "")
 
     `approved` is for a maintainer's command: it lets a fork's code run, and repeats what ended in `error`.
     """
-    if run.from_fork and not approved:
+    if (run.from_fork and not approved) or not (run.pull or run.on_default):
         return
-    wanted = (each for each in suspects(run) if approved or not each.first.untried)
+    wanted = (each for each in suspects(run) if approved or not _is_held(each))
     for environment in dict.fromkeys(each.environment for each in wanted):
         task = TriageRun(
             repo=run.repo,
@@ -59,7 +57,7 @@ class TriageRun(Task):
     pull: int | None = None
     sha: str | None = None
     again: str = ""
-    """The job has since passed on the same tree, which may settle what was unsettled."""
+    """Tells a later look from the first: the job has since passed, or the pull request is open again."""
     approved: str = ""
     only: tuple[str, ...] = ()
     """The tests that a command named."""
@@ -79,15 +77,23 @@ class TriageRun(Task):
         bot, run = job.bot, self._stored(job.bot)
         if run.pull and (why := out_of_date(current_pull(bot, self.repo, run.pull), run.sha)):
             raise job.cancel(why)
-        chosen = self._choose(bot, run)
-        asks = {each: ask for each in chosen if (ask := self._ask(bot, run, each))}
+        if run.pull and not run.base:
+            run = replace(run, base=bot.repo(self.repo).merge_base(bot.repo(self.repo).pull(run.pull)))
+        history = History(bot, run)
+        due = [each for each in self._choose(bot, run) if self._is_due(history, each)]
         if self.environment is None:
-            self._fail(job, run, list(asks), "")
-        elif asks:
+            self._fail(job, run, due, "")
+        elif not run.on_default and run.base in (None, run.head or run.sha):
+            self._fail(job, run, due, NO_BASE)
+        elif due:
+            asks = [experiments.Ask("triage", history.question(each)) for each in due]
             project = bot.project(self.repo)
             environment = environment_named(project, self.environment)
             bench = self._bench(run, environment, self.profile or project.profile("default"))
-            for each, stored in zip(asks, experiments.run(job, bench, list(asks.values())), strict=True):
+            answers = experiments.run(job, bench, asks)
+            if self._stored(bot).base not in (None, run.base):
+                raise RetryLater("the pull request has another base now", after=0)
+            for each, stored in zip(due, answers, strict=True):
                 bot.store.runs.explain(each.ids, stored.id)
         self._publish(job)
 
@@ -114,7 +120,7 @@ class TriageRun(Task):
     def _choose(self, bot: Bot, run: CiRun) -> list[Suspect]:
         picked = self._mine(run) if self.only else choose(suspects(run), bot.settings.mass_failure)
         sample = {each.ids[0] for each in picked}
-        mine = [each for each in self._mine(run) if self.approved or not each.first.untried]
+        mine = [each for each in self._mine(run) if self.approved or not _is_held(each)]
         chosen = [each for each in mine if each.ids[0] in sample]
         left = [number for each in mine if each.ids[0] not in sample for number in each.ids]
         bot.store.runs.set_untried(left, ONE_OF_MANY)
@@ -123,16 +129,13 @@ class TriageRun(Task):
             report(bot, self.repo, run.sha)
         return chosen
 
-    def _ask(self, bot: Bot, run: CiRun, suspect: Suspect) -> experiments.Ask | None:
-        first = suspect.first
-        passed = _passed_on_same_tree(bot, run, suspect)
-        known = (run.on_default and passed) or _in_history(bot, run, suspect)
-        if first.result:
-            news = self.again and known and first.result.verdict in _UNSETTLED
-            if not (news or (self.approved and first.result.verdict in (*_UNSETTLED, Verdict.ERROR))):
-                return None
-        question = Question(suspect.signature.test, suspect.signature, first.replay, known, passed)
-        return experiments.Ask("triage", question)
+    def _is_due(self, history: History, suspect: Suspect) -> bool:
+        result = suspect.first.result
+        if result is None:
+            return True
+        if self.approved:
+            return _is_unsettled(result) or result.verdict is Verdict.ERROR
+        return bool(self.again) and _is_unsettled(result) and history.shows_intermittent(suspect)
 
     def _bench(self, run: CiRun, environment: Environment, profile: Profile) -> Bench:
         head, name = run.head or run.sha, self.environment or ""
@@ -161,26 +164,13 @@ class TriageRun(Task):
         report(bot, self.repo, run.sha)
 
 
-def _passed_on_same_tree(bot: Bot, run: CiRun, suspect: Suspect) -> bool:
-    others = bot.store.runs.on_commit(run.repo, run.sha)
-    return any(each.retried for each in suspect.failures) or any(
-        other.green & set(suspect.jobs)
-        for other in others
-        if other.workflow == run.workflow and other.same_tree(run)
-    )
+def _is_held(suspect: Suspect) -> bool:
+    """A reason that ends with an open pull request is none: a job runs only if the pull request is open."""
+    return suspect.first.untried not in ("", *UNTIL_OPEN)
 
 
-def _in_history(bot: Bot, run: CiRun, suspect: Suspect) -> bool:
-    """Failures from before a fix that head contains say nothing about head."""
-    if suspect.environment is None:
-        return False
-    since, tracker = run.ended_at - MEMORY, Tracker(bot, run.repo)
-    case = tracker.known(suspect.signature)
-    if case and case.fixed_at and tracker.contains_fix(case, run.head or run.sha):
-        since = max(since, case.fixed_at)
-    return bool(
-        bot.store.runs.failed_on_default(run.repo, suspect.signature, suspect.environment, since) - {run.sha}
-    )
+def _is_unsettled(result: Result) -> bool:
+    return result.blocks and result.verdict not in (*BLAMED, Verdict.ERROR)
 
 
 def _sighting(bot: Bot, run: CiRun, suspect: Suspect) -> Sighting | None:
@@ -196,7 +186,7 @@ def _sighting(bot: Bot, run: CiRun, suspect: Suspect) -> Sighting | None:
         first.result_id,
         commit=run.sha if run.on_default else None,
         last_green=run.base if run.on_default else None,
-        intermittent=run.on_default and _passed_on_same_tree(bot, run, suspect),
+        intermittent=run.on_default and passed_on_same_tree(bot, run, suspect),
         run=run.url,
         pull=run.pull,
     )

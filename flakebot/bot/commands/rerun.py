@@ -7,7 +7,7 @@ from itertools import islice
 from typing import ClassVar
 
 from flakebot.bot.ci.attribution import FAILED
-from flakebot.bot.ci.ingest import ingest
+from flakebot.bot.ci.storing import ingest
 from flakebot.bot.ci.triage import request_triage
 from flakebot.bot.commands.experiment import Experiment
 from flakebot.bot.commands.grammar import MOST_SECONDS, MOST_TESTS

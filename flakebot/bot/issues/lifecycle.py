@@ -11,6 +11,7 @@ from flakebot.forges.values import Issue
 from flakebot.model.failure import Failure, Signature
 from flakebot.model.result import Proof, Result, Verdict
 from flakebot.store.cases import Case, CaseState
+from flakebot.store.runs import surely_same
 
 Item = TypeVar("Item")
 
@@ -71,9 +72,14 @@ def find(cases: Iterable[Case], signature: Signature, culprits: Sequence[str] = 
     live = (CaseState.OPEN, CaseState.WAITING)
     ranked = sorted(cases, key=lambda case: (case.key != key, case.state not in live))
     for case in ranked:
-        if case.key == key or any(family(known).matches(shared) for known in case.signatures):
+        if case.key == key or any(_agree(family(known), shared) for known in case.signatures):
             return case
     return next((case for case in ranked if case.state in live and set(case.culprits) & set(culprits)), None)
+
+
+def _agree(one: Signature, other: Signature) -> bool:
+    """A signature that says nothing would otherwise match every failure of its test."""
+    return one.matches(other) and bool((one.kind and other.kind) or (one.statement and other.statement))
 
 
 def decide(case: Case | None, sighting: Sighting, contains_fix: bool) -> Step:
@@ -112,7 +118,7 @@ def absorb(case: Case | None, sighting: Sighting, shown: bool) -> Case:
     """The case with the sighting in it. Absorbing the same one again changes nothing."""
     signature, result = sighting.failure.signature, sighting.result
     case = case or Case(key_of(signature), sighting.at, sighting.at, file=sighting.failure.file)
-    is_known = any(known.matches(signature) for known in case.signatures)
+    is_known = any(known == signature or surely_same(known, signature) for known in case.signatures)
     case = replace(
         case,
         signatures=(case.signatures if is_known else (*case.signatures, signature))[:MAX_SIGNATURES],

@@ -61,8 +61,9 @@ def _report(failures: Sequence[CiFailure]) -> str:
     errors = Counter(each.failure.message.strip().partition("\n")[0] or "no message" for each in failures)
     rows = [(escape.code(clip(error, 200)), f"{count:,}") for error, count in errors.most_common(5)]
     sample = [each.result for each in failures if each.result]
+    tests = {each.failure.signature.test for each in failures}
     return (
-        f"**{len(failures):,} tests failed in one run.** They get this one issue, and not one each.\n"
+        f"**{len(tests):,} tests failed in one run.** They get this one issue, and not one each.\n"
         "**Next:** Look for the one cause that they share.\n\n"
         f"{escape.table(('Commonest errors', 'Tests'), rows, 'lr')}\n\n"
         f"### A sample\n\n{results_markdown(sample, on_default_branch=True, limit=REPORT_LIMIT)}"

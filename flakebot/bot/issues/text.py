@@ -20,6 +20,8 @@ _TITLES = {
     Verdict.NEW_FLAKE: "Newly flaky test",
     Verdict.REGRESSION: "Regression",
     Verdict.BROKEN: "Broken test",
+    # It gets an issue only once CI has both failed and passed on one commit.
+    Verdict.NOT_REPRODUCED: "Intermittent failure",
 }
 _COLOURS = {Verdict.REGRESSION: "d73a4a", Verdict.BROKEN: "d73a4a", Verdict.NEW_FLAKE: "e99695"}
 
@@ -28,7 +30,7 @@ def title(case: Case) -> str:
     test = case.tests[0]
     # The name is at the end of an id, and people search for the name.
     shown = test if len(test) <= 200 else clip(test.partition("[")[0][-180:], 200)
-    return f"{_TITLES.get(case.verdict, 'Intermittent failure')}: {escape.title(shown)}"
+    return f"{_TITLES.get(case.verdict, 'Failing test')}: {escape.title(shown)}"
 
 
 def labels(case: Case) -> list[Label]:

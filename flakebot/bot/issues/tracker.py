@@ -25,6 +25,7 @@ from flakebot.model.failure import Signature
 from flakebot.model.trial import Tally
 from flakebot.settings.project import Environment, ProjectSettings
 from flakebot.store.cases import Case, CaseState
+from flakebot.store.runs import surely_same
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +43,15 @@ class Tracker:
         self._reader = bot.repo(repo)
         self._publisher = bot.publisher(repo)
 
-    def known(self, signature: Signature) -> Case | None:
+    def filed(self, signature: Signature) -> Case | None:
+        """The case that this failure would join."""
         return lifecycle.find(self._known, signature)
+
+    def known(self, signature: Signature) -> Case | None:
+        """The case that is surely about this failure."""
+        shared = lifecycle.family(signature)
+        sure = (c for c in self._known if any(surely_same(lifecycle.family(s), shared) for s in c.signatures))
+        return lifecycle.find(sure, signature)
 
     def record(self, sightings: Sequence[Sighting]) -> None:
         """Open, update or reopen the issue of each. Recording one again changes nothing."""
@@ -159,14 +167,15 @@ class Tracker:
                 self.apply(Step.UPDATE, case, case, "", {"history": self.history(case)})
 
     def contains_fix(self, case: Case, commit: str) -> bool:
-        if case.fix is None:
-            return False
+        return case.fix is not None and self.contains(commit, case.fix)
+
+    def contains(self, commit: str, ancestor: str) -> bool:
         mirror = self._bot.mirror(self._repo)
         try:
-            mirror.fetch(case.fix, commit)
+            mirror.fetch(ancestor, commit)
         except UnknownCommit:
-            return False
-        return mirror.is_ancestor(case.fix, commit)
+            return commit == ancestor
+        return mirror.is_ancestor(ancestor, commit)
 
     def on_default(self, commit: str) -> bool:
         mirror = self._bot.mirror(self._repo)

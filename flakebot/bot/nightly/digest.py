@@ -54,8 +54,11 @@ def _parts(log: Log) -> Iterator[str]:
         yield f"…and {len(rows) - MOST_ROWS:,} more."
     if log.waiting:
         yield f"The budget ended before {plural(len(log.waiting), 'more test')}."
-    if any(row.triage and row.triage.verdict is Verdict.BROKEN and not row.issue for row in rows):
-        yield "What is `broken` here but passes in CI gets no issue. It may need what the sandbox lacks."
+    unfiled = (row.triage for row in rows if row.triage and not row.issue)
+    if any(
+        each.verdict is not Verdict.FLAKE and 0 < each.head.failures == each.head.runs for each in unfiled
+    ):
+        yield "What always fails here but passes in CI gets no issue. It may need what the sandbox lacks."
     if log.problem:
         yield f"**The suite could not be run** (`error`).\n\n{escape.block(excerpt(log.problem))}"
     elif log.sweep:

@@ -176,7 +176,7 @@ class Shift:
         return stored.result, stored.id
 
     def _is_filed(self, tracker: Tracker, failure: Failure, environment: str) -> bool:
-        case = tracker.known(failure.signature)
+        case = tracker.filed(failure.signature)
         return bool(case and case.state is CaseState.OPEN and environment in case.environments)
 
     def _deserves_issue(self, candidate: Candidate, failure: Failure, triage: Result) -> bool:

@@ -59,9 +59,9 @@ class _AsShown(yaml.BaseLoader):
     """Every scalar as text, the way a forge puts it in a job's name: 2.0 is `2` unless it is in quotes."""
 
     def construct_scalar(self, node: Any) -> Any:
-        text = super().construct_scalar(node)
-        is_number = node.style is None and re.fullmatch(r"\d+\.\d+", str(text))
-        return str(text).rstrip("0").rstrip(".") if is_number else text
+        shown = super().construct_scalar(node)
+        is_number = node.style is None and re.fullmatch(r"\d+\.\d+", str(shown))
+        return str(shown).rstrip("0").rstrip(".") if is_number else shown
 
 
 def choose_forge(given: str | None, checkout: Path) -> Kind:
@@ -86,41 +86,43 @@ def find_jobs(checkout: Path, forge: Kind) -> list[TestJob]:
     return jobs
 
 
-def read_workflow(content: bytes, file: str, forge: Kind) -> list[TestJob]:
+def load_workflow(content: bytes, file: str) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise UserError(f"{file} is larger than the limit of {MAX_BYTES // 1024} KiB")
     try:
-        workflow = _table(yaml.load(content, _AsShown))
+        return table(yaml.load(content, _AsShown))
     except (yaml.YAMLError, RecursionError) as error:
         raise UserError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
-    found = (_job(file, key, _table(job), workflow, forge) for key, job in _table(workflow, "jobs").items())
+
+
+def read_workflow(content: bytes, file: str, forge: Kind) -> list[TestJob]:
+    workflow = load_workflow(content, file)
+    found = (_job(file, key, table(job), workflow, forge) for key, job in table(workflow, "jobs").items())
     return [job for job in found if job]
 
 
 def _job(file: str, key: str, job: dict[str, Any], workflow: dict[str, Any], forge: Kind) -> TestJob | None:
-    steps = [_table(step) for step in _items(job.get("steps"))]
+    steps = [table(step) for step in items(job.get("steps"))]
     if not (found := next(_test_commands(steps), None)):
         return None
     step, command, runner = found
-    defaults = (_text(_table(each, "defaults", "run"), "working-directory") for each in (job, workflow))
-    root = _text(step, "working-directory") or next(filter(None, defaults), ".")
-    python = next(filter(None, (_text(_table(each, "with"), "python-version") for each in steps)), "")
+    defaults = (text(table(each, "defaults", "run"), "working-directory") for each in (job, workflow))
+    root = text(step, "working-directory") or next(filter(None, defaults), ".")
+    python = next(filter(None, (text(table(each, "with"), "python-version") for each in steps)), "")
     runs_on = job.get("runs-on")
-    labels = _items(runs_on.get("labels") if isinstance(runs_on, dict) else runs_on)
+    labels = items(runs_on.get("labels") if isinstance(runs_on, dict) else runs_on)
     machine = " ".join(label for label in labels if isinstance(label, str))
     # A workflow that another one calls has its jobs shown under the caller's name.
     prefixes = ("", "* / ") if "workflow_call" in (workflow.get("on") or ()) else ("",)
 
     def variant(cell: Cell) -> Variant:
-        names = tuple(p + name for p in prefixes for name in cell.names(_text(job, "name") or key, forge))
+        names = tuple(p + name for p in prefixes for name in cell.names(text(job, "name") or key, forge))
         version = re.match(r"3\.\d+", cell.fill(python))
         return Variant(names, version and version[0], _inside(cell.fill(root)), cell.fill(machine))
 
-    cells = expand(_table(job, "strategy").get("matrix"))
-    uploads = (s for s in steps if "upload-artifact" in _text(s, "uses"))
-    reports = (
-        s for s in uploads if re.search(r"junit|\.xml|report|result", _text(_table(s, "with"), "path"))
-    )
+    cells = expand(table(job, "strategy").get("matrix"))
+    uploads = (s for s in steps if "upload-artifact" in text(s, "uses"))
+    reports = (s for s in uploads if re.search(r"junit|\.xml|report|result", text(table(s, "with"), "path")))
     return TestJob(
         file,
         key,
@@ -128,17 +130,21 @@ def _job(file: str, key: str, job: dict[str, Any], workflow: dict[str, Any], for
         command,
         variants=None if cells is None else tuple(map(variant, cells)),
         axes=plain_axes(cells),
-        writes_report=any(WRITES_REPORT.search(_text(each, "run")) for each in steps),
-        uploader=next((_text(each, "uses") for each in reports), None),
+        writes_report=any(WRITES_REPORT.search(text(each, "run")) for each in steps),
+        uploader=next((text(each, "uses") for each in reports), None),
     )
 
 
 def _test_commands(steps: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], str, str | None]]:
     for step in steps:
-        for command in re.split(r"\n|&&|;", _text(step, "run").replace("\\\n", " ")):
+        for command in re.split(r"\n|&&|;", text(step, "run").replace("\\\n", " ")):
             for pattern, runner in RUNNERS.items():
                 if re.search(pattern, command) and not NOT_A_RUN.search(command):
                     yield step, " ".join(command.split()), runner
+
+
+def runs_tests(command: str) -> bool:
+    return any(re.search(pattern, command) for pattern in RUNNERS) and not NOT_A_RUN.search(command)
 
 
 def _inside(folder: str) -> str:
@@ -146,16 +152,16 @@ def _inside(folder: str) -> str:
     return "." if path.is_absolute() or ".." in path.parts or "*" in folder else str(path)
 
 
-def _table(value: Any, *keys: str) -> dict[str, Any]:
+def table(value: Any, *keys: str) -> dict[str, Any]:
     for key in keys:
-        value = _table(value).get(key)
+        value = table(value).get(key)
     return value if isinstance(value, dict) else {}
 
 
-def _items(value: Any) -> list[Any]:
+def items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _text(table: dict[str, Any], key: str) -> str:
-    value = table.get(key)
+def text(entries: dict[str, Any], key: str) -> str:
+    value = entries.get(key)
     return value.strip() if isinstance(value, str) else ""
