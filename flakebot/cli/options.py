@@ -25,6 +25,12 @@ EnvironmentName = Annotated[
 Budget = Annotated[
     float | None, typer.Option(metavar="SECONDS", min=0.1, max=604_800, help="Wall-clock time for each test.")
 ]
+Timeout = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS", min=0.01, max=86_400, help="When a trial is a hang. Default: from its duration."
+    ),
+]
 Jobs = Annotated[int | None, typer.Option(metavar="N", min=1, max=1024, help="Trials at the same time.")]
 Seed = Annotated[
     int | None, typer.Option(metavar="N", min=0, help="Derive every trial's seeds from this one.")

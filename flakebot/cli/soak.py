@@ -52,6 +52,7 @@ def soak(
     profile: options.ProfileName = "default",
     environment: options.EnvironmentName = None,
     budget: options.Budget = None,
+    timeout: options.Timeout = None,
     seed: options.Seed = None,
     as_json: options.AsJson = False,
     html: options.Html = None,
@@ -67,7 +68,9 @@ def soak(
         local.like = replace(local.like, runner="command", command=command, junit=junit)
     if not tests and not local.like.command:
         raise UserError("name a test to soak, or give --command")
-    local.override(runs=runs, load=load, threads=threads, jobs=jobs, budget=budget, seed=seed)
+    local.override(
+        runs=runs, load=load, threads=threads, jobs=jobs, budget=budget, timeout=timeout, seed=seed
+    )
     local.override(order=order and Order(order))
     if isolation:
         local.profile = replace(

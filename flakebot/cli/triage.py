@@ -1,6 +1,7 @@
 """`flakebot triage`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +31,7 @@ def triage(
     profile: options.ProfileName = "default",
     environment: options.EnvironmentName = None,
     budget: options.Budget = None,
+    timeout: options.Timeout = None,
     jobs: options.Jobs = None,
     seed: options.Seed = None,
     as_json: options.AsJson = False,
@@ -43,7 +45,7 @@ def triage(
     from flakebot.model.question import Question
 
     local = Local(tests or (), profile, python, environment)
-    local.override(budget=budget, jobs=jobs, seed=seed)
+    local.override(budget=budget, timeout=timeout, jobs=jobs, seed=seed)
     commit = local.repository.commit(base) if base else local.repository.merge_base()
     reported = _reported(junit, local) if junit else None
     with local.engine(commit) as engine:
@@ -88,4 +90,6 @@ def _reported(files: list[Path], local: "Local") -> list["Question"]:
         raise UserError(f"CI died of infrastructure ({report.infrastructure[0].kind}), and no test failed")
     repository = local.repository
     report = resolve(report, repository.files(), local.like.root, files_of(repository.top))
-    return [case.question() for case in report.failures]
+    unrun = [f"Some tests never ran: {report.cut_short}."] if report.cut_short else []
+    unrun += [f"A report may hide failures: {each}." for each in report.unreadable if not each.foreign]
+    return [replace(case.question(), unrun=tuple(unrun)) for case in report.failures]

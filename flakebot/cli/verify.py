@@ -15,6 +15,7 @@ def verify(
     profile: options.ProfileName = "default",
     environment: options.EnvironmentName = None,
     budget: options.Budget = None,
+    timeout: options.Timeout = None,
     jobs: options.Jobs = None,
     seed: options.Seed = None,
     as_json: options.AsJson = False,
@@ -26,7 +27,7 @@ def verify(
     if not tests:
         raise UserError("name the test that the change should fix")
     local = Local(tests, profile, python, environment)
-    local.override(budget=budget, jobs=jobs, seed=seed)
+    local.override(budget=budget, timeout=timeout, jobs=jobs, seed=seed)
     with local.engine(local.repository.commit(base)) as engine:
         # The change may have deleted the test.
         results = local.each_test(lambda names: engine.tests(names, on_base=True), engine.verify)

@@ -20,6 +20,18 @@ class Signature:
     statement: str = ""
     """The source line at which that frame stood, stripped. Line numbers move between commits."""
 
+    @property
+    def blank(self) -> bool:
+        """Whether it says only which test failed."""
+        return not (self.kind or self.function or self.statement)
+
+    @property
+    def in_words(self) -> str:
+        where = (
+            f" at `{self.statement}`" if self.statement else f" in `{self.function}`" * bool(self.function)
+        )
+        return ({HANG: "a hang", CRASH: "a crash", "": "an error"}.get(self.kind) or self.kind) + where
+
     def matches(self, other: "Signature") -> bool:
         parts = (
             (self.kind, other.kind),

@@ -21,6 +21,10 @@ class Verdict(StrEnum):
     def blocks(self) -> bool:
         return self not in (Verdict.FLAKE, Verdict.BROKEN)
 
+    @property
+    def blames(self) -> bool:
+        return self in (Verdict.REGRESSION, Verdict.NEW_FLAKE)
+
 
 class Proof(StrEnum):
     """The answer to "did my fix work?"."""
@@ -134,6 +138,8 @@ class Result:
     seconds: float = 0.0
     gaps: tuple[Gap, ...] = ()
     """What the gate found missing. With any, the result blocks."""
+    base_replayed: bool = False
+    """Whether base ran only the seeds that failed on head, so that its count is no rate."""
 
     @property
     def causes(self) -> tuple[Cause, ...]:

@@ -25,13 +25,18 @@ def to_object(result: Result) -> dict[str, Any]:
         "verdict": result.verdict,
         "blocks": result.blocks,
         "reason": result.reason,
+        "gaps": [
+            {"requirement": gap.requirement, "missing": gap.missing, "remedy": gap.remedy}
+            for gap in result.gaps
+        ],
         "causes": list(result.causes),
         "head": counts(result.head),
         "base": counts(result.base),
+        "base_replayed": result.base_replayed,
         "as_ci": counts(result.as_ci),
         "intervals": {
             "head": rate_interval(result.head),
-            "base": rate_interval(result.base),
+            "base": None if result.base_replayed else rate_interval(result.base),
             "as_ci": rate_interval(result.as_ci),
         },
         "condition": result.condition,

@@ -118,7 +118,7 @@ def _head_count(result: Result) -> str:
 
 
 def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
-    yield from (f"> {warning}" for warning in wording.warnings(result))
+    yield from (f"> {_prose(warning)}" for warning in wording.warnings(result))
     reason, log = wording.reason(result)
     if result.verdict in (Verdict.ERROR, Verdict.INCONCLUSIVE, Proof.UNPROVEN) or log:
         # Here the reason is what the reader acts on. Elsewhere it explains the counts, and follows them.

@@ -136,13 +136,24 @@ def headline(result: Result, on_default_branch: bool = False) -> Headline:
     if result.verdict is Proof.FIXED and result.loosened:
         return _LOOSENED
     said = (_ON_THE_DEFAULT_BRANCH if on_default_branch else _ON_A_CHANGE)[result.verdict]
+    if result.gaps:
+        return _with_gaps(said, result, on_default_branch)
     if result.verdict is Verdict.NEW_FLAKE and not (result.base and result.base.runs):
-        said = replace(said, behaviour="is new, and fails now and then")
+        said = replace(said, behaviour="does not run without it, and fails now and then")
     leading = next((each for each in findings(result) if each.cause in _IN_A_FEW_WORDS), None)
     if leading and on_default_branch and result.verdict is Verdict.FLAKE:
         said = replace(said, answer=f"This test is flaky: {_IN_A_FEW_WORDS[leading.cause]}.")
     if leading and leading.advice and said.next_step is _FIX_IT:
         said = replace(said, next_step=sentence(leading.advice))
+    return said
+
+
+def _with_gaps(said: Headline, result: Result, on_default_branch: bool) -> Headline:
+    said = replace(said, tone="warn", next_step=result.gaps[0].remedy)
+    if result.verdict is Verdict.INCONCLUSIVE:
+        return replace(said, behaviour="failed, and the trials here cannot excuse that")
+    if result.verdict in (Verdict.FLAKE, Verdict.BROKEN) and not on_default_branch:
+        return replace(said, answer="This change did not cause the failure, but is not fully tested.")
     return said
 
 
@@ -199,6 +210,8 @@ def counts(result: Result, on_default_branch: bool = False) -> list[Count]:
         head, base = "This commit", "Last green commit"
     else:
         head, base = "With this change", "Without it"
+    if result.base_replayed:
+        base += ", on the seeds that failed"
     rows = ((head, result.head), (base, result.base), (f"{head}, as CI runs it", result.as_ci))
     return [Count.of(label, tally) for label, tally in rows if tally and tally.runs]
 
@@ -217,7 +230,8 @@ def condition(result: Result) -> str:
 
 def warnings(result: Result) -> list[str]:
     """What a reader must not miss, whatever the verdict."""
-    said = []
+    first = result.gaps[0].remedy if result.gaps else ""
+    said = [gap.missing if gap.remedy == first else f"{gap.missing} {gap.remedy}" for gap in result.gaps]
     if result.interrupted:
         said.append("Stopped early: this is what was known by then.")
     if result.loosened and result.verdict is not Proof.FIXED:

@@ -3,24 +3,19 @@
 import contextlib
 import math
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
+from dataclasses import replace
 
 from flakebot.model.result import Progress
-from flakebot.model.trial import Condition, Isolation, Outcome, Seeds, Tally, Trial
+from flakebot.model.trial import Condition, Isolation, Order, Outcome, Seeds, Tally, Trial
 from flakebot.runners.protocol import Request
 from flakebot.soak.cores import allowed_cores
 from flakebot.soak.lab import Lab
-from flakebot.soak.load import burners
+from flakebot.soak.limits import TimeLimit
 from flakebot.soak.side import Side
 
-# A trial is a hang once it has taken this many times as long as the slowest that ended.
-HANG_FACTOR = 20
-# The first hang is given long enough for a test's own time limits to end it. Later ones are not.
-FIRST_HANG_SECONDS, LATER_HANG_SECONDS = 12.0, 2.0
-UNTIMED_HANG_SECONDS = 600.0
 # Failures that follow the scheduler come in bursts. A longer turn would give one side a whole burst.
 TURN_SECONDS = 0.08
 
@@ -34,34 +29,50 @@ class Bench:
         self.subject = subject or lab.head
         """The side that is searched and experimented on."""
         self.budget = budget or math.inf
-        self.started = time.monotonic()
-        self.slowest: float | None = None
+        self.started = lab.clock()
+        self.limit = TimeLimit(self.budget, lab.profile.timeout)
+        self.env: dict[str, str] = {}
+        """Variables that make the runner behave as it did in CI."""
+        self.read: set[str] = set()
+        """Those of the lab's watched paths that a trial has run or read."""
         self.startup = 0.0
         """Seconds from starting a fresh process to the start of its test."""
+        self.last_round = 0.0
+        """Seconds that the latest trials took, from the first one's start."""
         self.foreign = False
         """Whether the tests import an installed build of the project, and not the tree."""
         self._started: dict[object, int] = {}
-        self._hung = False
         self._quickest = math.inf
         self._shown = Progress(test, "starting", Tally(), None, 0.0)
 
     @property
     def spent(self) -> float:
-        return time.monotonic() - self.started
+        return self.lab.clock() - self.started
 
     @property
     def left(self) -> float:
-        return 0.0 if self.lab.stop.is_set() else max(self.budget - self.spent, 0.0)
+        """Nothing, once no trial could end in time."""
+        left = self.budget - self.spent
+        return 0.0 if self.lab.stop.is_set() or left < min(self._quickest, self.slowest or 0) else left
+
+    @property
+    def slowest(self) -> float | None:
+        return self.limit.slowest
 
     @property
     def slow(self) -> bool:
         """Whether the test takes so long that starting a process hardly adds to it."""
         return (self.slowest or 0) > max(self.startup, 0.5)
 
+    @property
+    def unbatched(self) -> Isolation:
+        """The cheapest kind of trial that has a process to itself."""
+        return next(kind for kind in self.subject.runner.isolations if kind is not Isolation.BATCH)
+
     def natural(self) -> Condition:
         """The test alone, under what the profile asks for."""
         profile = self.lab.profile
-        return Condition(threads=profile.threads, load=profile.load)
+        return Condition(threads=profile.threads, load=profile.load, env=self.env)
 
     def show(
         self, step: str, head: Tally | None = None, base: Tally | None = None, done: float = 0.0
@@ -71,14 +82,7 @@ class Bench:
         self.lab.watch(self._shown)
 
     def timeout(self, condition: Condition) -> float:
-        if self.lab.profile.timeout:
-            return self.lab.profile.timeout
-        if self.slowest is None:
-            return min(self.budget / 3, UNTIMED_HANG_SECONDS) if not self._hung else self.budget / 6
-        # A hang in a fork is not counted until a fresh process has had it too.
-        patient = not self._hung and (condition.isolation is Isolation.PROCESS or condition.probes)
-        least = LATER_HANG_SECONDS if not patient else min(FIRST_HANG_SECONDS, max(self.budget / 4, 2))
-        return max(least, HANG_FACTOR * self.slowest * (1 + condition.load))
+        return self.limit.seconds(condition, self.left)
 
     def run(
         self,
@@ -97,48 +101,106 @@ class Bench:
         seeds: Sequence[Seeds] | int,
         seconds: float = math.inf,
         until: Callable[[Trial], bool] | None = None,
+        finish: bool = False,
     ) -> list[list[Trial]]:
-        """The same seeds on each side, interleaved. Fewer come back if time ends or `until` holds."""
+        """The same seeds on each side, interleaved. Fewer come back if time ends or `until` holds.
+
+        With `finish`, a trial that is running after `seconds` is not dropped, as a count would then lose
+        its hangs.
+        """
+        seeds = self.lab.seeds(seeds, condition.isolation) if isinstance(seeds, int) else seeds
+        ends, provisional = self.lab.clock() + seconds, self.limit.provisional
+        finish = finish and condition.order is Order.ALONE and not (condition.load or condition.probes)
+        if provisional is None:
+            return self._run(sides, condition, seeds, ends, until, finish)
+
+        def settled(trial: Trial) -> bool:
+            return trial.outcome is Outcome.TIMED_OUT or bool(until and until(trial))
+
+        results = self._run(sides, condition, seeds, ends, settled, finish, provisional)
+        if not any(trial.outcome is Outcome.TIMED_OUT for trials in results for trial in trials):
+            return results
+        self._time_the_test(sides, provisional / 3)
+        results = [[t for t in trials if t.outcome is not Outcome.TIMED_OUT] for trials in results]
+        owed = [[s for s in seeds if s not in {trial.seeds for trial in trials}] for trials in results]
+        ends = max(ends, self.lab.clock() + 1) if finish else ends
+        if all(each == owed[0] for each in owed):
+            return [
+                a + b
+                for a, b in zip(
+                    results, self._run(sides, condition, owed[0], ends, until, finish), strict=True
+                )
+            ]
+        for side, trials, rest in zip(sides, results, owed, strict=True):
+            trials += self._run([side], condition, rest, ends, until, finish)[0]
+        return results
+
+    def _time_the_test(self, sides: Sequence[Side], limit: float) -> None:
+        """A test that hangs only at times passes at once on other seeds. These trials count for nothing."""
+        if not self.limit.timed:
+            cheap = replace(self.natural(), isolation=self.unbatched)
+            seeds = self.lab.seeds(max(2 * self.lab.jobs // len(sides), 2), cheap.isolation)
+            self._run(sides, cheap, seeds, math.inf, lambda _: self.limit.timed, False, limit)
+        self.limit.patient, self.limit.hung = True, False
+
+    def _run(
+        self,
+        sides: Sequence[Side],
+        condition: Condition,
+        seeds: Sequence[Seeds],
+        ends: float,
+        until: Callable[[Trial], bool] | None,
+        finish: bool,
+        timeout: float | None = None,
+    ) -> list[list[Trial]]:
         lab = self.lab
         results: list[list[Trial]] = [[] for _ in sides]
-        seeds = lab.seeds(seeds, condition.isolation) if isinstance(seeds, int) else seeds
-        if not seeds or min(seconds, self.left) <= 0:
+        last = lab.clock() + self.left
+        ends = min(ends, last)
+        if not seeds or ends <= lab.clock():
             return results
         cores = allowed_cores() if condition.one_core else []
         jobs = 1 if condition.solo else min(lab.jobs, len(cores) or lab.jobs)
         queue = deque(_tasks(seeds, len(sides), jobs, self._turn(condition, len(sides))))
         slots = range(min(jobs, len(queue)))
-        deadline, stop = time.monotonic() + min(seconds, self.left), threading.Event()
+        stops = [threading.Event() for _ in slots]
+
+        def stop_all() -> None:
+            for stop in stops:
+                stop.set()
 
         def work(slot: int) -> None:
-            core = cores[slot] if cores else None
+            core, stop = cores[slot] if cores else None, stops[slot]
             try:
                 for i, chunk in _turns(queue):
-                    if stop.is_set() or time.monotonic() >= deadline:
+                    if stop.is_set() or lab.clock() >= ends:
                         return
-                    request = Request(
-                        self.test, condition, chunk, self.timeout(condition), deadline, stop, core
-                    )
-                    for trial in sides[i].worker(slot).run(request):
+                    limit, deadline = timeout or self.timeout(condition), last if finish else ends
+                    request = Request(self.test, condition, chunk, limit, deadline, stop, core, lab.watched)
+                    for count, trial in enumerate(sides[i].worker(slot).run(request), 1):
                         results[i].append(trial)
                         self._learn(trial, condition)
                         if until and until(trial):
+                            stop_all()
+                        elif count < len(chunk) and lab.clock() >= ends:
                             stop.set()
             except BaseException:
-                stop.set()
+                stop_all()
                 raise
 
         # Copies are made before any trial can write to the original.
         list(lab.pool.map(lambda slot: [side.worker(slot) for side in sides], slots))
         self._warm(sides, condition, seeds[0], len(slots))
-        with burners(condition.load, cores[: len(slots)]):
+        began = lab.clock()
+        with lab.burners(condition.load, cores[: len(slots)]):
             running = [lab.pool.submit(work, slot) for slot in slots]
             try:
                 while wait(running, 0.1).not_done and not lab.stop.is_set():
                     self.show(self._shown.step, done=self._shown.done)
             finally:
-                stop.set()
+                stop_all()
                 wait(running)
+        self.last_round = lab.clock() - began
         for future in running:
             future.result()
         return results
@@ -165,11 +227,11 @@ class Bench:
             self._started[key] = max(self._started.get(key, 0), slots)
 
     def _learn(self, trial: Trial, condition: Condition) -> None:
-        if trial.outcome is Outcome.TIMED_OUT:
-            self._hung = self._hung or condition.isolation is Isolation.PROCESS
-        elif trial.seconds and (self.slowest is None or not (condition.load or condition.probes)):
-            self.slowest = max(self.slowest or 0.0, trial.seconds)
+        self.limit.learn(trial, condition)
+        if trial.seconds and trial.ran and not (condition.load or condition.probes):
             self._quickest = min(self._quickest, trial.seconds)
+        if isinstance(read := trial.seen.get("footprint"), list):
+            self.read.update(map(str, read))
 
 
 def _tasks(seeds: Sequence[Seeds], sides: int, jobs: int, most: float) -> list[list[Turn]]:

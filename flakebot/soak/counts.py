@@ -23,11 +23,15 @@ class Counts:
     why_absent: Trial | None = None
 
     @classmethod
-    def of(cls, trials: Iterable[Trial]) -> "Counts":
+    def of(cls, trials: Iterable[Trial], other: Iterable[Trial] = ()) -> "Counts":
+        """`other` are the other side's trials, on some or all of the same seeds."""
         counts = cls()
+        theirs = {(trial.seeds, trial.failure.signature) for trial in other if trial.failure}
         for trial in trials:
             if trial.failure:
                 counts.failures[trial.failure.signature] += 1
+                if (trial.seeds, trial.failure.signature) in theirs:
+                    counts.shared[trial.failure.signature] += 1
                 examples = counts.failing.setdefault(trial.failure.signature, [])
             elif trial.ran:
                 examples = counts.passing
@@ -57,6 +61,10 @@ class Counts:
     def tally(self, signature: Signature | None = None) -> Tally:
         """Of the failures that match, or of all."""
         return Tally(sum(self.failures[s] for s in self.signatures(signature)), self.runs)
+
+    def unshared(self, signature: Signature) -> Tally:
+        """Of the failures that the other side is not known to have had from the same seeds."""
+        return Tally(self.failures[signature] - self.shared[signature], self.runs)
 
     def signatures(self, like: Signature | None = None) -> list[Signature]:
         """The commonest first."""

@@ -11,9 +11,11 @@ from flakebot.model.result import Progress
 from flakebot.model.trial import Isolation, Seeds
 from flakebot.runners.protocol import Checkout
 from flakebot.soak.cores import usable_cores
+from flakebot.soak.load import burners
 from flakebot.soak.side import Side
 
 SEED_BITS = 31
+MOST_WATCHED = 200
 
 
 class Lab:
@@ -25,14 +27,20 @@ class Lab:
         changed: Sequence[str] = (),
         watch: Callable[[Progress], None] | None = None,
         stop: threading.Event | None = None,
+        *,
+        side: Callable[[str, Checkout, Profile], Side] = Side,
     ) -> None:
         self.profile, self.changed = profile, tuple(changed)
         self.clock: Callable[[], float] = time.monotonic
         """The method reads the time nowhere else, so that a simulation can supply its own."""
+        self.burners = burners
+        self.flaws = (*head.flaws, *(base.flaws if base else ()))
+        self.watched = (*self.changed[:MOST_WATCHED], *(path for flaw in self.flaws for path in flaw.paths))
+        """The paths whose use by a trial is recorded."""
         self.watch = watch or (lambda _: None)
         self.stop = stop or threading.Event()
-        self.head = Side("head", head, profile)
-        self.base = Side("base", base, profile) if base else None
+        self.head = side("head", head, profile)
+        self.base = side("base", base, profile) if base else None
         self.jobs = profile.jobs or usable_cores()
         self.pool = ThreadPoolExecutor(self.jobs, "flakebot-worker")
         self._dice = random.Random(profile.seed)

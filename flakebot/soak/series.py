@@ -5,14 +5,13 @@ kind, and when the rates disagree the cheaper counts are thrown away.
 """
 
 import math
-import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from flakebot.model.failure import BUILD, CRASH, HANG, Signature
-from flakebot.model.trial import Condition, Isolation, Order, Seeds, Tally, Trial
+from flakebot.model.trial import Condition, Isolation, Order, Outcome, Seeds, Tally, Trial
 from flakebot.soak.audit import Agreement, agreement, cached_draws, draws_unseeded
 from flakebot.soak.bench import Bench
 from flakebot.soak.counts import Counts
@@ -27,8 +26,8 @@ LARGEST_ROUND = 5000
 FIRST_ROUND = 6
 # After the first controls, each dearer kind gets this share of the time.
 CONTROL_SHARE = 0.06
-# A test that has not run in so many trials is not going to.
-MOST_ABSENT = 8
+# A test that has been skipped in so many trials, or for so many seconds, is not going to run.
+MOST_SKIPS, SKIPPING_SECONDS = 60, 10.0
 
 
 class Controls(NamedTuple):
@@ -96,6 +95,15 @@ class Series:
         """Whether the failure came again when its seeds were replayed."""
         return self._replayed.get(signature, True)
 
+    def never_runs(self, side: int = 0) -> bool:
+        """One that is skipped now and then is another matter."""
+        counts = self.counts(side)
+        if counts.runs or not counts.why_absent:
+            return counts.absent >= MOST_SKIPS * (1 + counts.runs)
+        if counts.why_absent.outcome is Outcome.NOT_RUN or sum(self._seconds.values()) > SKIPPING_SECONDS:
+            return counts.absent > 1
+        return counts.absent >= MOST_SKIPS
+
     def confirmed(self, signature: Signature) -> bool:
         """Whether the failure has also come with no other trial running, and no rate is in doubt."""
         alone = self.repeats(signature) or self._tally(True, signature).failures > 0
@@ -135,13 +143,11 @@ class Series:
 
         With `fresh`, every trial is a process of its own.
         """
-        started = time.monotonic()
-        while self.bench.left and (spent := time.monotonic() - started) < min(seconds, limit):
+        started = self.bench.lab.clock()
+        while self.bench.left and (spent := self.bench.lab.clock() - started) < min(seconds, limit):
             counts = self.counts()
             found = until and any(until(trials[0]) for trials in counts.failing.values())
-            if counts.absent >= MOST_ABSENT + 20 * counts.runs or (counts.absent > 1 and not counts.runs):
-                return
-            if found or counts.runs >= runs:
+            if found or counts.runs >= runs or self.never_runs():
                 return
             kind = Kind(self._kinds[-1], self._condition.solo) if fresh else self._next_kind()
             self._round(kind, runs - counts.runs, seconds - spent, limit - spent, until)
@@ -177,8 +183,11 @@ class Series:
     def _next_kind(self) -> Kind:
         solo = self._condition.solo
         usual, fresh = Kind(self._kinds[0], solo), Kind(self._kinds[-1], solo)
-        controls = self.counts(isolation=fresh.isolation).runs
-        if controls < self._controls.runs and self._seconds[fresh] < self._controls.seconds:
+        controls = self.counts(isolation=fresh.isolation)
+        if (
+            controls.runs + controls.absent < self._controls.runs
+            and self._seconds[fresh] < self._controls.seconds
+        ):
             return fresh
         if doubts := self._disagreements(Agreement.DOUBTFUL):
             return doubts[0][1]
@@ -207,7 +216,7 @@ class Series:
         jobs = 1 if kind.solo else self.bench.lab.jobs
         # A first round of forks uses every worker on every side, so that they all start at once.
         least = math.ceil(jobs / len(self.sides)) if kind.isolation is Isolation.PROCESS else jobs
-        done = self._counts[kind][0].runs if kind in self._counts else 0
+        done = self._counts[kind][0].runs + self._counts[kind][0].absent if kind in self._counts else 0
         span = min(max(ROUND_SECONDS, self._seconds[kind]), LONGEST_ROUND_SECONDS, seconds)
         if kind.isolation is not self._kinds[0]:
             span = min(ROUND_SECONDS, seconds) / 4
@@ -228,11 +237,11 @@ class Series:
             size, condition = FIRST_ROUND * jobs, condition.probed(draws={})
         size = int(min(max(size // least, 1) * least, wanted))
 
-        started = time.monotonic()
+        started = self.bench.lab.clock()
         seeds = [*self._first, *self.bench.lab.seeds(size, kind.isolation)][:size]
         self._first = []
-        trials = self.bench.run_on(self.sides, condition, seeds, limit, until)
-        took = time.monotonic() - started
+        trials = self.bench.run_on(self.sides, condition, seeds, limit, until, finish=True)
+        took = self.bench.lab.clock() - started
         # A first round also pays for starting the workers.
         self._seconds[kind] += took if kind in self._pace or kind.isolation is Isolation.PROCESS else 0.001
         if trials[0]:
@@ -253,11 +262,7 @@ class Series:
             self._distrust(cheap, dear)
 
     def _count(self, kind: Kind, trials: list[list[Trial]]) -> None:
-        counts = [Counts.of(side) for side in trials]
-        if len(trials) > 1:
-            other = {(t.seeds, t.failure.signature) for t in trials[1] if t.failure}
-            failures = ((t.seeds, t.failure.signature) for t in trials[0] if t.failure)
-            counts[0].shared = Counter(failure[1] for failure in failures if failure in other)
+        counts = [Counts.of(*trials), *map(Counts.of, trials[1:])]
         earlier = self._counts.get(kind) or [Counts() for _ in trials]
         self._counts[kind] = [old + new for old, new in zip(earlier, counts, strict=True)]
 
@@ -299,7 +304,18 @@ class Series:
         shared = self.bench.lab.seeds(1, Isolation.FORK)[0]._replace(test=seeds.test)
         tries = 4 if seen_in is Isolation.PROCESS and (self.bench.slowest or 0) < ROUND_SECONDS else 1
         self._replayed[signature] = any(repeats(Isolation.FORK, shared, tries))
-        if self._replayed[signature] or not self.bench.left:
+        if not self.bench.left:
+            return
+        if self._replayed[signature]:
+            # Forks are spared the imports that earlier ones made, which a test may notice.
+            unseen = seen_in is not Isolation.PROCESS and self._condition.order is Order.ALONE
+            if (
+                unseen
+                and repeats(Isolation.PROCESS, seeds) == [False]
+                and all(repeats(Isolation.FORK, seeds, 6))
+                and repeats(Isolation.PROCESS, seeds, 2) == [False, False]
+            ):
+                self.leave(Isolation.FORK, "a failure repeats in a fork, and not in a fresh process")
             return
         if seen_in is Isolation.PROCESS and all(any(repeats(Isolation.PROCESS, seeds)) for _ in range(2)):
             self._replayed[signature] = True

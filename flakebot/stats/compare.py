@@ -49,3 +49,22 @@ def largest_rise(head: Tally, base: Tally, shared: int = 0, confidence: float = 
     if shared:
         bounds.append(1 / lower_bound(Tally(shared, head.failures), confidence))
     return min(bounds)
+
+
+def is_below(tally: Tally, rate: float, odds: float = 110) -> bool:
+    """Whether the true rate is below `rate`. However often it is asked, it is wrong at most once in `odds`.
+
+    The evidence is a mixture of likelihood ratios, which Ville's inequality bounds at every size at once.
+    """
+
+    def log_ratio(lower: float) -> float:
+        if tally.failures and not lower:
+            return -math.inf
+        failures = tally.failures and tally.failures * math.log(lower / rate)
+        return failures + tally.passes * (math.log1p(-lower) - math.log1p(-rate))
+
+    # Most of the weight is on no failure at all, which is then shown in hardly more trials than it must take.
+    shares = {0.0: 0.7, 0.15: 0.15, 0.4: 0.1, 0.7: 0.05}
+    return (
+        sum(weight * math.exp(min(log_ratio(share * rate), 50)) for share, weight in shares.items()) >= odds
+    )

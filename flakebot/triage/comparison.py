@@ -1,143 +1,189 @@
 """Running head and base on the same fresh seeds until the verdict is settled."""
 
 import statistics
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
-from flakebot.model.trial import Condition, Isolation, Tally, Trial
+from flakebot.model.trial import Condition, Isolation, Tally
+from flakebot.soak.bench import Bench
+from flakebot.soak.counts import Counts
 from flakebot.soak.series import NO_CONTROLS, Controls, Series
 from flakebot.soak.side import Side
 from flakebot.stats.compare import p_higher
+from flakebot.triage.gate import Pairs
 from flakebot.triage.hunt import Lead
-from flakebot.triage.verdict import EARLY, FULL_COMPARISON, SIGN, Decision, Evidence, decide, looks
+from flakebot.triage.verdict import EARLY, FULL_COMPARISON, MODEST_RISE, Decision, Evidence, judge, looks
 
 # Shares of the budget: for a verdict that only needs narrowing, and for one that is still open.
 NARROWING_SHARE, LAST_SHARE = 0.25, 0.85
 # "Every time" must hold across hash seeds and imports, which only fresh processes vary.
 CONTROLS_FOR_ALWAYS = 12
-MODEST_RISE, SLOWER = 4, 1.25
+SLOWER = 1.25
 # A second, rarer fault can hide behind a common flake. So none is excused while the next look is this cheap.
 CHEAP_SECONDS, MOST_CHEAP_TRIALS = 0.5, 1600
-WORST_FIRST = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.INCONCLUSIVE, Verdict.BROKEN, Verdict.FLAKE)
+# The fewest trials of head that can satisfy the gate.
+FEWEST = 25
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    series: Series
+    condition: Condition
     signature: Signature
+    pairs: Pairs
     decision: Decision
+    notes: tuple[str, ...] = ()
 
 
 def compare(
-    lead: Lead, condition: Condition, witness: Trial, base: Side | None, known: Evidence
+    lead: Lead,
+    condition: Condition,
+    base: Side | None,
+    known: Evidence,
+    inert: Callable[[], bool],
+    more_to_come: bool = False,
 ) -> Comparison:
-    """`known` holds what is known beside the counts."""
-    bench, started = lead.series.bench, time.monotonic()
-    scheduled = bool(condition.load or condition.probes) or not lead.series.repeats(lead.signature)
-    known = replace(known, scheduled=scheduled)
-    if base and scheduled and bench.startup < bench.left / 20:
+    """`known` holds what is known beside the counts. `more_to_come` says that trials in CI's order follow."""
+    bench = lead.series.bench
+    started, comparer = bench.spent, _Comparer(lead, condition, base, known, inert)
+    if base and comparer.is_dear() and (cheaply := comparer.head_first(more_to_come)):
+        return cheaply
+    if base and comparer.known.scheduled and bench.startup < bench.left / 20:
         bench.lab.renew()  # Head's processes have been through the search, and base's have not.
-    comparison = _until_settled(lead, condition, witness, base, known)
-    series = comparison.series
+    comparison = comparer.in_pairs()
+    pairs, verdict = comparison.pairs, comparison.decision.verdict
     # Forks of one process are not quite independent, so a modest rise must hold in new processes too.
-    forked = series.condition.isolation is not Isolation.PROCESS
-    if base and forked and comparison.decision.verdict is Verdict.NEW_FLAKE:
-        head, other = (series.tally(comparison.signature, side) for side in (0, 1))
-        if head.rate < MODEST_RISE * other.rate and bench.left > 3 * (time.monotonic() - started):
-            bench.lab.renew()
-            return _until_settled(lead, condition, witness, base, known)
     if (
-        base
-        and series.condition.load
-        and not series.counts().passing
-        and not comparison.decision.verdict.blocks
+        pairs.base
+        and comparison.condition.isolation is not Isolation.PROCESS
+        and verdict is Verdict.NEW_FLAKE
     ):
-        return replace(comparison, decision=_slowdown(series) or comparison.decision)
+        head, other = (side.tally(comparison.signature) for side in (pairs.head, pairs.base))
+        if head.rate < MODEST_RISE * other.rate and bench.left > 3 * (bench.spent - started):
+            bench.lab.renew()
+            return comparer.in_pairs()
+    if base and condition.load and not pairs.head.passing and not verdict.blocks and not inert():
+        return replace(comparison, decision=_slowdown(bench, base, condition) or comparison.decision)
     return comparison
 
 
-def _slowdown(series: Series) -> Decision | None:
+class _Comparer:
+    def __init__(
+        self, lead: Lead, condition: Condition, base: Side | None, known: Evidence, inert: Callable[[], bool]
+    ) -> None:
+        self._lead, self._condition, self._base, self._inert = lead, condition, base, inert
+        self._bench = lead.series.bench
+        scheduled = bool(condition.load or condition.probes) or not lead.series.repeats(lead.signature)
+        self.known = replace(known, scheduled=scheduled)
+        self._on_base = {lead.signature} if known.known_on_base else set()
+        self._replayed = set(self._on_base)
+        self._ends = self._bench.budget * LAST_SHARE
+
+    def is_dear(self) -> bool:
+        """Whether the pairs that the gate wants would take much of the time that is left."""
+        bench = self._bench
+        plain = self._condition == self._lead.series.condition and not self.known.scheduled
+        pace = max(self._lead.series.pace, (bench.slowest or 0) / bench.lab.jobs)
+        return plain and 2 * FEWEST * pace > bench.left / 3
+
+    def head_first(self, more_to_come: bool) -> Comparison | None:
+        """A seed on which head passes can show no harm, so base runs only those on which head fails.
+
+        None once base passes on one of them: only counts of both sides can then tell.
+        """
+        bench, condition, base = self._bench, self._condition.unbatched(), self._base
+        assert base
+        head, other = self._lead.series.counts(), Counts()
+        waiting = [trial for trials in head.failing.values() for trial in trials]
+        while True:
+            (replays,) = bench.run_on([base], condition, [trial.seeds for trial in waiting])
+            shared = Counts.of(waiting, replays).shared
+            head, other = head + Counts(shared=shared), other + Counts.of(replays)
+            self._on_base.update(shared)
+            if shared.total() < len(waiting) and len(replays) == len(waiting):
+                return None
+            comparison = self._judge(Pairs(head, other, replayed=True), condition, last=False)
+            if comparison.pairs.enough or more_to_come or self._inert() or bench.spent >= self._ends:
+                return comparison
+            bench.show("running head, and base where head fails", head.tally(), other.tally())
+            jobs = bench.lab.jobs
+            size = -(-max(min(FEWEST - head.runs, 4 * jobs), 1) // jobs) * jobs
+            (trials,) = bench.run_on([bench.subject], condition, size, self._ends - bench.spent, finish=True)
+            head, waiting = head + Counts.of(trials), [trial for trial in trials if trial.failure]
+
+    def in_pairs(self) -> Comparison:
+        bench, base = self._bench, self._base
+        always = not self.known.head_passes
+        controls = Controls(CONTROLS_FOR_ALWAYS, bench.budget * NARROWING_SHARE) if always else NO_CONTROLS
+        sides = [bench.subject, base] if base else [bench.subject]
+        series = self._lead.series.successor(sides, self._condition, controls)
+        narrowed = bench.spent + min(bench.budget * NARROWING_SHARE, bench.left / 3)
+        for size in looks():
+            for until in (narrowed, (narrowed + self._ends) / 2, self._ends):
+                step = "comparing head with base" if base else "counting"
+                series.extend(size, until - bench.spent, limit=bench.left, step=step)
+                if series.tally().runs >= size:
+                    break
+                # Stopping between looks, for a verdict that blames nobody, adds no false blame.
+                early = self._look(series, last=False)
+                head, other = (series.tally(self._lead.signature, side) for side in (0, -1))
+                thin = head.runs < FULL_COMPARISON and head.failures > other.failures and until == narrowed
+                if not early.decision.verdict.blocks and (self._inert() or (early.pairs.enough and not thin)):
+                    return early
+            complete = series.tally().runs >= size
+            comparison = self._look(series, last=not complete)
+            verdict = comparison.decision.verdict
+            cheap = (
+                size < MOST_CHEAP_TRIALS and series.pace * size < CHEAP_SECONDS and verdict is Verdict.FLAKE
+            )
+            doubt = base and not verdict.blocks and (cheap or not (comparison.pairs.enough or self._inert()))
+            if not complete or (comparison.decision.final and not doubt):
+                break
+        return comparison
+
+    def _look(self, series: Series, last: bool) -> Comparison:
+        head = series.counts()
+        if not self._base:
+            return self._judge(Pairs(head), series.condition, last, series.notes)
+        if series.never_runs(side=1) and head.runs:
+            self.known = replace(self.known, new_test=True, why_new="Base skips the test")
+            return self._judge(Pairs(head), series.condition, last, series.notes)
+        base = series.counts(1)
+        # One replay can show on base a failure that thousands of fresh seeds would miss.
+        searched = self._lead.series.counts().failing
+        for signature in list(searched)[:4]:
+            if self.known.head_passes and signature not in {*self._replayed, *base.failures}:
+                seeds = [searched[signature][0].seeds]
+                (again,) = self._bench.run_on([self._base], series.condition.unbatched(), seeds)
+                self._replayed.add(signature)
+                self._on_base.update(Counts.of(again).failures)
+        return self._judge(Pairs(head, base), series.condition, last, series.notes)
+
+    def _judge(
+        self, pairs: Pairs, condition: Condition, last: bool, notes: list[str] | None = None
+    ) -> Comparison:
+        pairs = replace(
+            pairs,
+            also_on_base=frozenset(self._on_base),
+            searched=frozenset(self._lead.series.counts().failures),
+            seconds=self._bench.spent,
+        )
+        known = replace(self.known, inert=self._inert())
+        signature, decision = judge(pairs, self._lead.signature, known, last)
+        return Comparison(condition, signature, pairs, decision, tuple(notes or ()))
+
+
+def _slowdown(bench: Bench, base: Side, condition: Condition) -> Decision | None:
     """Under a load that always fails both commits, only their times when idle can tell them apart."""
-    idle = series.condition.idle()
-    head, base = (
-        [t.seconds for t in side]
-        for side in series.bench.run_on(series.sides, idle, 24, series.bench.left / 4)
-    )
-    if not head or not base:
+    sides = bench.run_on([bench.subject, base], condition.idle(), 24, bench.left / 4)
+    new, old = ([trial.seconds for trial in side] for side in sides)
+    if not new or not old:
         return None
-    middle = statistics.median(head + base)
-    slow, quick = (Tally(sum(seconds > middle for seconds in side), len(side)) for side in (head, base))
-    ratio = statistics.median(head) / max(statistics.median(base), 1e-9)
+    middle = statistics.median(new + old)
+    slow, quick = (Tally(sum(seconds > middle for seconds in side), len(side)) for side in (new, old))
+    ratio = statistics.median(new) / max(statistics.median(old), 1e-9)
     if ratio < SLOWER or p_higher(slow, quick) > EARLY:
         return None
     reason = f"It misses a time limit under load, and the change makes it take {ratio:.1f} times as long."
     return Decision(Verdict.NEW_FLAKE, reason, True)
-
-
-def _until_settled(
-    lead: Lead, condition: Condition, witness: Trial, base: Side | None, known: Evidence
-) -> Comparison:
-    bench = lead.series.bench
-    always = not known.head_passes
-    sides = [bench.subject, base] if base else [bench.subject]
-    controls = Controls(CONTROLS_FOR_ALWAYS, bench.budget * NARROWING_SHARE) if always else NO_CONTROLS
-    series = lead.series.successor(sides, condition, controls)
-    replayed = known.known_on_base
-    ends = bench.started + bench.budget * LAST_SHARE
-    narrowed = time.monotonic() + min(bench.budget * NARROWING_SHARE, bench.left / 3)
-    for size in looks():
-        for until in (narrowed, (narrowed + ends) / 2, ends):
-            step = "comparing head with base" if base else "counting"
-            series.extend(size, until - time.monotonic(), limit=bench.left, step=step)
-            if series.tally().runs >= size:
-                break
-            # Stopping between looks, for a verdict that blames nobody, adds no false blame.
-            early = _judge(series, lead.signature, known, last=False)
-            head, other = (series.tally(lead.signature, side) for side in (0, -1))
-            thin = (head.runs < FULL_COMPARISON and head.failures > other.failures) or _only_on_head(series)
-            if early.decision.verdict is Verdict.FLAKE and not (thin and until == narrowed):
-                return early
-        complete = series.tally().runs >= size
-        if base and not always and not replayed and not series.tally(lead.signature, side=1).failures:
-            replayed, known = True, replace(known, known_on_base=_fails_on(base, series, witness))
-        comparison = _judge(series, lead.signature, known, last=not complete)
-        cheap = size < MOST_CHEAP_TRIALS and series.pace * size < CHEAP_SECONDS
-        doubt = base and comparison.decision.verdict is Verdict.FLAKE and (cheap or _only_on_head(series))
-        if not complete or (comparison.decision.final and not doubt):
-            break
-    return comparison
-
-
-def _only_on_head(series: Series) -> bool:
-    """Whether head has failed in two ways, and base not in both."""
-    head, base = (set(series.counts(side).signatures()) for side in (0, -1))
-    return len(head) > 1 and not head <= base
-
-
-def _fails_on(base: Side, series: Series, witness: Trial) -> bool:
-    """One replay can show on base a failure that thousands of fresh seeds would miss."""
-    assert witness.failure
-    (trials,) = series.bench.run_on([base], series.condition.unbatched(), [witness.seeds])
-    return any(trial.failure and trial.failure.signature == witness.failure.signature for trial in trials)
-
-
-def _judge(series: Series, wanted: Signature, known: Evidence, last: bool) -> Comparison:
-    """The worst verdict among head's failures: a known flaky test can still catch a real regression."""
-    head = series.counts()
-    base = series.counts(1) if len(series.sides) > 1 else None
-    found = []
-    for signature in dict.fromkeys([wanted, *head.signatures()]):
-        evidence = replace(
-            known,
-            head=head.tally(signature),
-            base=base.tally(signature) if base else None,
-            shared=head.shared[signature],
-            head_passes=known.head_passes or bool(head.passing),
-            base_passes=bool(base and base.passing),
-            known_on_base=known.known_on_base and signature == wanted,
-        )
-        if signature == wanted or (evidence.base and p_higher(evidence.head, evidence.base) < SIGN):
-            found.append(Comparison(series, signature, decide(evidence, last)))
-    return min(found, key=lambda one: WORST_FIRST.index(one.decision.verdict))

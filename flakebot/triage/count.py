@@ -74,8 +74,7 @@ def _result(bench: Bench, counts: Counts, notes: list[str]) -> Result:
         command = replay_command(bench.test, trial.seeds) + (
             f" --profile {profile}" if profile != "default" else ""
         )
-        where = f" at `{signature.statement}`" if signature.statement else ""
-        notes.append(f"{counts.tally(signature)} with {signature.kind}{where}. Replay one: `{command}`")
+        notes.append(f"{counts.tally(signature)} with {signature.in_words}. Replay one: `{command}`")
     return Result(
         bench.test, head=counts.tally(), failure=failing[0].failure if failing else None, notes=tuple(notes)
     )

@@ -72,4 +72,8 @@ class Engine:
             result = ask(bench)
         except CannotRun as error:
             result = Result(bench.test, Verdict.ERROR, str(error))
-        return replace(result, seconds=round(bench.spent, 2), interrupted=self._lab.stop.is_set())
+        sides = filter(None, (self._lab.head, self._lab.base))
+        notes = dict.fromkeys([*result.notes, *(note for side in sides for note in side.checkout.notes)])
+        return replace(
+            result, notes=tuple(notes), seconds=round(bench.spent, 2), interrupted=self._lab.stop.is_set()
+        )

@@ -2,7 +2,6 @@
 
 import math
 import re
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -41,7 +40,7 @@ class Hunt:
     ) -> None:
         self._bench, self._signature, self._replay = bench, signature, replay or Replay()
         self._ends = bench.started + bench.budget * HUNT_SHARE
-        self._reach = Reach()
+        self.reach = Reach()
         self._grounds: list[Ground] = []
         # A rare failure needs cheap trials, whatever the signs. A slow test gains nothing from them.
         cheapest = bench.lab.profile.isolation or (Isolation.PROCESS if bench.slow else Isolation.BATCH)
@@ -49,11 +48,11 @@ class Hunt:
 
     @property
     def suite(self) -> Series | None:
-        return self._reach.suite
+        return self.reach.suite
 
     @property
     def notes(self) -> list[str]:
-        return self._reach.notes
+        return self.reach.notes
 
     def run(self, first: Trial | None = None) -> Lead | None:
         """`first` is a trial that the test has already had, alone and in a fresh process."""
@@ -63,7 +62,7 @@ class Hunt:
         self.alone.extend(FIRST_TRIALS, 1.5, until=self._wanted, step="running it alone")
         self._confirmed(self.alone)  # Other conditions start from the isolation that this settles on.
         self._seek_a_pass()
-        self._reach = go_outward(self.alone, self._signature)
+        self.reach = go_outward(self.alone, self._signature)
         for lead in filter(None, self._leads()):
             lead = self._made_common(lead) if lead.as_ci is None else lead
             # More trials may have shown that the failure was flakebot's own doing.
@@ -75,7 +74,7 @@ class Hunt:
         yield self._natural_lead()
         if self._signature and self.unamplified().runs > 1 and not self.unamplified().passing:
             return  # It never gets as far as CI's failure.
-        self._grounds = choose_grounds(self.alone, self._reach, self._replay)
+        self._grounds = choose_grounds(self.alone, self.reach, self._replay)
         while self._left > 0 and (grounds := [g for g in self._grounds if g.spent < math.inf]):
             yield self._search(min(grounds, key=lambda ground: ground.due))
 
@@ -92,7 +91,7 @@ class Hunt:
 
     @property
     def _left(self) -> float:
-        return min(self._bench.left, self._ends - time.monotonic())
+        return min(self._bench.left, self._ends - self._bench.lab.clock())
 
     def _wanted(self, trial: Trial) -> bool:
         return trial.failure is not None and (
@@ -116,11 +115,11 @@ class Hunt:
         fresh = alone.counts(isolation=Isolation.PROCESS).failing.values()
         messages = {t.failure.message for trials in fresh for t in trials if t.failure}
         if len(_plain(forked)) == 1 and len(_plain(forked | messages)) > 1:
-            ends = time.monotonic() + self._left / 2
+            ends = self._bench.lab.clock() + self._left / 2
             while (
                 not alone.tally().passes
                 and alone.tally().runs < MOST_HASH_SEEDS
-                and time.monotonic() < ends
+                and self._bench.lab.clock() < ends
                 and self._left
             ):
                 alone.extend(seconds=0.3, step="trying hash seeds", fresh=True)
@@ -128,7 +127,7 @@ class Hunt:
     def _natural_lead(self) -> Lead | None:
         alone, suite = self.alone, self.suite
         found = self._confirmed(alone)
-        matters = suite and (self._reach.accompanied or not suite.tally().passes)
+        matters = suite and (self.reach.accompanied or not suite.tally().passes)
         if suite and matters and (in_suite := self._confirmed(suite)):
             if not suite.tally().passes and alone.tally().passes:
                 return Lead(suite, in_suite)
@@ -155,9 +154,9 @@ class Hunt:
 
     def _confirmed(self, series: Series) -> Signature | None:
         """The series' commonest wanted failure, once it is clear that parallel trials did not make it."""
-        ends = time.monotonic() + self._left / 2
+        ends = self._bench.lab.clock() + self._left / 2
         while found := series.counts().signatures(self._signature):
-            if series.confirmed(found[0]) or time.monotonic() > ends or not self._bench.left:
+            if series.confirmed(found[0]) or self._bench.lab.clock() > ends or not self._bench.left:
                 return found[0]
             runs = series.tally().runs
             series.extend(runs + max(runs // 2, 8), 0.5, step="confirming the failure")
@@ -178,7 +177,7 @@ class Hunt:
 
         if common(series, 1.5):
             return lead
-        for ground in reversed(pressures(self.alone, self._reach)):
+        for ground in reversed(pressures(self.alone, self.reach)):
             # The race detector finds failures of its own.
             other = ground.series.condition.probes.get("race")
             if not other and common(ground.series, min(self._left / 4, 8 * ground.weight)):
@@ -190,10 +189,10 @@ class Hunt:
         self._bench.show(step)
         seconds = min(max(ground.spent, FIRST_TURN), LONGEST_TURN)
         limit = min(max(self._bench.budget / 8, ground.spent, 4 * self.alone.pace), self._left)
-        started = time.monotonic()
+        started = self._bench.lab.clock()
         series.extend(seconds=seconds, limit=limit, until=self._wanted, step=step, fresh=ground.fresh)
-        never_runs = series.counts().absent > 1 and not series.tally().runs
-        ground.spent += math.inf if never_runs else max(time.monotonic() - started, seconds)
+        never_runs = series.never_runs()
+        ground.spent += math.inf if never_runs else max(self._bench.lab.clock() - started, seconds)
         if not series.tally().runs:  # Other trials in a scope this wide would not end in time either.
             for other in [other for other in self._grounds if other.wait >= ground.wait > 0]:
                 other.wait += limit / 2

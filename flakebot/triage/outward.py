@@ -1,6 +1,5 @@
 """Running a test as CI does: after those that precede it, in the widest scope that time allows."""
 
-import time
 from dataclasses import dataclass, field, replace
 
 from flakebot.model.errors import CannotRun
@@ -29,18 +28,18 @@ class Reach:
 def go_outward(alone: Series, signature: Signature | None) -> Reach:
     bench, reach = alone.bench, Reach()
     scopes = bench.subject.runner.scopes(bench.test, bench.lab.changed)
-    ends = time.monotonic() + max(bench.budget * SHARE, 3 * alone.pace)
+    ends = bench.lab.clock() + max(bench.budget * SHARE, 3 * alone.pace)
     for scope in scopes:
         bench.show("running it as CI does")
-        condition, started = replace(bench.natural(), order=Order.SUITE, scope=scope), time.monotonic()
+        condition, started = replace(bench.natural(), order=Order.SUITE, scope=scope), bench.lab.clock()
         series = alone.successor(condition=condition, cheapest=Isolation.FORK)
         series.extend(2, limit=min(ends - started, bench.left * 0.6))
         if not series.tally().runs:
             break
-        reach.suite, reach.costs[scope] = series, time.monotonic() - started
+        reach.suite, reach.costs[scope] = series, bench.lab.clock() - started
         explained = not series.tally(signature).passes and alone.tally().passes
         # The next scope costs more than this one did.
-        if explained or ends - time.monotonic() < 1.5 * reach.costs[scope]:
+        if explained or ends - bench.lab.clock() < 1.5 * reach.costs[scope]:
             break
 
     if suite := reach.suite:
@@ -49,7 +48,7 @@ def go_outward(alone: Series, signature: Signature | None) -> Reach:
             suite.extend(REPEATS, 0.4, limit=LONGEST_REPEATS)
     if list(reach.costs) != scopes and not (suite and suite.tally().failures):
         far = describe(suite.condition) if suite else "alone"
-        reach.notes.append(f"There was no time for the whole suite. The test ran as far as: {far}.")
+        reach.notes.append(f"There was no time for the whole suite, so it ran only {far}.")
     return reach
 
 

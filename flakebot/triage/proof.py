@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from flakebot.model.result import Proof
 from flakebot.model.trial import Tally
+from flakebot.soak.counts import Counts
 from flakebot.stats.compare import p_higher
 from flakebot.stats.intervals import interval, percent
 
@@ -37,6 +38,12 @@ def judge(base: Tally, head: Tally, last: bool = False) -> Judgement:
         f"About {more:,} more runs on each commit would settle it."
     )
     return Judgement(Proof.UNPROVEN, reason, False)
+
+
+def skips_more(head: Counts, base: Counts) -> bool:
+    """Whether the change may skip the trials that would fail. Chance alone gives either side a few more."""
+    new, old = (Tally(side.absent, side.absent + side.runs) for side in (head, base))
+    return head.absent > base.absent + 1 and (not base.absent or p_higher(new, old) < LAST)
 
 
 def runs_to_prove(base: Tally) -> int:

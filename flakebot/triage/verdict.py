@@ -3,12 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
 from flakebot.model.trial import Tally
 from flakebot.stats.compare import largest_rise, p_higher
 from flakebot.stats.intervals import runs_to_see
+from flakebot.triage.gate import Pairs
 
 EVERY_TIME = 60
 """Trials without a pass after which a test fails every time."""
@@ -22,6 +24,12 @@ SIGN = 0.1
 RISE, LATER_RISE, FULL_COMPARISON = 2.0, 3.0, 200
 # Where the scheduler decides, two processes with the same code differ by up to this much in their odds.
 SCHEDULER_ODDS = 1.5
+# A rise of less than this many times may come from a process's luck, and not from its code.
+MODEST_RISE = 4
+WORST_FIRST = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.INCONCLUSIVE, Verdict.BROKEN, Verdict.FLAKE)
+
+
+_NOT_COMPARED = "It failed on head, but the budget ended before the commits were compared."
 
 
 def looks() -> Iterator[int]:
@@ -45,6 +53,11 @@ class Evidence:
     known_on_base: bool = False
     """Whether a replay or the default branch's history has the signature."""
     new_test: bool = False
+    why_new: str = "The test is new"
+    inert: bool = False
+    """Whether the change is proven to touch nothing that the test runs or reads."""
+    replayed: bool = False
+    """Whether base ran only the seeds that failed on head."""
     scheduled: bool = False
     """Whether the failure follows the scheduler, and no seed replays it."""
 
@@ -57,23 +70,44 @@ class Decision:
     """False while more trials could still change the verdict, or narrow it."""
 
 
+def judge(pairs: Pairs, wanted: Signature, known: Evidence, last: bool) -> tuple[Signature, Decision]:
+    """The worst verdict among head's failures: a known flaky test can still catch a real regression."""
+    head, base, found = pairs.head, pairs.base, []
+    for signature in dict.fromkeys([wanted, *head.signatures()]):
+        evidence = replace(
+            known,
+            head=head.tally(signature),
+            base=base.tally(signature) if base else None,
+            shared=head.shared[signature],
+            head_passes=known.head_passes or bool(head.passing),
+            base_passes=bool(base and base.passing),
+            known_on_base=signature in pairs.also_on_base,
+            replayed=pairs.replayed,
+        )
+        if signature == wanted or (evidence.base and p_higher(evidence.head, evidence.base) < SIGN):
+            found.append((signature, decide(evidence, last)))
+    return min(found, key=lambda one: WORST_FIRST.index(one[1].verdict))
+
+
 def decide(evidence: Evidence, last: bool = False) -> Decision:
     """The verdict if the trials ended now. `last` says that they do."""
     head, base, always = evidence.head, evidence.base, not evidence.head_passes
     enough = head.runs >= EVERY_TIME
     every = f"failed all {head.runs:,} trials"
     if always and head.runs < 2:
-        return Decision(
-            Verdict.INCONCLUSIVE, "It failed, but there was no time to repeat it. Raise the budget.", False
-        )
+        return Decision(Verdict.INCONCLUSIVE, "It failed, but there was no time to repeat it.", False)
     if base is None:
         if evidence.new_test:
-            reason = f"The test is new, and {every if always else 'fails intermittently'}."
+            reason = f"{evidence.why_new}, and on head it {every if always else 'fails intermittently'}."
             return Decision(Verdict.REGRESSION if always else Verdict.NEW_FLAKE, reason, enough or not always)
         reason = f"It {every}." if always else "It both passes and fails on the same commit."
         return Decision(Verdict.BROKEN if always else Verdict.FLAKE, reason, enough)
 
     p = p_higher(head, _unluckier(base) if evidence.scheduled and not always else base)
+    if evidence.inert and not always and (p >= EARLY or head.rate < MODEST_RISE * base.rate):
+        # Counts that are far apart would say that the proof has missed something.
+        reason = "The change touches nothing that the test runs or reads, and the test both passes and fails."
+        return Decision(Verdict.FLAKE, reason, head.runs >= EVERY_TIME and p > SIGN)
     if p < (LAST if last else EARLY):
         if always:
             return Decision(Verdict.REGRESSION, f"It {every} on head, and {base} on base.", enough)
@@ -84,6 +118,11 @@ def decide(evidence: Evidence, last: bool = False) -> Decision:
     on_base = base.failures > 0 or evidence.known_on_base
     # With no failure on base in these trials, it takes less to be a sign.
     no_sign = base.runs > 1 and p > (SIGN if base.failures else 2 * SIGN)
+    if evidence.replayed and not always:
+        if not 0 < head.failures == evidence.shared:
+            return Decision(Verdict.INCONCLUSIVE, _NOT_COMPARED, False)
+        reason = "Every seed that failed on head failed in the same way on base."
+        return Decision(Verdict.FLAKE, reason, False)
     if always and not evidence.base_passes and base.failures and no_sign:
         return Decision(
             Verdict.BROKEN, f"It {every} on head, and fails the same way on base ({base}).", enough
@@ -92,7 +131,8 @@ def decide(evidence: Evidence, last: bool = False) -> Decision:
         rise = largest_rise(head, base, evidence.shared)
         return Decision(
             Verdict.FLAKE,
-            "Base fails the same way, and head is no worse. " + _unseen(rise),
+            f"{'Base' if base.failures else 'In a replay or in its history, base'} fails the same way, "
+            f"and there is no sign that head is worse. {_unseen(rise)}",
             rise < (RISE if head.runs < FULL_COMPARISON else LATER_RISE),
         )
     return Decision(Verdict.INCONCLUSIVE, _what_would_settle(evidence, on_base), False)
@@ -112,7 +152,7 @@ def _what_would_settle(evidence: Evidence, on_base: bool) -> str:
     head, base = evidence.head, evidence.base or Tally()
     seen = f"It failed {head} on head and {base} on base"
     if not head.runs or not base.runs:
-        return "It failed on head, but the budget ended before the commits were compared. Raise the budget."
+        return _NOT_COMPARED
     if head.rate > base.rate:
         scales = (s for s in range(2, 1000) if p_higher(_times(head, s), _times(base, s)) < LAST)
         if scale := next(scales, None):

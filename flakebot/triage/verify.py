@@ -1,6 +1,5 @@
 """Did the fix work? Find the condition under which base fails most, then run both commits under it."""
 
-import time
 from dataclasses import replace
 
 from flakebot.causes.registry import ORDER, PRESSURE, explain
@@ -10,12 +9,14 @@ from flakebot.model.trial import Outcome, Tally
 from flakebot.soak.bench import Bench
 from flakebot.soak.counts import Counts
 from flakebot.soak.series import Controls, Series
+from flakebot.soak.side import Side
 from flakebot.triage.conditions import describe
 from flakebot.triage.contact import Contact, does_not_build, first_contact, why_not_run
+from flakebot.triage.gate import flaws_that_matter
 from flakebot.triage.hunt import Hunt, Lead
 from flakebot.triage.loop import open_inquiry
 from flakebot.triage.loosening import loosening
-from flakebot.triage.proof import Judgement, judge
+from flakebot.triage.proof import Judgement, judge, skips_more
 from flakebot.triage.verdict import looks
 
 # Shares of the budget: by which the condition is chosen, a proof needs no more depth, and counting ends.
@@ -32,8 +33,8 @@ def verify(bench: Bench) -> Result:
     lead = hunt.run(contact.base)
     if lead is None:
         return _base_never_fails(bench, hunt)
-    inquiry = open_inquiry(lead)
-    inquiry.deadline = max(bench.started + bench.budget * CHOOSING_SHARE, time.monotonic() + bench.left / 4)
+    inquiry = open_inquiry(bench, lead.series.condition, lead.series.counts(), lead.signature, lead.as_ci)
+    inquiry.deadline = max(bench.started + bench.budget * CHOOSING_SHARE, bench.lab.clock() + bench.left / 4)
     lead.series.extend(lead.series.tally().runs + 40, 0.5)
     counts = lead.series.counts()
     inquiry.passed, inquiry.tally = next(iter(counts.passing), None), counts.tally(lead.signature)
@@ -67,19 +68,29 @@ def verify(bench: Bench) -> Result:
 
 def _without_trials(bench: Bench, contact: Contact) -> Result | None:
     assert contact.base
-    if not contact.base.ran or (does_not_build(contact.base) and does_not_build(contact.head)):
+    if contact.base.outcome is Outcome.NOT_RUN or (
+        does_not_build(contact.base) and does_not_build(contact.head)
+    ):
         raise CannotRun(f"on base, {why_not_run(bench.test, contact.base)}")
     if does_not_build(contact.head):
         reason = "With the change it does not build or import."
         return Result(bench.test, Proof.STILL_FAILING, reason, Tally(1, 1), failure=contact.head.failure)
-    if not contact.head.ran:
+    if not contact.head.ran and _never_runs(bench, bench.lab.head):
+        if not contact.base.ran and _never_runs(bench, bench.subject):
+            raise CannotRun(f"on base, {why_not_run(bench.test, contact.base)}")
         gone = "skips" if contact.head.outcome is Outcome.SKIPPED else "removes"
         return Result(
             bench.test, Proof.UNPROVEN, f"The change {gone} the test: {contact.head.note}", loosened=True
         )
-    if contact.borrowed:
-        return Result(bench.test, Proof.UNPROVEN, f"Base cannot be compared: {contact.borrowed}.")
+    if gaps := (*flaws_that_matter(bench.lab.flaws, bench.read), *contact.borrowed):
+        return Result(bench.test, Proof.UNPROVEN, "The commits cannot be compared.", gaps=gaps)
     return None
+
+
+def _never_runs(bench: Bench, side: Side) -> bool:
+    series = Series(bench, bench.natural(), [side], controls=Controls(0))
+    series.extend(1, bench.left / 4)
+    return not series.tally().runs
 
 
 def _prove(series: Series, lead: Lead) -> Judgement:
@@ -97,7 +108,7 @@ def _prove(series: Series, lead: Lead) -> Judgement:
         if judgement.final or not complete:
             break
     skipped = series.counts().absent
-    if judgement.proof is Proof.FIXED and skipped > series.counts(1).absent + 1:
+    if judgement.proof is Proof.FIXED and skips_more(series.counts(), series.counts(1)):
         return Judgement(
             Proof.UNPROVEN, f"With the change, {skipped:,} trials were skipped in place of failing.", True
         )
@@ -116,6 +127,9 @@ def _fails_elsewhere(lead: Lead, hunt: Hunt) -> Series | None:
 
 
 def _base_never_fails(bench: Bench, hunt: Hunt) -> Result:
+    counts = hunt.unamplified()
+    if counts.why_absent and not counts.runs:
+        raise CannotRun(f"on base, {why_not_run(bench.test, counts.why_absent)}")
     series = hunt.alone.successor([bench.lab.head])
     series.extend(max(hunt.alone.tally().runs, 2), bench.left / 2, step="running head")
     head: Counts = series.counts()

@@ -13,7 +13,7 @@ from flakebot.bot.executor.messages import Action, Reply, Request, digest
 from flakebot.bot.jobs.task import Running
 from flakebot.bot.lab import Bench, Watch
 from flakebot.model.errors import CannotRun
-from flakebot.model.question import Question
+from flakebot.model.question import Question, Replay
 from flakebot.model.result import Progress, Result, Sweep, Verdict
 from flakebot.model.trial import Tally
 
@@ -50,24 +50,30 @@ class RemoteEngine:
 
     def triage(self, question: Question) -> Result:
         from flakebot.bot.executor import conclusions  # Its numerical imports would delay the first webhook.
+        from flakebot.triage.change import PROSE
 
-        test, replay = question.test, question.replay
-        replay = replace(replay, before=replay.before[-MOST_BEFORE:])
+        test, replay = question.test, _shortened(question.replay)
         try:
+            changed = self._changed()
+            asked = {"test": test, "replay": replay, "explain": True}
             head = self._ask(
                 "head",
                 "search",
-                test=test,
                 signature=question.signature,
-                replay=replay,
-                changed=self._changed(),
-                explain=True,
+                changed=changed,
+                in_order=bool(changed),
+                **asked,
             )
-            compared = head.plan and self._bench.base
-            base = self._ask("base", "count", test=test, plan=head.plan, explain=True) if compared else None
+            base = None
+            if self._bench.base and head.plan:
+                base = self._ask("base", "count", plan=head.plan, in_order=head.in_order is not None, **asked)
+            elif self._bench.base:
+                base = Reply(request="")  # With nothing to compare, base has no run.
         except CannotRun as error:
             return self._error(test, error)
-        result = conclusions.triage(question, head, base)
+        # A job's word is taken only where the change holds no code that could have written it.
+        inert = head.inert and 0 < len(changed) < MOST_CHANGED and all(map(PROSE.search, changed))
+        result = conclusions.triage(question, head, base, self._bench.profile, inert=inert)
         # A repro is a shell command, and this one was written where the fork's code could rewrite it.
         return self._sourced(replace(result, repro=None) if self._bench.fork else result)
 
@@ -138,3 +144,9 @@ class RemoteEngine:
         runs, self._runs = self._runs, []
         note = f"The trials ran on the repository's own runners: {'; '.join(runs)}"
         return replace(result, notes=(*result.notes, note)) if runs else result
+
+
+def _shortened(replay: Replay) -> Replay:
+    """A file stands for its tests, so the earlier ones of a long order go by their files."""
+    early, late = replay.before[:-MOST_BEFORE], replay.before[-MOST_BEFORE:]
+    return replace(replay, before=(*dict.fromkeys(test.partition("::")[0] for test in early), *late))

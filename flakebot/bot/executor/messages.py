@@ -81,6 +81,8 @@ class Request(Message):
     changed: tuple[str, ...] = ()
     explain: bool = False
     plan: Plan | None = None
+    in_order: bool = False
+    """Whether to count after the tests that CI runs first, too."""
     until_fail: bool = False
     selection: tuple[str, ...] = ()
 
@@ -105,6 +107,12 @@ class Reply(Message):
     plan: Plan | None = None
     """None if the search found no failure, and the trials are those that passed meanwhile."""
     trials: tuple[Attempt, ...] = Field(default=(), max_length=MAX_TRIALS)
+    in_order: tuple[Attempt, ...] | None = Field(default=None, max_length=MAX_TRIALS)
+    """The trials after the tests that CI runs first. None if the others cover that."""
+    options: tuple[str, ...] = ()
+    """Those of CI's options that the trials ran with."""
+    inert: bool = False
+    """Whether nothing there names or reads a changed file."""
     failures: tuple[Failure, ...] = Field(default=(), max_length=1000)
     """A search puts the one that it was after first."""
     absent: str = ""
@@ -126,9 +134,9 @@ class Reply(Message):
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
-        if len({trial.number for trial in self.trials}) < len(self.trials):
+        if any(len({trial.number for trial in row}) < len(row) for row in (self.trials, self.in_order or ())):
             raise ValueError("a trial is there twice")
-        for trial in self.trials:
+        for trial in (*self.trials, *(self.in_order or ())):
             allowed = range(len(self.failures)) if trial.outcome in FAILING else (None,)
             if trial.failure not in allowed:
                 raise ValueError(f"the outcome of trial {trial.number} does not go with its failure")

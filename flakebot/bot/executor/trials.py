@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,19 @@ from flakebot.bot.executor.messages import MAX_TRIALS, Attempt, Plan, Reply, Req
 from flakebot.causes.inquiry import readings
 from flakebot.causes.registry import ORDER, explain
 from flakebot.model.errors import CannotRun, UserError
-from flakebot.model.failure import Failure
+from flakebot.model.failure import Failure, Signature
+from flakebot.model.question import Question
 from flakebot.model.trial import Condition, Isolation, Order, Outcome, Seeds, Trial
 from flakebot.runners.protocol import Checkout
 from flakebot.soak.bench import Bench
 from flakebot.soak.lab import SEED_BITS, Lab
+from flakebot.triage.change import Change
+from flakebot.triage.ci_order import as_in_ci, ci_condition, run_in_order
 from flakebot.triage.contact import does_not_build, first_contact, why_not_run
 from flakebot.triage.engine import Engine
 from flakebot.triage.hunt import Hunt, Lead
-from flakebot.triage.loop import open_inquiry
+from flakebot.triage.loop import open_inquiry, run_like_ci
+from flakebot.triage.outward import Reach
 from flakebot.triage.repro import find_repro
 from flakebot.triage.verdict import EVERY_TIME
 from flakebot.workspaces.snapshots import Repository, find_python, snapshots
@@ -80,6 +85,7 @@ def _budget(request: Request) -> float:
 
 def _search(lab: Lab, request: Request) -> dict[str, Any]:
     bench = Bench(lab, request.test, _budget(request) * SEARCH_SHARE)
+    run_like_ci(bench, Question(request.test, request.signature, request.replay))
     contact = first_contact(bench)
     if does_not_build(contact.head):
         return _pack([(0, contact.head)]) | {"plan": Plan(runs=1)}
@@ -92,9 +98,12 @@ def _search(lab: Lab, request: Request) -> dict[str, Any]:
         if not counts.runs:
             raise CannotRun(why_not_run(request.test, contact.head))
         tried = [f"No failure {each}" for each in hunt.tried()]
-        return {"searched": counts.tally(), "ruled_out": tried, "notes": hunt.notes}
+        others = [trials[0].failure for trials in counts.failing.values()]
+        in_order = _in_order(bench, request, hunt.reach, hunt.alone.condition)
+        fields = _pack([], others, in_order) | _circumstances(bench, request)
+        return fields | {"searched": counts.tally(), "ruled_out": tried, "notes": hunt.notes}
 
-    inquiry = open_inquiry(lead)
+    inquiry = open_inquiry(bench, lead.series.condition, lead.series.counts(), lead.signature, lead.as_ci)
     explain(inquiry, ORDER)
     passed = lead.as_ci is not None or lead.series.tally().passes > 0
     condition = inquiry.found_under if lead.as_ci is not None else lead.series.condition
@@ -103,15 +112,25 @@ def _search(lab: Lab, request: Request) -> dict[str, Any]:
         condition = hunt.suite.condition
     plan = _plan(lab, lead, condition, inquiry.witness.seeds)
     counting = Bench(lab, request.test, _budget(request) / 2)
-    counting.slowest, counting.startup = bench.slowest, bench.startup
+    counting.limit, counting.startup, counting.env, counting.read = (
+        bench.limit,
+        bench.startup,
+        bench.env,
+        bench.read,
+    )
     counted = _count(counting, request, plan)
-    fields = _pack(counted, inquiry.witness.failure) | {
-        "plan": plan.model_copy(update={"runs": max((number + 1 for number, _ in counted), default=1)}),
-        "passed": passed,
-        "searched": lead.series.tally(lead.signature),
-        "as_ci": lead.as_ci,
-        "notes": [*hunt.notes, *lead.series.notes],
-    }
+    in_order = _in_order(bench, request, hunt.reach, condition)
+    fields = (
+        _pack(counted, [inquiry.witness.failure], in_order)
+        | _circumstances(bench, request)
+        | {
+            "plan": plan.model_copy(update={"runs": max((number + 1 for number, _ in counted), default=1)}),
+            "passed": passed,
+            "searched": lead.series.tally(lead.signature),
+            "as_ci": lead.as_ci,
+            "notes": [*([] if in_order else hunt.notes), *lead.series.notes],
+        }
+    )
     bench.started += counting.spent
     inquiry.deadline += counting.spent
     if not request.explain:
@@ -123,14 +142,47 @@ def _search(lab: Lab, request: Request) -> dict[str, Any]:
 
 def _repeat(lab: Lab, request: Request, plan: Plan) -> dict[str, Any]:
     bench = Bench(lab, request.test, _budget(request))
+    run_like_ci(bench, Question(request.test, replay=request.replay))
     first = first_contact(bench).head
     if does_not_build(first) or first.outcome is Outcome.NOT_RUN:
         return _pack([(0, first)])
-    replayed = bench.run(_condition(lab, plan), [plan.witness]) if plan.witness else []
-    return _pack(_count(bench, request, plan)) | {
-        "replayed": [trial.failure.signature for trial in replayed if trial.failure],
-        "bounds": () if request.explain else _bounds(lab, request, plan),
-    }
+    replayed = bench.run(_condition(bench, plan), [plan.witness]) if plan.witness else []
+    counted = _count(bench, request, plan)
+    return (
+        _pack(counted, [], _in_order(bench, request, None, Condition()))
+        | _circumstances(bench, request)
+        | {
+            "replayed": [trial.failure.signature for trial in replayed if trial.failure],
+            "bounds": () if request.explain else _bounds(lab, request, plan),
+        }
+    )
+
+
+def _circumstances(bench: Bench, request: Request) -> dict[str, Any]:
+    read = bench.read if "footprint" in bench.subject.runner.probes else None
+    inert = Change(bench.subject.checkout.tree, request.changed).is_inert(read)
+    return {"options": request.replay.options if bench.env else (), "inert": inert}
+
+
+def _in_order(
+    bench: Bench, request: Request, reach: Reach | None, counted: Condition
+) -> list[tuple[int, Trial]] | None:
+    """With a budget of its own, and the same seeds in both jobs. Base's job has no `reach`."""
+    if not request.in_order or (reach and _circumstances(bench, request)["inert"]):
+        return None
+    again = Bench(bench.lab, request.test, _budget(request))
+    again.limit, again.env = replace(bench.limit), bench.env
+    condition = ci_condition(again, request.replay, reach or Reach(), counted)
+    if condition is None:
+        return None
+    dice = random.Random(f"{request.seed} in order")
+    startup, hash_seed = dice.getrandbits(SEED_BITS), dice.getrandbits(SEED_BITS)
+    row = [Seeds(dice.getrandbits(SEED_BITS), startup, hash_seed) for _ in range(ROUND)]
+    row = as_in_ci(row, request.replay, first=True)
+    numbers = {seeds: number for number, seeds in enumerate(row)}
+    trials = run_in_order(again, again.subject, condition, row, again.left)
+    bench.started += again.spent
+    return list({numbers[trial.seeds]: trial for trial in trials}.items())
 
 
 def _plan(lab: Lab, lead: Lead, condition: Condition, witness: Seeds) -> Plan:
@@ -160,15 +212,15 @@ def _plan(lab: Lab, lead: Lead, condition: Condition, witness: Seeds) -> Plan:
     )
 
 
-def _condition(lab: Lab, plan: Plan) -> Condition:
-    condition = Condition(**plan.model_dump(exclude={"runs", "amplifier", "witness"}))
-    amplifiers = dict(enumerate(lab.head.runner.amplifiers(condition)))
+def _condition(bench: Bench, plan: Plan) -> Condition:
+    condition = Condition(**plan.model_dump(exclude={"runs", "amplifier", "witness"}), env=bench.env)
+    amplifiers = dict(enumerate(bench.subject.runner.amplifiers(condition)))
     return condition if plan.amplifier is None else amplifiers.get(plan.amplifier, condition)
 
 
 def _count(bench: Bench, request: Request, plan: Plan) -> list[tuple[int, Trial]]:
     """Both jobs come to the same seeds, whatever else each has drawn."""
-    dice, condition = random.Random(request.seed), _condition(bench.lab, plan)
+    dice, condition = random.Random(request.seed), _condition(bench, plan)
     drawn = [Seeds(*(dice.getrandbits(SEED_BITS) for _ in Seeds._fields)) for _ in range(plan.runs)]
     forked = condition.isolation is not Isolation.PROCESS
     row = [drawn[0]._replace(test=s.test) if forked and i >= FRESH else s for i, s in enumerate(drawn)]
@@ -188,15 +240,27 @@ def _bounds(lab: Lab, request: Request, plan: Plan) -> list[tuple[str, float]]:
     return [(each["parameter"], each["bound"]) for each in max(seen, key=len, default={}).values()]
 
 
-def _pack(trials: list[tuple[int, Trial]], first: Failure | None = None) -> dict[str, Any]:
-    failures = {first.signature: first} if first else {}
-    for _, trial in trials:
-        if trial.failure:
-            failures.setdefault(trial.failure.signature, trial.failure)
+def _pack(
+    trials: list[tuple[int, Trial]],
+    first: Sequence[Failure | None] = (),
+    in_order: list[tuple[int, Trial]] | None = None,
+) -> dict[str, Any]:
+    failures: dict[Signature, Failure] = {}
+    for failure in filter(None, (*first, *(trial.failure for _, trial in (*trials, *(in_order or ()))))):
+        failures.setdefault(failure.signature, failure)
     places = {signature: place for place, signature in enumerate(failures)}
-    attempts = [
-        Attempt(number=number, outcome=t.outcome, failure=places[t.failure.signature] if t.failure else None)
-        for number, t in trials
-    ]
-    absent = next((trial.note or trial.outcome for _, trial in trials if not trial.ran), "")
-    return {"trials": attempts, "failures": list(failures.values()), "absent": absent}
+
+    def attempts(row: list[tuple[int, Trial]]) -> list[Attempt]:
+        return [
+            Attempt(
+                number=number, outcome=t.outcome, failure=places[t.failure.signature] if t.failure else None
+            )
+            for number, t in row
+        ]
+
+    return {
+        "trials": attempts(trials),
+        "in_order": None if in_order is None else attempts(in_order),
+        "failures": list(failures.values()),
+        "absent": next((trial.note or trial.outcome for _, trial in trials if not trial.ran), ""),
+    }

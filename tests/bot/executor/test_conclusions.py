@@ -160,5 +160,5 @@ def test_both_jobs_draw_the_same_seeds_and_only_on_the_commit_asked_for(tmp_path
 
     assert f"checked out {sha}" in ask("0" * 40).error
     one, other = ask(sha), ask(sha)
-    assert one.trials == other.trials and 5 < conclusions.Counted.of(one).tally().failures < 35
+    assert one.trials == other.trials and 5 < conclusions.counts(one).tally().failures < 35
     assert [bound for _, bound in one.bounds] == [0.5]
