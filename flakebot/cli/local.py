@@ -13,13 +13,18 @@ from typing import Any, NoReturn
 import typer
 
 from flakebot.model.errors import CannotRun, UserError
+from flakebot.model.gap import Gap
 from flakebot.model.profile import BUILT_IN, Profile, unknown_profile
 from flakebot.model.result import Result, Verdict
 from flakebot.render.progress import live_progress
 from flakebot.runners.protocol import Checkout
 from flakebot.runners.registry import detect
 from flakebot.triage.engine import Engine
-from flakebot.workspaces.snapshots import Repository, Snapshots, find_python, snapshots
+from flakebot.workspaces.default_base import default_base
+from flakebot.workspaces.interpreter import find_python
+from flakebot.workspaces.repository import Repository
+from flakebot.workspaces.snapshots import Snapshots, snapshots
+from flakebot.workspaces.wishes import Wishes
 
 SETTINGS_FILE = ".flakebot.toml"
 PROJECT_FILES = ("pyproject.toml", "setup.py", "pytest.ini", "Cargo.toml", "go.mod")
@@ -32,12 +37,21 @@ class Local:
     ) -> None:
         self.repository = Repository(Path.cwd())
         top = self.repository.top
-        self.profile, self.like = _settings(top, profile, environment)
+        self.profile, self.like, wishes = _settings(top, profile, environment)
         root = top / self.like.root
         self.tests = [_from_root(test, root) for test in tests]
         runner = self.like.runner or (None if self.like.command else detect(root, next(iter(self.tests), "")))
         self.like = replace(self.like, runner=runner, python=find_python(python, root, top))
         self.stop = threading.Event()
+        self._wishes = replace(wishes, say=_say, stop=self.stop)
+
+    def base(self, named: str | None) -> str | None:
+        """The commit to compare with. If none is found, head is tried alone and nothing is excused."""
+        found = self.repository.commit(named) if named else default_base(self.repository)
+        if isinstance(found, Gap):
+            self.like = replace(self.like, flaws=(found,))
+            return None
+        return found
 
     def override(self, **given: Any) -> None:
         self.profile = replace(
@@ -54,7 +68,7 @@ class Local:
 
         earlier = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
-            with snapshots(self.repository, base, self.like) as copies:
+            with snapshots(self.repository, base, self.like, self._wishes) as copies:
                 yield copies
         finally:
             for number, handler in earlier.items():
@@ -105,8 +119,12 @@ class Local:
         raise typer.Exit(2 if errors else int(any(result.blocks for result in results)))
 
 
-def _settings(top: Path, profile: str, environment: str | None) -> tuple[Profile, Checkout]:
-    """The profile, and a checkout that lacks only its folders."""
+def _say(text: str) -> None:
+    print(f"flakebot: {text}", file=sys.stderr, flush=True)
+
+
+def _settings(top: Path, profile: str, environment: str | None) -> tuple[Profile, Checkout, Wishes]:
+    """The profile, a checkout that lacks only its folders, and how those are to be made."""
     here = Path.cwd().resolve()
     nearest = next(
         (f for f in (here, *here.parents) if f == top or any((f / n).exists() for n in PROJECT_FILES)), top
@@ -118,7 +136,7 @@ def _settings(top: Path, profile: str, environment: str | None) -> tuple[Profile
             raise UserError(f"--environment {environment}: there is no {SETTINGS_FILE} in {top}")
         if profile.strip().lower() not in BUILT_IN:
             raise unknown_profile(profile, BUILT_IN)
-        return BUILT_IN[profile.strip().lower()], like
+        return BUILT_IN[profile.strip().lower()], like, Wishes.of({})
 
     from flakebot.settings.project import parse_project
 
@@ -132,10 +150,12 @@ def _settings(top: Path, profile: str, environment: str | None) -> tuple[Profile
         if e.root == like.root or (e.root != "." and here.is_relative_to(top / e.root))
     ]
     only = list(known.values()) if len(known) == 1 else []
+    wishes = Wishes.of(settings.copies.model_dump())
     for found in [known[environment]] if environment else (around or only)[:1]:
         like = replace(like, root=found.root, runner=found.runner, command=found.command, junit=found.junit)
         chosen = replace(chosen, env={**found.env, **chosen.env})
-    return chosen, like
+        wishes = replace(wishes, environment=found)
+    return chosen, like, wishes
 
 
 def _from_root(test: str, root: Path) -> str:

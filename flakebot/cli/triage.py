@@ -46,7 +46,7 @@ def triage(
 
     local = Local(tests or (), profile, python, environment)
     local.override(budget=budget, timeout=timeout, jobs=jobs, seed=seed)
-    commit = local.repository.commit(base) if base else local.repository.merge_base()
+    commit = local.base(base)
     reported = _reported(junit, local) if junit else None
     with local.engine(commit) as engine:
         if reported is None and tests:
@@ -61,7 +61,8 @@ def triage(
             results = [engine.triage(question) for question in questions if not local.stop.is_set()]
     if not results and not local.stop.is_set():
         print("No test failed.", file=sys.stderr)
-    local.finish(results, as_json, html, alone=not (commit and local.repository.changed_since(commit)))
+    own_base = not local.like.flaws and not (commit and local.repository.changed_since(commit))
+    local.finish(results, as_json, html, alone=own_base)
 
 
 def _failing(engine: "Engine") -> list["Question"]:

@@ -72,7 +72,7 @@ def build_edited(
     home = Path(tempfile.mkdtemp(dir=checkout.scratch))
     copy = replace(checkout, tree=home / "tree", scratch=home)
     for source, target in (checkout.tree, copy.tree), (checkout.scratch / "cargo", home / "cargo"):
-        session.run(Program(("cp", "-a", str(source), str(target)), home))
+        session.run(Program(("cp", "-ax", str(source), str(target)), home))
     for file, text in edits.items():
         session.write(copy.tree / copy.root / file, text)
     try:

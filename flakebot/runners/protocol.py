@@ -37,6 +37,8 @@ class Checkout:
     """Whether it runs on another commit's environment and builds, and not on a set-up of its own."""
     notes: tuple[str, ...] = ()
     """What every report on it must say, though it blocks nothing."""
+    around: Path | None = None
+    """A folder that holds `tree` and stands in for its surroundings. A job's copy takes all of it."""
 
 
 @dataclass(frozen=True, slots=True)

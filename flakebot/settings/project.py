@@ -85,6 +85,19 @@ class Environment(Section):
         return any(fnmatch.fnmatchcase(job.lower(), p.lower().replace("[", "[[]")) for p in self.jobs)
 
 
+class CopySettings(Section):
+    """How the command line makes its copies of the checkout."""
+
+    overlay: bool = True
+    """Whether tests run in a mount namespace that protects the checkout, where the machine offers one."""
+    base_setup: bool = True
+    """Whether base gets its own dependencies and builds when the change concerns them."""
+    base_python: str | None = None
+    """An interpreter that already has base's dependencies."""
+    shared: tuple[str, ...] = ()
+    """Ignored files and folders that no change affects, so that base may use head's. `*` is a wildcard."""
+
+
 class IssueSettings(Section):
     mention_owners: bool = False
     """Whether owners from CODEOWNERS are mentioned, and not only named."""
@@ -107,6 +120,7 @@ class ProjectSettings(Section):
 
     profiles: dict[str, ProfileSettings] = {}
     environments: dict[str, Environment] = {}
+    copies: CopySettings = CopySettings()
     issues: IssueSettings = IssueSettings()
     nightly: NightlySettings = NightlySettings()
 

@@ -37,6 +37,12 @@ def discard(folder: Path, trash: Path) -> bool:
         return lock is not None
 
 
+def remove_unless_held(folder: Path) -> None:
+    with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as lock:
+        if lock is not None:
+            remove(folder)
+
+
 @contextlib.contextmanager
 def _locked(folder: Path, mode: int) -> Iterator[int | None]:
     """None if the folder is taken, or was removed while we waited."""

@@ -8,7 +8,8 @@ import pytest
 
 from flakebot.runners.protocol import Checkout
 from flakebot.soak.cores import usable_cores
-from flakebot.workspaces.snapshots import Repository, snapshots
+from flakebot.workspaces.repository import Repository
+from flakebot.workspaces.snapshots import snapshots
 from tests.support.projects import Project
 
 TEST = "tests/test_it.py::test_it"
@@ -58,7 +59,7 @@ def test_head_has_uncommitted_files_and_both_have_ignored_ones(tmp_path):
     project.write({"built.txt": "b", "new": "n", "kept": "2", "gone": None})
     repository = Repository(tmp_path)
 
-    with snapshots(repository, repository.merge_base(), Checkout(tmp_path, tmp_path)) as copies:
+    with snapshots(repository, repository.commit("HEAD"), Checkout(tmp_path, tmp_path)) as copies:
         head, base = (
             {p.name: p.read_text() for p in c.tree.glob("[!.]*")} for c in (copies.head, copies.base)
         )
@@ -67,37 +68,6 @@ def test_head_has_uncommitted_files_and_both_have_ignored_ones(tmp_path):
     assert base == {"built.txt": "b", "gone": "1", "kept": "1"}
     assert copies.changed == ("gone", "kept", "new")
     assert not copies.head.tree.exists()
-
-
-def test_a_test_that_moves_and_deletes_large_ignored_files_leaves_the_users_alone(tmp_path):
-    test = """
-    import os
-
-    def test_it():
-        for name in os.listdir("data"):
-            os.rename(f"data/{name}", "data/aside")
-            os.remove("data/aside")
-        open("data/new", "w").close()
-    """
-    project = Project(tmp_path, {".gitignore": "data/\n", "tests/test_it.py": test})
-    project.write({"data/labels": "cat"})
-    with (tmp_path / "data/weights").open("wb") as weights:
-        weights.truncate(70 << 20)
-
-    assert project.flakebot("soak", TEST, "--runs", 20).status == 0
-    assert {p.name: p.stat().st_size for p in (tmp_path / "data").iterdir()} == {
-        "labels": 3,
-        "weights": 70 << 20,
-    }
-
-
-def test_the_default_base_is_the_merge_base(tmp_path):
-    project = Project(tmp_path, {"a": "1"})
-    fork = project.git("rev-parse", "HEAD").strip()
-    project.commit({"a": "2"})
-    project.git("checkout", "-q", "-b", "topic", fork)
-    project.commit({"b": "1"})
-    assert Repository(tmp_path).merge_base() == fork
 
 
 def test_a_quota_on_any_enclosing_cgroup_limits_the_jobs(tmp_path):

@@ -26,7 +26,9 @@ from flakebot.triage.loop import open_inquiry, run_like_ci
 from flakebot.triage.outward import Reach
 from flakebot.triage.repro import find_repro
 from flakebot.triage.verdict import EVERY_TIME
-from flakebot.workspaces.snapshots import Repository, find_python, snapshots
+from flakebot.workspaces.interpreter import find_python
+from flakebot.workspaces.repository import Repository
+from flakebot.workspaces.snapshots import snapshots
 
 # The number of trials is fixed before they run, to see about this many failures. The bot looks at them once.
 FAILURES_WANTED = 100
