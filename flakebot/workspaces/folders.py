@@ -3,11 +3,12 @@
 import contextlib
 import fcntl
 import hashlib
+import json
 import os
 import re
 import subprocess
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 
@@ -70,3 +71,24 @@ def copy(source: Path, target: Path) -> None:
     done = subprocess.run([*command, source, target], capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise OSError(done.stderr[-500:])
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def snapshot(tree: Path, within: Collection[str] | None = None) -> dict[str, int]:
+    """When each file was last written; 0 for folders. Enters only folders `within`, and never a link."""
+    found: dict[str, int] = {}
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        with os.scandir(tree / folder) as entries:
+            for entry in entries:
+                path = os.path.join(folder, entry.name)
+                if not entry.is_dir(follow_symlinks=False):
+                    found[path] = entry.stat(follow_symlinks=False).st_ctime_ns
+                elif entry.name not in ("__pycache__", ".git"):
+                    found[path] = 0
+                    folders += [path] if within is None or path in within else []
+    return found

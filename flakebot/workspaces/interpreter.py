@@ -25,6 +25,15 @@ def find_python(given: str | None, *folders: Path, source: str = "--python") -> 
     return os.path.abspath(shutil.which("python") or shutil.which("python3") or sys.executable)
 
 
+def activated(python: str | None) -> dict[str, str]:
+    """The variables with which `python` and the console scripts are this interpreter's."""
+    if python is None:
+        return {}
+    scripts = Path(python).parent
+    path = os.pathsep.join([str(scripts), os.environ.get("PATH", os.defpath)])
+    return {"PATH": path, "VIRTUAL_ENV": str(scripts.parent)}
+
+
 def editable_folders(python: str, checkout: Path) -> list[str]:
     """The folders of the checkout from which the interpreter imports by an editable install."""
     home, found = Path(python).parents[1], []

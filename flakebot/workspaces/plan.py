@@ -4,11 +4,13 @@ import re
 import shlex
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flakebot.model.errors import UserError
-from flakebot.settings.project import Environment
 from flakebot.settings.toml import parse_toml
+
+if TYPE_CHECKING:
+    from flakebot.settings.project import Environment
 
 Read = Callable[[str], bytes | None]
 
@@ -38,7 +40,7 @@ class Plan:
     """Its build would ask git for the version, and there is no `.git`."""
 
 
-def plan_setup(environment: Environment, files: Collection[str], read: Read) -> Plan:
+def plan_setup(environment: "Environment", files: Collection[str], read: Read) -> Plan:
     """`files` and `read` are relative to the environment's root."""
     runner = environment.runner
     compiled = "Cargo.toml" in files or "go.mod" in files
@@ -68,6 +70,14 @@ def plan_setup(environment: Environment, files: Collection[str], read: Read) -> 
     )
 
 
+def rebuild_command(folder: str, editable: bool, pyproject: bytes) -> str:
+    """Installs the project alone, where its dependencies already are."""
+    # meson-python's editable installs build again on import, in a folder that they remember.
+    words = ["--no-deps", "--reinstall", *(["-e"] if editable and b"mesonpy" not in pyproject else [])]
+    words.append(folder if folder.startswith(".") else f"./{folder}")
+    return f"{_install(*words)} || {_install('--no-build-isolation', *words)}"
+
+
 def _others(runner: str | None, files: Collection[str], *, warm: bool) -> list[str]:
     commands = []
     if "Cargo.toml" in files or runner == "cargo":
@@ -81,22 +91,22 @@ def _others(runner: str | None, files: Collection[str], *, warm: bool) -> list[s
 
 def _python(files: Collection[str], read: Read) -> list[str]:
     pyproject = parse_toml(read("pyproject.toml") or b"", "pyproject.toml")
-    offered = _table(pyproject, "project", "optional-dependencies")
+    offered = table(pyproject, "project", "optional-dependencies")
     extras = _each("--extra", _for_tests(offered))
-    groups = _each("--group", _for_tests(_table(pyproject, "dependency-groups")))
+    groups = _each("--group", _for_tests(table(pyproject, "dependency-groups")))
     if "uv.lock" in files and "project" in pyproject:
         return [shlex.join(["uv", "sync", "--frozen", *extras, *groups]), _install("pytest")]
 
     wanted = [*groups, *_requirements(files), *_poetry_tools(pyproject), "pytest"]
-    builds = "setup.py" in files or "build-system" in pyproject or bool(_table(pyproject, "tool", "poetry"))
-    if _table(pyproject, "tool", "poetry").get("package-mode") is False:
-        return [_install(*_poetry_names(_table(pyproject, "tool", "poetry", "dependencies")), *wanted)]
+    builds = "setup.py" in files or "build-system" in pyproject or bool(table(pyproject, "tool", "poetry"))
+    if table(pyproject, "tool", "poetry").get("package-mode") is False:
+        return [_install(*_poetry_names(table(pyproject, "tool", "poetry", "dependencies")), *wanted)]
     if not builds and "project" not in pyproject:
         return [_install(*wanted)]
 
     # Only running setup.py would tell which extras it has, and an unknown one is just a warning.
     project = f".[{','.join(_for_tests(offered) or FOR_TESTS)}]"
-    system = _table(pyproject, "build-system")
+    system = table(pyproject, "build-system")
     if system.get("build-backend") == "mesonpy" and isinstance(tools := system.get("requires"), list):
         # Its editable installs rebuild on import, so the build tools have to stay.
         return [_install("ninja", *map(str, tools), *wanted), _install("--no-build-isolation", "-e", project)]
@@ -124,23 +134,23 @@ def _requirements(files: Collection[str]) -> list[str]:
 
 
 def _poetry_tools(pyproject: dict[str, Any]) -> list[str]:
-    groups = _table(pyproject, "tool", "poetry", "group")
-    tables = [_table(groups, name, "dependencies") for name in _for_tests(groups)]
-    tables = tables or [_table(pyproject, "tool", "poetry", "dev-dependencies")]
-    return [name for table in tables for name in _poetry_names(table)]
+    groups = table(pyproject, "tool", "poetry", "group")
+    tables = [table(groups, name, "dependencies") for name in _for_tests(groups)]
+    tables = tables or [table(pyproject, "tool", "poetry", "dev-dependencies")]
+    return [name for each in tables for name in _poetry_names(each)]
 
 
-def _poetry_names(table: dict[str, Any]) -> list[str]:
+def _poetry_names(needs: dict[str, Any]) -> list[str]:
     # One that comes from a folder, git or a private index must not be looked up by name.
     elsewhere = {"path", "git", "url", "source"}
-    return [name for name in table if name != "python" and not elsewhere & _table(table, name).keys()]
+    return [name for name in needs if name != "python" and not elsewhere & table(needs, name).keys()]
 
 
 def _for_tests(names: Collection[str]) -> list[str]:
     return [n for n in names if n.lower() in FOR_TESTS] or [n for n in names if n.lower() in FOR_WORK]
 
 
-def _table(values: Any, *keys: str) -> dict[str, Any]:
+def table(values: Any, *keys: str) -> dict[str, Any]:
     for key in keys:
         values = values.get(key) if isinstance(values, dict) else None
     return values if isinstance(values, dict) else {}

@@ -11,8 +11,9 @@ from pathlib import Path
 from flakebot.model.errors import UserError
 from flakebot.model.gap import Gap, Requirement
 from flakebot.runners.protocol import Checkout
+from flakebot.workspaces.concerns import Sources, concerns
 from flakebot.workspaces.folders import remove
-from flakebot.workspaces.interpreter import editable_folders
+from flakebot.workspaces.interpreter import activated, editable_folders, find_python
 from flakebot.workspaces.inventory import Inventory, Item, Kind, take_inventory
 from flakebot.workspaces.lacks import lacking
 from flakebot.workspaces.launcher import CopyLauncher
@@ -76,8 +77,18 @@ class _Maker:
 
     def _base(self, items: list[Item], change: Difference) -> Checkout:
         tree = self._tree("base")
-        tree.write_base(items, change)
-        base = self._checkout(tree, replace(self._like, lent=True))
+        named = self._wishes.base_python
+        python = find_python(named, source="base_python") if named else self._like.python
+        like = replace(self._like, python=python, lent=python == self._like.python)
+        sources = Sources(self._inventory, change)
+        if concerned := concerns(sources, items, like, self._wishes):
+            from flakebot.workspaces.own_base import OwnBase  # Most changes need none of its imports.
+
+            like = OwnBase(sources, concerned, like, self._wishes).write(self._stack, tree, items)
+        else:
+            tree.write_base(items, change)
+        own = like.python != self._like.python
+        base = self._checkout(tree, like, activated(like.python) if own else {})
         return replace(base, flaws=(*base.flaws, *_lacks_of_base(self._inventory, change)))
 
     def _built_afresh(self, item: Item) -> bool:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from flakebot.workspaces.folders import remove
 from flakebot.workspaces.gitdir import FOR_EACH_REF, History, write_gitdir
 from flakebot.workspaces.inventory import Inventory, Item, Kind, files_in
 from flakebot.workspaces.launcher import Layout
@@ -96,6 +97,7 @@ class Tree:
 
     def bring(self, items: Iterable[Item], link: bool = False) -> None:
         """What the copy already has is left as it is."""
+        self._folders = {""}  # A set-up may have run since they were made.
         links = []
         for item in items:
             source, target = self.inventory.top / item.path, self.path / item.path
@@ -115,6 +117,13 @@ class Tree:
                     target.symlink_to(self.view.shared / item.path)
                     self.linked.append(item.path)
         self._relink(links)
+
+    def put(self, path: str, source: Path) -> None:
+        """A file that is not the checkout's, in place of whatever has its name."""
+        if self._folder(os.path.dirname(path)):
+            if os.path.lexists(self.path / path):
+                remove(self.path / path)
+            shutil.copy2(source, self.path / path, follow_symlinks=False)
 
     def stand_in(self, item: Item, source: Path) -> None:
         """For a folder that is never copied. With no overlay, no link to it is made either."""

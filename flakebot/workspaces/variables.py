@@ -1,9 +1,11 @@
 """The operator's variables for set-up: which files they name, and what they mean to uv."""
 
+import configparser
 import os
 import re
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -29,6 +31,23 @@ def for_installers(variables: Mapping[str, str]) -> dict[str, str]:
     if system := ssl.get_default_verify_paths().openssl_cafile:
         added = ({"SSL_CERT_FILE": system} if os.path.exists(system) else {}) | added
     return added | dict(variables)
+
+
+def from_pip_conf(environ: Mapping[str, str], *more: Path) -> dict[str, str]:
+    """The user's pip settings, as variables. Without them a private package would be sought in public."""
+    home = environ.get("XDG_CONFIG_HOME") or "~/.config"
+    files = [
+        "/etc/pip.conf",
+        "~/.pip/pip.conf",
+        f"{home}/pip/pip.conf",
+        *more,
+        environ.get("PIP_CONFIG_FILE"),
+    ]
+    ini = configparser.RawConfigParser(strict=False)
+    with suppress(configparser.Error, UnicodeError):
+        ini.read(os.path.expanduser(file) for file in files if file)
+    settings = (pair for section in ("global", "install") if section in ini for pair in ini.items(section))
+    return {f"PIP_{key.upper().replace('-', '_')}": " ".join(value.split()) for key, value in settings}
 
 
 def named_files(variables: Mapping[str, str]) -> list[Path]:

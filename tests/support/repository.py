@@ -33,14 +33,15 @@ class Repository:
         return self.git("rev-parse", "HEAD")
 
 
-def write_wheel(folder, name, files):
-    info = f"{name}-1.0.dist-info"
+def write_wheel(folder, name, files, version="1.0", requires=()):
+    info = f"{name}-{version}.dist-info"
     contents = files | {
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        + "".join(f"Requires-Dist: {each}\n" for each in requires),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     contents[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*contents, f"{info}/RECORD"])
-    with zipfile.ZipFile(os.path.join(folder, f"{name}-1.0-py3-none-any.whl"), "w") as wheel:
+    with zipfile.ZipFile(os.path.join(folder, f"{name}-{version}-py3-none-any.whl"), "w") as wheel:
         for path, text in contents.items():
             wheel.writestr(path, text)
     return os.path.basename(wheel.filename)

@@ -1,9 +1,6 @@
 """A build: what one set-up left behind. Once it is finished, nothing writes to it again."""
 
 import shlex
-import shutil
-import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Mapping
@@ -17,16 +14,16 @@ from pydantic import BaseModel, ValidationError
 from flakebot.bot.masking import Masker
 from flakebot.bot.workspaces.errors import SetupFailed
 from flakebot.bot.workspaces.reuse import Depends
-from flakebot.runners.launcher import Launcher, kill, tail
+from flakebot.runners.launcher import Launcher
 from flakebot.settings.project import Environment
 from flakebot.soak.sandbox import Sandbox, View
 from flakebot.soak.sandbox.toolchains import find_toolchains, installation
+from flakebot.workspaces.commands import ADD_PIP, run_command
 from flakebot.workspaces.folders import copy, remove
 from flakebot.workspaces.plan import Plan
 from flakebot.workspaces.variables import for_installers, named_files
 
 LOG_LINES = 60
-ADD_PIP = "uv pip install --quiet --no-config pip || python -m ensurepip --default-pip"
 # Trials cannot write to the virtual environment, so each would compile every import anew.
 # The packages' own tests are half of the scientific stack, and nothing imports them.
 COMPILE = 'python -I -m compileall -qq -j0 -x "packages/.*/tests/" "$VIRTUAL_ENV/lib" || true'
@@ -129,7 +126,7 @@ class Build:
         launcher = sandbox.launcher(view, versions | given | own | recipe.environment.env)
         deadline = time.monotonic() + timeout
         for command in self._commands(recipe):
-            problem, log = _run(launcher, command, self.tree / recipe.environment.root, deadline, stop)
+            problem, log = run_command(launcher, command, self.tree / recipe.environment.root, deadline, stop)
             if problem:
                 mask = Masker(recipe.variables.values())
                 end = "\n".join(mask(log).splitlines()[-LOG_LINES:])
@@ -178,28 +175,3 @@ class Build:
 
 def _interpreter(recipe: Recipe) -> list[Path]:
     return installation(recipe.python) if recipe.python else []
-
-
-def _run(
-    launcher: Launcher, command: str, cwd: Path, deadline: float, stop: threading.Event
-) -> tuple[str | None, str]:
-    """What went wrong, if anything, and the end of the output."""
-    keep = 32 * 1024
-    shell = (
-        ["bash", "-eo", "pipefail"] if shutil.which("bash", path=launcher.environ["PATH"]) else ["sh", "-e"]
-    )
-    with tempfile.TemporaryFile() as output:
-        process = launcher.start([*shell, "-c", command], cwd=cwd, env={}, output=output)
-        problem = None
-        try:
-            while process.returncode is None and problem is None:
-                try:
-                    problem = f"ended with status {status}" if (status := process.wait(0.1)) else None
-                except subprocess.TimeoutExpired:
-                    late = "ran out of time" if time.monotonic() > deadline else None
-                    problem = "was cancelled" if stop.is_set() else late
-        finally:
-            kill(process)
-        log = tail(output, keep)
-        # A line that was cut may start with half a secret, which masking would miss.
-        return problem, log.partition("\n")[2] if output.tell() > keep else log

@@ -3,15 +3,13 @@
 A stale build would run one commit's code under another's name, so doubt means building again.
 """
 
-import hashlib
-import json
-import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from flakebot.workspaces.folders import digest, snapshot
 from flakebot.workspaces.plan import Plan
 
 MANIFEST = re.compile(
@@ -69,27 +67,6 @@ def depends(plan: Plan, effects: Effects) -> Depends:
     if effects.compiled or not all(BOOKKEEPING.search(path) for path in effects.made):
         return Depends.SOURCES
     return Depends.MANIFESTS
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def snapshot(tree: Path, within: Collection[str] | None = None) -> dict[str, int]:
-    """When each file was last written; 0 for folders. Enters only folders `within`, and never a link."""
-    found: dict[str, int] = {}
-    folders = [""]
-    while folders:
-        folder = folders.pop()
-        with os.scandir(tree / folder) as entries:
-            for entry in entries:
-                path = os.path.join(folder, entry.name)
-                if not entry.is_dir(follow_symlinks=False):
-                    found[path] = entry.stat(follow_symlinks=False).st_ctime_ns
-                elif entry.name != "__pycache__":
-                    found[path] = 0
-                    folders += [path] if within is None or path in within else []
-    return found
 
 
 def effects_of(before: Mapping[str, int], tree: Path, virtualenv: Path) -> Effects:

@@ -11,10 +11,10 @@ from datetime import timedelta
 
 from flakebot.bot.workspaces.build import Build, Receipt, Recipe
 from flakebot.bot.workspaces.mirror import Mirror
-from flakebot.bot.workspaces.reuse import Depends, depends, digest, effects_of, snapshot
+from flakebot.bot.workspaces.reuse import Depends, depends, effects_of
 from flakebot.bot.workspaces.scope import DEFAULT_BRANCH, Scope
 from flakebot.soak.sandbox import Sandbox
-from flakebot.workspaces.folders import hold, remove
+from flakebot.workspaces.folders import digest, hold, remove, snapshot
 
 FRESH_FOR = timedelta(days=1)
 """CI installs the newest release of whatever is not pinned, so a build must not lag far behind."""

@@ -1,0 +1,67 @@
+"""What base cannot borrow from head, because the change concerns it."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+from flakebot.runners.protocol import Checkout
+from flakebot.workspaces import roles
+from flakebot.workspaces.generated import Product, affected
+from flakebot.workspaces.inventory import Inventory, Item
+from flakebot.workspaces.lacks import NOT_FOR_TESTS
+from flakebot.workspaces.trees import Difference
+from flakebot.workspaces.wishes import Wishes
+
+
+class Sources:
+    """The files of both commits. One that is absent reads as empty."""
+
+    def __init__(self, inventory: Inventory, change: Difference) -> None:
+        self.inventory, self.change = inventory, change
+        self.base = cache(self._base)
+
+    def head(self, path: str) -> bytes:
+        with suppress(OSError):
+            return (self.inventory.top / path).read_bytes()
+        return b""
+
+    def _base(self, path: str) -> bytes:
+        if path not in self.change.changed:
+            return self.head(path)
+        prefix = max((prefix for prefix in self.change.commits if path.startswith(prefix)), key=len)
+        blob = self.change.entries.get(path)
+        return os.fsencode(
+            (blob and self.inventory.repositories[prefix].ask("cat-file", "blob", blob[1])) or ""
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Concerns:
+    manifests: list[str]
+    """Changed files that declare Python packages, or say how the project is installed."""
+    native: list[str]
+    conda: list[str]
+    products: list[Product]
+
+    def __bool__(self) -> bool:
+        return bool(self.manifests or self.native or self.conda or self.products)
+
+
+def concerns(sources: Sources, items: list[Item], like: Checkout, wishes: Wishes) -> Concerns:
+    """Goes by names alone, so that a change which concerns nothing costs nothing."""
+    changed = [
+        path for path in sources.change.changed if not NOT_FOR_TESTS.search(path) or ".github/" in path
+    ]
+    compiled = like.runner in ("cargo", "go")
+    python = changed if like.python and not compiled else []
+
+    def both(path: str) -> bytes:
+        return sources.base(path) + sources.head(path)
+
+    return Concerns(
+        list(filter(roles.DECLARES_NEEDS.search, python)),
+        list(filter(roles.NATIVE.search, python)),
+        list(filter(roles.CONDA.search, python)),
+        affected(sources.inventory, items, changed, both, wishes.shared, builds_itself=compiled),
+    )
