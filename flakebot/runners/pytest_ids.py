@@ -8,24 +8,31 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, datetime
 
 FOLDER = "\0"
 """Stands in an id for a folder that lies elsewhere in each copy of the project."""
 TIME = r"\d\d:\d\d:\d\d(?:\.\d+)?"
+MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+DATES = (
+    rf"\d{{4}}[-/]\d\d[-/]\d\d(?:[T ]{TIME})?",
+    r"\d\d[-/.]\d\d[-/.]\d{4}",
+    rf"[A-Z][a-z]{{2}}, \d\d (?:{MONTHS}) \d{{4}}",
+    rf"[A-Z][a-z]{{2}} (?:{MONTHS}) [ \d]\d {TIME} \d{{4}}",
+    r"datetime\(\d[\d, ]*",
+)
 # What a part that changes may be replaced with: another of its kind.
 KINDS = (
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
-    rf"\d{{4}}-\d\d-\d\d(?:[T ]{TIME})?",
+    *DATES,
     TIME,
-    r"datetime\(\d[\d, ]*",
     r"0x[0-9a-f]+",
     r"(?:(?<![^-\[(=, ])-)?\d+(?:\.\d+)?(?:e[-+]\d+)?",
 )
 PART = re.compile("|".join([*(rf"{kind}(?!\w)" for kind in KINDS), r"\w+", "."]), re.DOTALL)
 # Words this long that agree in length are generated, and shorter endings may agree by chance.
 GENERATED, AFFIX = 6, 3
-DAY = 86_400
+DAY, LATELY = 86_400, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,10 +111,15 @@ def _shared(sequences: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _is_now(part: str, now: float) -> bool:
-    """Collections that follow each other agree on the date, and CI's did not."""
+    """Collections that follow each other agree on the date, or even on the second, and CI's did not."""
     if epoch := re.fullmatch(r"(\d{10})(?:\d{3})*(?:\.\d+)?", part):
         return abs(int(epoch[1]) - now) < DAY
-    if not (day := re.match(r"(?:datetime\()?(\d{4})(?:-|, )?(\d\d?)(?:-|, )?(\d\d?)", part)):
-        return False
-    near = (date.fromtimestamp(now + days * DAY) for days in (-1, 0, 1))
-    return tuple(map(int, day.groups())) in {(each.year, each.month, each.day) for each in near}
+    if re.fullmatch(TIME, part):
+        moments = (datetime.fromtimestamp(now - ago, zone) for ago in range(LATELY) for zone in (None, UTC))
+        return part[:8] in (f"{moment:%H:%M:%S}" for moment in moments)
+    days = (datetime.fromtimestamp(now + days * DAY) for days in (-1, 0, 1))
+    if not any(re.fullmatch(kind, part) for kind in DATES):
+        return part[:1] == "2" and part.startswith(tuple(f"{day:%Y%m%d}" for day in days))
+    numbers = list(map(int, re.findall(r"\d+", re.sub(TIME, "", part))))[:3]
+    numbers += [number for number, month in enumerate(MONTHS.split("|"), 1) if month in part]
+    return sorted(numbers) in (sorted((day.year, day.month, day.day)) for day in days)

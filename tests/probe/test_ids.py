@@ -29,6 +29,9 @@ KINDS = {
     "epoch": lambda _, now: int(now),
     "time": lambda dice, now: datetime.fromtimestamp(now + dice.random()),
     "date": lambda _, now: datetime.fromtimestamp(now).date(),
+    "local date": lambda _, now: f"{datetime.fromtimestamp(now):%m-%d-%Y %H:%M:%S}",
+    "mail date": lambda _, now: f"{datetime.fromtimestamp(now):%a, %d %b %Y}",
+    "ctime": lambda _, now: datetime.fromtimestamp(now).ctime(),
     "address": lambda dice, _: f"<Key object at {dice.getrandbits(44):#x}>",
     "word": lambda dice, _: f"user_{letters(dice, 8)}",
     "path": lambda dice, now: f"{FOLDER if now == NOW else '/home/ci'}/tmp{letters(dice, 8)}/a.txt",
@@ -45,7 +48,7 @@ def test_an_id_from_another_day_stands_for_its_own_parameter_and_no_other(kind):
             return [*changing, f"{FUNCTION}[7-small]"]
 
         parameters = compare(FUNCTION, [collect(NOW) for _ in range(4)], NOW)
-        *in_ci, stable = collect(NOW - 40 * 86_400)
+        *in_ci, stable = collect(NOW - 4_000_000)
         here = [test.replace(FOLDER, "/copy") for test in collect(NOW)]
         for place, stale in enumerate(in_ci):
             assert [test for test in here if re.fullmatch(parameters.alias(stale), test)] == [here[place]]
