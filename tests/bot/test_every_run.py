@@ -191,11 +191,18 @@ def test_one_job_s_history_is_not_another_s_and_a_vague_failure_has_none(github_
     assert "Matches known flake" not in world.bot_said(pull.number)[0]
 
 
-@pytest.mark.parametrize("event", ["issue_comment", "workflow_run"])
-def test_a_run_that_may_have_checked_out_anything_is_no_test_of_main(event, github_world, start_bot):
-    world, bot = github_world, start_bot(github_world)
+@pytest.mark.parametrize(
+    ("forge", "event"),
+    [("gitea", "issue_comment"), ("github", "workflow_run"), ("github", "pull_request_target")],
+)
+def test_a_run_that_may_have_checked_out_anything_is_no_test_of_main(forge, event, request, start_bot):
+    world = request.getfixturevalue(f"{forge}_world")
+    bot = start_bot(world)
     sha = project(world, ci=f"on: {event}\njobs:\n{job('test', 'pytest')}")
-    world.state.start_runs(event, sha, "main", world.state)
+    if forge == "gitea":
+        world.comment(world.open_issue("Try it"), "/test")
+    else:
+        world.state.start_runs(event, sha, "main", world.state)
     bot.ci(sha, failing=[TEST])
-    assert not bot.lab.asked and not world.issues() and world.status(sha) is None
+    assert not bot.lab.asked and world.status(sha) is None
     assert bot.store.runs.rate(world.repo, TEST).runs == 0

@@ -10,7 +10,7 @@ from flakebot.bot.issues.fixes import claimed_issues
 from flakebot.bot.issues.lifecycle import Sighting, Step, absorb, decide, find, is_proof, observe, shows
 from flakebot.forges.values import Issue
 from flakebot.model.failure import Signature
-from flakebot.model.result import Proof, Result
+from flakebot.model.result import Proof, Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store.cases import CaseState
 from tests.support.bot import scripted
@@ -181,3 +181,16 @@ def test_a_long_id_keeps_the_test_s_name_in_the_title():
 )
 def test_a_test_may_be_gone_when_its_name_is(source, gone):
     assert may_be_gone(f"{TEST}[a.b]", source) is gone
+
+
+def test_a_signature_that_says_nothing_neither_joins_an_issue_nor_gathers_others():
+    empty = Signature(TEST)
+    vague = absorb(None, seen(failure=replace(FLAKE.failure, signature=empty)), True)
+    assert find([case()], empty) is None and find([vague], SIGNATURE) is None
+    assert find([vague], empty) == vague and find([case()], Signature(TEST, SIGNATURE.kind)) == case()
+
+
+def test_what_always_fails_on_main_and_is_not_excused_gets_an_issue_that_does_not_call_it_intermittent():
+    sighting = seen(result=replace(scripted(TEST, "broken", True), verdict=Verdict.INCONCLUSIVE))
+    assert decide(None, sighting, False) is Step.OPEN
+    assert text.title(absorb(None, sighting, True)).startswith("Failing test")

@@ -119,6 +119,7 @@ def test_a_pull_request_is_compared_with_the_tree_without_its_change(world, repo
     assert (pull.title, pull.body, pull.head_sha, pull.base_branch) == ("Add b", "Why", opened.sha, "main")
     assert (pull.open, pull.from_fork, pull.merged_as) == (True, fork, None)
     assert repo.merge_base(pull) == root
+    assert repo.run_ids_on(pull.head_sha) == [run.id]
 
     tested = repo.tested(run)
     fetch(repo, tmp_path, tested.head, tested.base)
