@@ -13,6 +13,9 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 def complete(failure: Failure, source: str) -> Failure:
     """The file may have changed since CI ran it, so it must agree with what the output does say."""
     signature = failure.signature
+    if signature.function and "__tracebackhide__" in source and _calls_hidden_helper(failure, source):
+        # pytest leaves such a frame out, and a trial does not.
+        return replace(failure, signature=replace(signature, function="", statement=""))
     if not failure.line or signature.statement or signature.kind == BUILD:
         return failure
     around = [
@@ -32,6 +35,17 @@ def complete(failure: Failure, source: str) -> Failure:
         return failure
     text = "" if signature.kind == HANG else source.split("\n")[statement.lineno - 1].strip()
     return replace(failure, signature=replace(signature, function=functions[-1], statement=text))
+
+
+def _calls_hidden_helper(failure: Failure, source: str) -> bool:
+    hidden = (
+        node.name
+        for node in ast.walk(_parse(source))
+        if isinstance(node, Function)
+        and any(isinstance(name, ast.Name) and name.id == "__tracebackhide__" for name in ast.walk(node))
+    )
+    line = "".join(source.split("\n")[failure.line - 1 : failure.line])
+    return any(f"{name}(" in line + failure.signature.statement for name in hidden)
 
 
 def with_class(test: str, source: str) -> str:

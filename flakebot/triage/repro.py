@@ -1,5 +1,6 @@
 """Choosing a command that fails on demand, and running it before it is believed."""
 
+import io
 import math
 import os
 import shlex
@@ -7,14 +8,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from flakebot.causes.inquiry import Inquiry
-from flakebot.model.failure import BUILD, CRASH, HANG, Signature
+from flakebot.model.failure import HANG, Failure
 from flakebot.model.result import Repro
 from flakebot.model.trial import Condition, Isolation, Order, Seeds, Tally
 from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, TORCH
+from flakebot.reports.junit import parse_junit
+from flakebot.reports.report import Report
+from flakebot.reports.sites import files_of
 from flakebot.runners.launcher import Finished, run_to_end
 from flakebot.runners.protocol import Recipe
 from flakebot.soak.bench import Bench
 from flakebot.stats.intervals import lower_bound, runs_to_see
+from flakebot.triage.shown import PYTEST_OUTPUT, Expected
 
 CERTAINTY = 0.999
 # A loop should end within this time even when every try passes, as it will once the test is fixed.
@@ -22,6 +27,7 @@ LONGEST_LOOP = 30.0
 FEWEST_TRIES = 20
 CHECKS = 2
 JITTER_SECONDS = 0.15
+KEPT_OUTPUT = 16 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,9 +110,7 @@ def _candidates(inquiry: Inquiry) -> Iterator[Candidate]:
         tries = min(needed, max(int(LONGEST_LOOP / seconds), runs_to_see(rate, 0.5), 3))
         note = f"It tries up to {tries:,} times, and stops at the first failure."
         if tries < runs_to_see(rate, CERTAINTY):
-            note += (
-                f" A try failed {tally}, so expect a failure after about {seconds / rate:,.0f} s of trying."
-            )
+            note += f" The test failed {tally}, so a failure may take {seconds / rate:,.0f} s of trying."
         looped = replace(recipe, condition=replace(condition, isolation=isolation), repeats=tries)
         yield Candidate(command(looped), note)
 
@@ -139,7 +143,7 @@ def _check(inquiry: Inquiry, candidate: Candidate) -> Repro | None:
             fresh = replace(inquiry.condition, isolation=Isolation.PROCESS)
             failed = any(map(inquiry.fails, bench.run(fresh, [inquiry.witness.seeds])))
         else:
-            failed = _shows(_run(bench, candidate.command), inquiry.signature)
+            failed = _shows(inquiry, candidate.command)
         if not failed:
             return None
         checks, seconds = checks + Tally(1, 1), seconds + bench.lab.clock() - started
@@ -152,6 +156,8 @@ def _run(bench: Bench, command: str) -> Finished:
     checkout = bench.subject.checkout
     environ, root = checkout.launcher.environ, checkout.tree / checkout.root
     env = {"TMPDIR": str(checkout.scratch), "CARGO_TARGET_DIR": str(checkout.scratch / "cargo")}
+    if bench.subject.runner.name == "pytest":
+        env["PYTEST_ADDOPTS"] = f"{environ.get('PYTEST_ADDOPTS', '')} {PYTEST_OUTPUT}"
     if checkout.python:
         env["PATH"] = os.pathsep.join([os.path.dirname(checkout.python), environ.get("PATH", os.defpath)])
     if checkout.origin and (root / "src").is_dir() and not bench.foreign:
@@ -159,14 +165,26 @@ def _run(bench: Bench, command: str) -> Finished:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(root / "src"), environ.get("PYTHONPATH")]))
     argv = ["sh", "-c", command]
     return run_to_end(
-        checkout.launcher, argv, cwd=checkout.tree, env=env, timeout=bench.left, stop=bench.lab.stop
+        checkout.launcher,
+        argv,
+        cwd=checkout.tree,
+        env=env,
+        timeout=bench.left,
+        keep=KEPT_OUTPUT,
+        stop=bench.lab.stop,
     )
 
 
-def _shows(finished: Finished, signature: Signature) -> bool:
-    if not finished.status:
-        return False
-    parts = (signature.statement, signature.kind, signature.function)
-    return signature.kind in (CRASH, HANG, BUILD, "") or any(
-        part and part in finished.output for part in parts
-    )
+def _shows(inquiry: Inquiry, command: str) -> bool:
+    bench, checkout = inquiry.bench, inquiry.bench.subject.checkout
+    failure = replace(inquiry.witness.failure or Failure(inquiry.signature), signature=inquiry.signature)
+    source = files_of(checkout.tree, checkout.root)
+    expected = Expected(bench.subject.runner.name, failure, inquiry.condition, source)
+    if not checkout.junit or expected.runner != "command":
+        return expected.shown_by(_run(bench, command))
+    # The launcher's processes remove and read the report, so a link in its place gains nothing.
+    report = shlex.quote(os.path.join(checkout.root, checkout.junit))
+    _run(bench, f"rm -f -- {report}")
+    finished, written = _run(bench, command), _run(bench, f"cat -- {report}")
+    junit = Report() if written.status else parse_junit(io.BytesIO(written.output.encode()), checkout.junit)
+    return expected.shown_by(finished, junit)

@@ -2,9 +2,18 @@
 
 import json
 import re
+import sys
+from contextlib import closing
 
+from flakebot.causes.inquiry import Inquiry
+from flakebot.causes.registry import explain
+from flakebot.model.profile import Profile
+from flakebot.model.trial import Tally
+from flakebot.soak.bench import Bench
+from flakebot.soak.lab import Lab
 from tests.cases.case import TEST
 from tests.support.projects import Project
+from tests.support.trials import checkout_of
 
 
 def triage(project, env=None):
@@ -61,3 +70,17 @@ def test_a_generator_that_no_seed_reaches_is_not_ruled_out(tmp_path):
     result = triage(Project(tmp_path, {"test_it.py": test}, {"NOTES": "changed"}))
     assert not result["causes"]
     assert not [line for line in result["ruled_out"] if "unseeded-rng" in line or "/" not in line]
+
+
+def test_an_error_in_a_cause_rules_nothing_out(tmp_path):
+    def broken(inquiry):
+        raise KeyError("site")
+
+    checkout = checkout_of(tmp_path, {"test_it.py": "def test_it(): assert 0"}, python=sys.executable)
+    with closing(Lab(checkout, None, Profile())) as lab:
+        bench = Bench(lab, TEST, 60)
+        [trial] = bench.run(alone := bench.natural(), 1)
+        inquiry = Inquiry(bench, trial.failure.signature, trial, None, alone, alone, Tally(1, 1))
+        explain(inquiry, [("reading", broken)])
+    assert not inquiry.ruled_out
+    assert "KeyError" in inquiry.notes[0]
