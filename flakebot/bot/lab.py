@@ -81,11 +81,13 @@ def checkouts(
     mirror.fetch(*filter(None, (bench.head, bench.base)))
     head = mirror.merge(bench.base, bench.head) if bench.merge and bench.base else bench.head
     change = Scope(f"pull/{bench.pull}" if bench.pull else f"commit/{head}", bench.fork)
+    # Both commits are on the same branch, so that a test which asks git meets the same conditions.
+    branch = default_branch if mirror.is_ancestor(head, tip) else change.change
     with ExitStack() as stack:
 
         def checkout(commit: str, otherwise: Scope) -> Checkout:
             scope = DEFAULT_BRANCH if mirror.is_ancestor(commit, tip) else otherwise
-            opened = workspaces.checkout(mirror, commit, bench.environment, scope, stop=stop)
+            opened = workspaces.checkout(mirror, commit, bench.environment, scope, stop=stop, branch=branch)
             return stack.enter_context(opened)
 
         old = checkout(bench.base, Scope(f"commit/{bench.base}")) if bench.base else None

@@ -11,6 +11,8 @@ import uuid
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from flakebot.workspaces.disk import raise_if_full
+
 
 def folder_name(name: str) -> str:
     """Readable, harmless as a path, and different for different names."""
@@ -70,6 +72,7 @@ def copy(source: Path, target: Path) -> None:
     command = ["cp", "-RPT", "--preserve=mode,timestamps,links", "--reflink=auto", "--"]
     done = subprocess.run([*command, source, target], capture_output=True, text=True, errors="replace")
     if done.returncode:
+        raise_if_full(target, done.stderr)
         raise OSError(done.stderr[-500:])
 
 

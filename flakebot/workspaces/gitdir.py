@@ -27,7 +27,7 @@ def write_gitdir(tree: Path, history: History) -> None:
     """Runs no git. Raises `FileExistsError` if anything is there by that name, a link included."""
     folder = tree / ".git"
     folder.mkdir()
-    rows = [line.split(" ") for line in history.refs.split("\n") if line]
+    rows = [f"{line} ".split(" ")[:3] for line in history.refs.split("\n") if line]
     texts = {
         "HEAD": f"ref: {history.branch}" if history.branch else history.commit or "",
         "objects/info/alternates": str(history.objects),

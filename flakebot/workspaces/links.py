@@ -37,6 +37,11 @@ def surround(view: View, around: Path) -> Path:
     return tree
 
 
+def leaves(path: str, text: str) -> bool:
+    """Whether the link at this path in a tree depends on where the tree is."""
+    return os.path.normpath(os.path.join(os.path.dirname(path), text)).split("/")[0] in ("", "..")
+
+
 def relink(checkout: Path, tree: Path, paths: Iterable[str]) -> tuple[list[str], dict[str, Path]]:
     """Returns the links that had to be rewritten, and the targets of those that leave the checkout."""
     rewritten, leaving = [], {}
@@ -45,7 +50,7 @@ def relink(checkout: Path, tree: Path, paths: Iterable[str]) -> tuple[list[str],
         if not link.is_symlink():
             continue
         text, folder = os.readlink(link), os.path.dirname(path)
-        if not os.path.isabs(text) and os.path.normpath(os.path.join(folder, text)).split("/")[0] != "..":
+        if not leaves(path, text):
             continue
         meant = os.path.join(checkout, folder, text)
         written, real = Path(os.path.normpath(meant)), Path(os.path.realpath(meant))

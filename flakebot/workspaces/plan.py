@@ -20,7 +20,6 @@ FOR_WORK = ("dev", "develop", "development")
 REQUIREMENTS = r"requirements[-_./]({0})\.txt|({0})[-_/]requirements\.txt"
 PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
 PYTHON_COMMAND = re.compile(r"\b(pip3?|python3?|pytest|uv|poetry|pdm)\b")
-VERSION_FROM_GIT = re.compile(rb"setuptools[-_]scm|hatch[-_]vcs|dynamic[-_]versioning|pdm[-_.]backend")
 
 # These two only fill the caches that the runners use.
 # What does not compile is for the engine to find: it may be a regression.
@@ -36,8 +35,6 @@ class Plan:
     python: str | None = None
     """The interpreter that the project asks for."""
     guessed: bool = True
-    version_from_git: bool = False
-    """Its build would ask git for the version, and there is no `.git`."""
 
 
 def plan_setup(environment: "Environment", files: Collection[str], read: Read) -> Plan:
@@ -52,7 +49,6 @@ def plan_setup(environment: "Environment", files: Collection[str], read: Read) -
         )
         or (runner is None and (not compiled or any(PYTHON_TEST.search(path) for path in files)))
     )
-    manifests = b"".join(read(name) or b"" for name in ("pyproject.toml", "setup.py", "setup.cfg") if python)
     commands = environment.setup
     for name in environment.env:
         if not name or "=" in name:
@@ -66,7 +62,6 @@ def plan_setup(environment: "Environment", files: Collection[str], read: Read) -
         virtualenv=python,
         python=environment.python or (_pinned_python(read) if python else None),
         guessed=environment.setup is None,
-        version_from_git=bool(VERSION_FROM_GIT.search(manifests)),
     )
 
 

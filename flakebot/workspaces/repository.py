@@ -16,7 +16,7 @@ CACHES = {"__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_c
 LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 # With either of these, even an index of our own would leave files in `.git`.
 READ_ONLY = ("--no-optional-locks", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
-SUBMODULE = "160000"
+SUBMODULE, SYMLINK = "160000", "120000"
 
 
 class Repository:

@@ -43,12 +43,12 @@ def snapshots(
     with ExitStack() as stack:
         folder = stack.enter_context(run_folder(repository.top))
         try:
-            copies = _Maker(stack, folder, repository, like, wishes or Wishes.of({})).make(base)
+            yield _Maker(stack, folder, repository, like, wishes or Wishes.of({})).make(base)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            raise UserError(f"there is no room in {folder.parent} to copy the project; set TMPDIR") from None
-        yield copies
+            full = error.filename or folder
+            raise UserError(f"the disk is full at {full}; make room, or set TMPDIR") from None
 
 
 class _Maker:

@@ -20,7 +20,6 @@ from flakebot.workspaces.overlay import View
 from flakebot.workspaces.repository import SUBMODULE, Repository, git
 
 FICLONE = 0x40049409
-SYMLINK = "120000"
 # These describe how the user's own `.git` is laid out, or would lead git back to it.
 NOT_FOR_COPIES = re.compile(
     r"core\.(worktree|bare|hookspath|fsmonitor|splitindex)|extensions\.(worktreeconfig|refstorage)"

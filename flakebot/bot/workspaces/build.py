@@ -19,6 +19,7 @@ from flakebot.settings.project import Environment
 from flakebot.soak.sandbox import Sandbox, View
 from flakebot.soak.sandbox.toolchains import find_toolchains, installation
 from flakebot.workspaces.commands import ADD_PIP, run_command
+from flakebot.workspaces.disk import raise_if_full
 from flakebot.workspaces.folders import copy, remove
 from flakebot.workspaces.plan import Plan
 from flakebot.workspaces.variables import for_installers, named_files
@@ -27,12 +28,6 @@ LOG_LINES = 60
 # Trials cannot write to the virtual environment, so each would compile every import anew.
 # The packages' own tests are half of the scientific stack, and nothing imports them.
 COMPILE = 'python -I -m compileall -qq -j0 -x "packages/.*/tests/" "$VIRTUAL_ENV/lib" || true'
-VERSION_VARIABLES = (
-    "SETUPTOOLS_SCM_PRETEND_VERSION",
-    "PDM_BUILD_SCM_VERSION",
-    "POETRY_DYNAMIC_VERSIONING_BYPASS",
-    "UV_DYNAMIC_VERSIONING_BYPASS",
-)
 
 
 class Receipt(BaseModel):
@@ -54,6 +49,8 @@ class Recipe:
     plan: Plan
     python: Path | None
     variables: Mapping[str, str]
+    objects: Path
+    """The mirror's, which the tree's `.git` borrows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,11 +94,10 @@ class Build:
         recipe: Recipe,
         sandbox: Sandbox,
         cache: Path,
-        version: str,
         timeout: float,
         stop: threading.Event,
     ) -> None:
-        """`tree` holds the commit. Raises `SetupFailed`."""
+        """`tree` holds the commit. Raises `SetupFailed`, or `OSError` if the disk is full."""
         temporary = self.folder / "tmp"  # On disk: some wheels unpack to gigabytes.
         writable = [self.tree, self.virtualenv, self.downloads, self.home, self.scratch, temporary, cache]
         for folder in writable:
@@ -121,13 +117,15 @@ class Build:
             "UV_LINK_MODE": "copy",
         }
         given = {name: value for name, value in for_installers(recipe.variables).items() if name not in own}
-        versions = dict.fromkeys(VERSION_VARIABLES, version) if recipe.plan.version_from_git else {}
-        view = View(writable, [installer, *_interpreter(recipe), *named_files(given)], network=True)
-        launcher = sandbox.launcher(view, versions | given | own | recipe.environment.env)
+        view = View(
+            writable, [installer, recipe.objects, *_interpreter(recipe), *named_files(given)], network=True
+        )
+        launcher = sandbox.launcher(view, given | own | recipe.environment.env)
         deadline = time.monotonic() + timeout
         for command in self._commands(recipe):
             problem, log = run_command(launcher, command, self.tree / recipe.environment.root, deadline, stop)
             if problem:
+                raise_if_full(self.folder, log)
                 mask = Masker(recipe.variables.values())
                 end = "\n".join(mask(log).splitlines()[-LOG_LINES:])
                 raise SetupFailed(mask(f"set-up {problem}: {command}"), end)
@@ -153,7 +151,7 @@ class Build:
         """For trials. Whatever remembers the build's own folders finds the checkout's there."""
         view = View(
             writable=[tree, scratch, home],
-            readable=[self.virtualenv, self.downloads, *_interpreter(recipe)],
+            readable=[self.virtualenv, self.downloads, recipe.objects, *_interpreter(recipe)],
             aliases={self.tree: tree, self.home: home, self.scratch: scratch},
             network=sandbox.trial_network,
         )

@@ -20,11 +20,13 @@ from pathlib import Path
 
 from flakebot.bot.workspaces.build import Build, Recipe
 from flakebot.bot.workspaces.errors import SetupFailed
+from flakebot.bot.workspaces.lacks import lacks
 from flakebot.bot.workspaces.mirror import COMMIT_ID, Mirror
 from flakebot.bot.workspaces.reuse import Depends, fingerprints
 from flakebot.bot.workspaces.scope import Scope
 from flakebot.bot.workspaces.shelf import Shelf, fresh
 from flakebot.model.errors import UserError
+from flakebot.runners.launcher import run_to_end
 from flakebot.runners.protocol import Checkout
 from flakebot.settings.project import Environment
 from flakebot.soak.sandbox import Sandbox
@@ -66,8 +68,12 @@ class Workspaces:
         scope: Scope,
         *,
         stop: threading.Event | None = None,
+        branch: str | None = None,
     ) -> Iterator[Checkout]:
-        """Fetch, set up, and afterwards remove. Raises `SetupFailed`, `UnknownCommit` or `FetchFailed`."""
+        """Fetch, set up, and afterwards remove. Raises `SetupFailed`, `UnknownCommit` or `FetchFailed`.
+
+        `branch` is the one that git in the checkout says it is on.
+        """
         if COMMIT_ID.fullmatch(commit):
             mirror.fetch(commit)
         stop = stop or threading.Event()
@@ -77,7 +83,7 @@ class Workspaces:
             files = mirror.files(commit)
             recipe = self._recipe(mirror, commit, environment, scope, files)
             prints = fingerprints(files, recipe.plan)
-            shelf = Shelf(mirror, scope, recipe, prints)
+            shelf = Shelf(mirror, scope, recipe, prints, branch)
             build, receipt = shelf.take(stack, commit, self._sandbox, self._setup_timeout, stop)
 
             stack.enter_context(hold(job))
@@ -90,9 +96,10 @@ class Workspaces:
                 build.add_made_files(receipt, tree)
             if not (tree / environment.root).resolve().is_relative_to(tree):
                 raise SetupFailed(f"the root {environment.root} leads out of the repository")
+            mirror.add_git(commit, tree, branch)
             copy(build.home, home)
             copy(build.scratch, scratch)
-            yield Checkout(
+            checkout = Checkout(
                 tree,
                 scratch,
                 build.launcher(recipe, self._sandbox, tree, scratch, home),
@@ -103,6 +110,15 @@ class Workspaces:
                 junit=environment.junit,
                 origin=build.tree if recipe.python else None,
             )
+            # Until then, commands such as `git diff-index` call every file changed.
+            run_to_end(
+                checkout.launcher,
+                ["sh", "-c", "git update-index -q --refresh"],
+                cwd=tree,
+                env={},
+                timeout=120,
+            )
+            yield dataclasses.replace(checkout, flaws=lacks(mirror, commit, files, checkout))
 
     def prune(self, unused_for: timedelta = timedelta(days=7)) -> int:
         """Remove what no job can use again, and caches and mirrors unused that long. Returns how many."""
@@ -146,4 +162,5 @@ class Workspaces:
             if environment.python is not None:
                 raise SetupFailed(f"the interpreter {environment.python} is not installed on this worker")
             python = find_python(None)  # .python-version is a developer's wish, and CI may well ignore it.
-        return Recipe(environment, plan, python, self._fork_env if scope.fork else self._setup_env)
+        variables = self._fork_env if scope.fork else self._setup_env
+        return Recipe(environment, plan, python, variables, mirror.objects)

@@ -1,6 +1,7 @@
 """A bare copy of a repository, and the questions that git can answer from it."""
 
 import base64
+import io
 import os
 import re
 import subprocess
@@ -13,7 +14,9 @@ from pathlib import Path
 
 from flakebot.bot.workspaces.errors import FetchFailed, GitFailed, UnknownCommit
 from flakebot.model.errors import CannotRun, UserError
+from flakebot.workspaces.disk import raise_if_full
 from flakebot.workspaces.folders import hold, remove
+from flakebot.workspaces.gitdir import FOR_EACH_REF, History, write_gitdir
 
 TIMEOUT = 1800
 MAX_FILE_BYTES = 4 * 1024 * 1024
@@ -47,6 +50,7 @@ class Mirror:
         """The repository's own folder, for the mirror and all that is made from it."""
         self._folder = home / "mirror"
         self._git_dir = self._folder / "git"
+        self.objects = self._git_dir / "objects"
         self._url = url
         self._token = token
 
@@ -106,6 +110,7 @@ class Mirror:
             return head
         merged = self._run("merge-tree", "--write-tree", "--no-messages", base, head)
         if merged.returncode:
+            raise_if_full(self.home, merged.stderr.decode(errors="replace"))
             why = merged.stderr.decode(errors="replace").strip() or "they conflict"
             why = "it takes git 2.38 or later" if why.startswith("usage:") else why
             raise CannotRun(f"{head[:10]} cannot be merged into {base[:10]}: {why}")
@@ -154,8 +159,22 @@ class Mirror:
             raise UserError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 1024**2} MiB")
         return self._git("cat-file", "blob", blob[1].decode())
 
-    def latest_tag(self, commit: str) -> str | None:
-        return self._text("describe", "--tags", "--abbrev=0", self.resolve(commit), no=128) or None
+    def link_texts(self, commit: str, paths: Sequence[str]) -> dict[str, str]:
+        """What each of these links says."""
+        files = self.files(commit) if paths else {}
+        ids = "".join(f"{files[path].split()[2]}\n" for path in paths)
+        said, texts = io.BytesIO(self._git("cat-file", "--batch", stdin=ids.encode()) if paths else b""), {}
+        for path in paths:
+            texts[path] = os.fsdecode(said.read(int(said.readline().split()[2]) + 1)[:-1])
+        return texts
+
+    def lfs_pointers(self, commit: str) -> list[str]:
+        """The files whose content lies in Git LFS."""
+        commit = self.resolve(commit)
+        found = self._git("grep", "-lzI", "^version https://git-lfs.github.com/spec/", commit, no=1)
+        return [
+            name.removeprefix(f"{commit}:") for name in found.decode(errors="replace").split("\0") if name
+        ]
 
     def export(self, commit: str, tree: Path) -> None:
         """Write the commit's files, with no `.git`. `git archive` would drop those marked export-ignore."""
@@ -163,6 +182,19 @@ class Mirror:
         with tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
             env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(tree)}
             self._git("read-tree", "--reset", "-u", self.resolve(commit), env=env)
+
+    def add_git(self, commit: str, tree: Path, branch: str | None) -> None:
+        """Give the commit's files a `.git`. No git is run in the tree, since set-up may have written it."""
+        commit = self.resolve(commit)
+        refs = self._text(*FOR_EACH_REF, "refs/tags", "refs/heads").replace(
+            " refs/heads/", " refs/remotes/origin/"
+        )
+        with tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
+            self._git("read-tree", commit, env={"GIT_INDEX_FILE": f"{scratch}/index"})
+            index = Path(scratch, "index").read_bytes()
+        remove(tree / ".git")
+        named = branch and f"refs/heads/{branch}"
+        write_gitdir(tree, History(self.objects, refs, commit, named, files={"index": index}))
 
     def _fetch(self, *refspecs: str) -> None:
         settings, secrets = {}, []
@@ -207,6 +239,7 @@ class Mirror:
         """`no` is the exit status by which this command says that there is no answer."""
         done = self._run(*args, stdin=stdin, env=env)
         if done.returncode not in (0, no):
+            raise_if_full(self.home, done.stderr.decode(errors="replace"))
             raise GitFailed(f"git {args[0]}: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout
 

@@ -1,7 +1,6 @@
 """Finding a finished build that a scope may use, or making one. This is where the trust rules hold."""
 
 import dataclasses
-import re
 import threading
 import time
 import uuid
@@ -27,9 +26,12 @@ def fresh(receipt: Receipt | None, now: float) -> bool:
 class Shelf:
     """The builds that would do for one commit."""
 
-    def __init__(self, mirror: Mirror, scope: Scope, recipe: Recipe, prints: Mapping[Depends, str]) -> None:
+    def __init__(
+        self, mirror: Mirror, scope: Scope, recipe: Recipe, prints: Mapping[Depends, str], branch: str | None
+    ) -> None:
         self._mirror = mirror
         self._scope = scope
+        self._branch = branch
         self._recipe = recipe
         self._prints = dict(prints)
         where = recipe.environment
@@ -74,12 +76,11 @@ class Shelf:
     ) -> Receipt:
         plan = self._recipe.plan
         self._mirror.export(commit, build.tree)
+        self._mirror.add_git(commit, build.tree, self._branch)
         before = snapshot(build.tree)
-        tag = self._mirror.latest_tag(commit) if plan.version_from_git else None
-        version = found[0] if (found := re.search(r"\d+(\.\d+)+", tag or "")) else "0.0.0"
         cache = self._mirror.home / "caches" / self._scope.folder
         with hold(cache):
-            build.run_setup(self._recipe, sandbox, cache, version, timeout, stop)
+            build.run_setup(self._recipe, sandbox, cache, timeout, stop)
         effects = effects_of(before, build.tree, build.virtualenv)
         receipt = Receipt(
             recipe=self._key,

@@ -72,7 +72,7 @@ def test_a_pull_requests_commit_is_fetched_by_id_with_its_tags(origin, mirror):
     origin.git("update-ref", "refs/pull/1/head", head)
     mirror.fetch(head)
     assert mirror.read(head, "a") == b"2"
-    assert mirror.latest_tag(head) == "v1.2"
+    assert mirror.resolve("v1.2") == mirror.first_parent(head)
 
 
 @pytest.mark.parametrize("name", ["f" * 40, "--help", "a b", "a:b", "a\0b", "", "nope"])

@@ -26,10 +26,10 @@ PULL, OTHER_PULL, FORK = Scope("pull/1"), Scope("pull/2"), Scope("pull/3", fork=
 GUESS = Environment()
 
 BACKEND = f"""
-import os, zipfile
+import os, subprocess, zipfile
 {inspect.getsource(write_wheel)}
 def build_editable(folder, *_, **__):
-    open("src/shop/_version.py", "w").write(repr(os.environ.get("SETUPTOOLS_SCM_PRETEND_VERSION")))
+    open("src/shop/_version.py", "w").write(repr(subprocess.getoutput("git describe --tags --dirty")))
     return write_wheel(folder, "shop", {{"shop.pth": os.path.abspath("src")}})
 def build_wheel(folder, *_, **__):
     return write_wheel(folder, "shop", {{"shop.py": open("src/shop/__init__.py").read()}})
@@ -90,7 +90,6 @@ def test_requirements_are_installed_once_until_they_change(bench):
     with bench.checkout(first) as checkout:
         assert run(checkout, f"{checkout.python} -c 'import helper, pytest, app'") == "1"
         assert run(checkout, "find $VIRTUAL_ENV -name 'helper.*.pyc' | wc -l") == "1"
-        assert run(checkout, f"ls -A . {checkout.scratch} | grep git") == ""
     assert not checkout.tree.exists()
 
     assert bench.says("python app.py", bench.origin.commit({"app.py": "print(2)"}), GUESS, PULL) == "2"
@@ -104,8 +103,97 @@ def test_a_shared_editable_install_runs_each_commits_own_code(bench):
     head = bench.origin.commit({"src/shop/__init__.py": "print('new')"})
     with bench.checkout(base) as old, bench.checkout(head, GUESS, PULL) as new:
         assert [run(one, "cd / && python -c 'import shop._version'") for one in (old, new)] == ["old", "new"]
-        assert run(new, "cat src/shop/_version.py") == "'2.5'"
+        assert run(new, "cat src/shop/_version.py") == "'v2.5'"
         assert new.origin == old.origin == bench.builds()[0] / "tree"
+
+
+def test_git_works_in_a_checkout_and_shows_only_this_repositorys_objects(bench):
+    base = bench.origin.commit({"a": "1"})
+    bench.origin.git("tag", "v1")
+    head, same_files = bench.origin.commit({"a": "2"}), bench.origin.commit({})
+    other = bench.workspaces.mirror("owner/other", str(bench.origin.folder))
+    other.fetch(base)
+    bench.mirror.tip("main")
+    asked = (
+        "git diff-index HEAD; git rev-parse HEAD; git describe --tags --abbrev=0; git branch --show-current"
+    )
+    for commit in (base, head, same_files):
+        with bench.checkout(commit, STAMPED, branch="main") as checkout:
+            assert run(checkout, f"{asked}; git log --format=%H | tail -1").split() == [
+                commit,
+                "v1",
+                "main",
+                base,
+            ]
+            assert run(checkout, f"git remote -v; ls {bench.mirror.objects.parent}") == "objects"
+            assert "No such file" in run(checkout, f"ls {other.home}")
+            assert "Read-only" in run(checkout, f"git tag -d v1; touch {bench.mirror.objects}/a")
+
+
+def test_a_git_folder_that_set_up_replaced_is_never_used(bench):
+    (bench.folder / "outside").mkdir()
+    commit = bench.origin.commit({"a": ""})
+    planting = commands(f"rm -rf .git && ln -s {bench.folder}/outside .git")
+    assert bench.says("git rev-parse HEAD", commit, planting) == commit
+    assert not list((bench.folder / "outside").iterdir())
+
+
+def test_what_the_sandbox_lacks_is_a_flaw_for_tests_that_read_it_unless_set_up_supplies_it(bench):
+    pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
+    links = {"data": Path("../data"), "shell": Path("/bin/sh"), "broken": Path("on purpose")}
+    bench.origin.commit({".gitattributes": "*.bin filter=lfs", "model.bin": pointer, **links})
+    for path in ("vendor/lib", "docs/theme"):
+        (bench.origin.folder / path).mkdir(parents=True)
+        bench.origin.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},{path}")
+    commit = bench.origin.commit({})
+    with bench.checkout(commit, commands()) as checkout:
+        assert [flaw.paths for flaw in checkout.flaws] == [("vendor/lib",), ("model.bin",), ("data",)]
+    with bench.checkout(
+        commit, commands("touch vendor/lib/a; echo > model.bin; rm data; mkdir -p data/a")
+    ) as checkout:
+        assert (checkout.flaws, checkout.lent) == ((), False)
+
+
+ON_A_SMALL_DISK = """
+import os, sys
+from pathlib import Path
+from flakebot.bot.jobs.retry import is_outage
+from flakebot.bot.workspaces import DEFAULT_BRANCH, Workspaces
+from flakebot.settings.project import Environment
+from flakebot.soak.sandbox import Sandbox
+
+disk, origin, commit = Path(sys.argv[1]), *sys.argv[2:]
+workspaces = Workspaces(disk / "data", Sandbox(enabled=False))
+mirror = workspaces.mirror("owner/shop", origin)
+mirror.fetch(commit)
+
+def attempt(setup, free):
+    (disk / "filler").write_bytes(b"")
+    room = os.statvfs(disk)
+    (disk / "filler").write_bytes(bytes(room.f_bavail * room.f_frsize - (free << 20)))
+    environment = Environment(runner="command", command="true", setup=[setup])
+    try:
+        with workspaces.checkout(mirror, commit, environment, DEFAULT_BRANCH):
+            print("ready")
+    except Exception as error:
+        print("waits" if is_outage(error) else type(error).__name__)
+
+attempt("true", 1)
+attempt("head -c 9000000 /dev/zero > big || { rm big; false; }", 8)
+attempt("head -c 9000000 /dev/zero > big 2>&-", 8)
+attempt("head -c 9000000 /dev/zero > big", 15)
+attempt("head -c 9000000 /dev/zero > big", 26)
+attempt("false", 12)
+"""
+
+
+def test_a_full_disk_is_an_outage_in_every_step_and_the_next_try_succeeds(bench):
+    commit, disk = bench.origin.commit({"large": "a" * (2 << 20)}), bench.folder / "disk"
+    disk.mkdir()
+    small = ["bwrap", "--dev-bind", "/", "/", "--size", str(40 << 20), "--tmpfs", disk]
+    script = [sys.executable, "-c", ON_A_SMALL_DISK, disk, bench.origin.folder, commit]
+    said = subprocess.run([*small, *script], capture_output=True, text=True)
+    assert said.stdout.split() == ["waits", "waits", "waits", "waits", "ready", "SetupFailed"], said.stderr
 
 
 def test_an_installed_copy_is_never_used_for_another_commit(bench):
@@ -147,7 +235,7 @@ def test_trials_change_nothing_that_is_shared_and_see_no_other_checkout(bench):
         )
         marked = {path.parent for path in (bench.folder / "data").rglob("mark")}
         assert marked == {head.tree, Path(head.launcher.environ["HOME"])}
-        assert sorted(run(head, f"ls {bench.mirror.home}").split()) == ["builds", "jobs"]
+        assert sorted(run(head, f"ls {bench.mirror.home}").split()) == ["builds", "jobs", "mirror"]
         assert run(head, f"ls {bench.mirror.home}/jobs") == head.tree.parent.name
 
 
