@@ -18,11 +18,14 @@ def pytest_collection_modifyitems(self, items):
 NO_XFAIL = """\
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_makereport(self, item, call):
+    own = call.excinfo and re.fullmatch({}, item.nodeid)
+    if own and call.excinfo.type is pytest.xfail.Exception:
+        own = error = call.excinfo.value.__context__
+        if error: call.excinfo = pytest.ExceptionInfo.from_exc_info((type(error), error, error.__traceback__))
     report = (yield).get_result()
-    if report.skipped and hasattr(report, "wasxfail") and re.fullmatch({}, item.nodeid):
-        if call.excinfo.type is not pytest.xfail.Exception or call.excinfo.value.__context__:
-            report.outcome = "failed"
-            del report.wasxfail"""
+    if own and hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        del report.wasxfail"""
 NO_RERUNS = """\
 class NoReruns:
     @pytest.hookimpl(tryfirst=True)
