@@ -44,7 +44,8 @@ def compare_in_order(
 ) -> Comparison:
     """Rounds go on until the gate has enough, two of them blame the change, or the time is up."""
     started, on_base = bench.spent, {*earlier.pairs.also_on_base, *(earlier.pairs.base or Counts()).failures}
-    ends = bench.budget * LAST_SHARE if replay.before else started + bench.left * GUESS_SHARE
+    needed = replay.before or not earlier.pairs.enough
+    ends = bench.budget * LAST_SHARE if needed else started + bench.left * GUESS_SHARE
     size = max(min(MOST_AT_FIRST, int(FIRST_SECONDS / max(bench.slowest or 0, 1e-3))), FEWEST)
     head, other, blamed = Counts(), Counts(), 0
 

@@ -1,5 +1,6 @@
 """Running head and base on the same fresh seeds until the verdict is settled."""
 
+import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -104,11 +105,17 @@ class _Comparer:
             if shared.total() < len(waiting) and len(replays) == len(waiting):
                 return None
             comparison = self._judge(Pairs(head, other, replayed=True), condition, last=False)
-            if comparison.pairs.enough or more_to_come or self._inert() or bench.spent >= self._ends:
+            settled = comparison.pairs.enough or more_to_come or self._inert()
+            if (
+                (settled and not comparison.decision.verdict.blocks)
+                or bench.spent >= self._ends
+                or not bench.left
+            ):
                 return comparison
             bench.show("running head, and base where head fails", head.tally(), other.tally())
             jobs = bench.lab.jobs
-            size = -(-max(min(FEWEST - head.runs, 4 * jobs), 1) // jobs) * jobs
+            wanted = 1 if settled else min(FEWEST - head.runs, 4 * jobs)
+            size = math.ceil(max(wanted, 1) / jobs) * jobs
             (trials,) = bench.run_on([bench.subject], condition, size, self._ends - bench.spent, finish=True)
             head, waiting = head + Counts.of(trials), [trial for trial in trials if trial.failure]
 

@@ -19,7 +19,7 @@ from flakebot.triage.outward import Reach, go_outward
 
 HUNT_SHARE = 0.75
 """Of the budget."""
-FIRST_TRIALS = 100
+FIRST_TRIALS, FEW = 100, 3
 # Seconds for one turn at a condition.
 FIRST_TURN, LONGEST_TURN = 0.3, 3.0
 COMMON_ENOUGH, MOST_HASH_SEEDS = 3, 150
@@ -141,10 +141,11 @@ class Hunt:
             found = self._confirmed(alone)
         if not found:
             return None
-        only_alone = (
-            suite and suite.tally().passes and not alone.tally().passes and not suite.tally().failures
-        )
-        return Lead(alone, found, suite.tally(found) if suite and only_alone else None)
+        if not suite or suite.tally().failures or alone.tally().passes:
+            return Lead(alone, found)
+        # A slow test has had so few trials that its never passing alone may be chance.
+        alone.extend(FEW, limit=self._left / 4)
+        return Lead(alone, found, None if alone.tally().passes else suite.tally(found))
 
     def _fails_alone(self, series: Series, signature: Signature) -> bool:
         """A failure that follows its seed can turn up under any condition, and owes nothing to it."""

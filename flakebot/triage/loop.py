@@ -69,7 +69,7 @@ def triage(bench: Bench, question: Question) -> Result:
         bench.test,
         comparison.decision.verdict,
         comparison.decision.reason,
-        head=pairs.head.tally(signature) if pairs.head.runs else lead.series.tally(signature),
+        head=pairs.head.tally(signature),
         base=pairs.base.tally(signature) if pairs.base else None,
         base_replayed=pairs.replayed,
         condition=describe(comparison.condition),
@@ -124,6 +124,8 @@ def _compare(lead: Lead, inquiry: Inquiry, grounds: Grounds, hunt: Hunt) -> Comp
     more = not amplified and ci_condition(bench, question.replay, hunt.reach, condition) is not None
     base = None if why_new else bench.lab.base
     comparison = compare(lead, condition, base, known, grounds.inert, more)
+    if not comparison.pairs.head.runs:  # The search's trials are all that there are.
+        comparison = replace(comparison, pairs=replace(comparison.pairs, head=lead.series.counts()))
     if (
         base
         and hunt.suite

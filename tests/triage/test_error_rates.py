@@ -1,70 +1,113 @@
-"""Seeded simulations of the stopping rules, with every planned look and a last one at the budget's end."""
+"""The promised error rates, from the real method on seeded, simulated tests.
 
+`benchmarks/gate.py` measures the same on more runs.
+"""
+
+import re
 from collections import Counter
 
-import numpy as np
 import pytest
 
-from flakebot.model.result import Proof, Verdict
-from flakebot.model.trial import Tally
-from flakebot.triage.proof import judge
-from flakebot.triage.verdict import Evidence, decide, looks
+from flakebot.model.failure import Signature
+from flakebot.model.question import Question, Replay
+from tests.support.simulation import EARLIER, TEST, Commit, prove, triage, verdicts
+
+QUICK, SLOW = 0.001, 2.0
+SEEDED, UNSEEDED = 0, None
+NOTE = ("README.md",)
 
 
-def counts(dice, rates, budget):
-    """Yields each side's tally at each look, and whether it is the last."""
-    tallies = [Tally() for _ in rates]
-    for look in looks():
-        more = min(look, budget) - tallies[0].runs
-        tallies = [
-            t + Tally(int(dice.binomial(more, rate)), more) for t, rate in zip(tallies, rates, strict=True)
-        ]
-        yield *tallies, look >= budget
+def excused(found):
+    return found["flake"] + found["broken"]
 
 
-def verdicts(head_rate, base_rate, budget, times, **known):
-    dice, found = np.random.default_rng(1), Counter()
-    for _ in range(times):
-        for head, base, last in counts(dice, (head_rate, base_rate), budget):
-            evidence = Evidence(head, base, 0, head_rate < 1, base.passes > 0, **known)
-            decision = decide(evidence, last)
-            if decision.final or last:
-                found[decision.verdict] += 1 / times
-                break
-    return found
+@pytest.mark.parametrize("seconds", [QUICK, SLOW])
+@pytest.mark.parametrize("stream", [SEEDED, UNSEEDED])
+def test_a_rise_from_2_to_20_percent_is_excused_at_most_once_in_100(seconds, stream):
+    head, base = (Commit(rate, seconds=seconds, stream=stream) for rate in (0.2, 0.02))
+    found = verdicts(head, base, 100)
+    assert excused(found) <= 1
+    assert seconds == SLOW or found["new-flake"] >= 98
 
 
-@pytest.mark.parametrize(("rate", "budget"), [(0.01, 3000), (0.05, 200), (0.2, 500), (0.5, 30), (0.9, 200)])
-def test_equal_rates_are_called_a_new_flake_at_most_once_in_100(rate, budget):
-    found = verdicts(rate, rate, budget, 600)
-    assert found[Verdict.NEW_FLAKE] <= 0.01
-    assert found[Verdict.FLAKE] > 0.85
-
-
-@pytest.mark.parametrize("known", [{}, {"known_on_base": True}, {"scheduled": True}], ids=str)
-def test_a_rise_from_2_to_20_percent_is_called_a_flake_at_most_once_in_100(known):
-    found = verdicts(0.2, 0.02, 200, 1000, **known)
-    assert found[Verdict.FLAKE] <= 0.01
-    assert found[Verdict.NEW_FLAKE] > 0.98
-
-
-def test_the_schedulers_slight_favour_for_one_process_blames_no_change():
-    assert verdicts(0.25, 0.19, 1000, 300, scheduled=True)[Verdict.FLAKE] > 0.98
-
-
-def test_a_regression_behind_a_flake_is_never_excused():
-    assert set(verdicts(1, 0.5, 60, 200, known_on_base=True)) == {Verdict.REGRESSION}
+@pytest.mark.parametrize("seconds", [QUICK, SLOW])
+def test_a_new_failure_in_one_run_in_five_is_excused_at_most_once_in_100(seconds):
+    assert (
+        excused(verdicts(Commit(0.2, raises=0.25, seconds=seconds), Commit(0.2, seconds=seconds), 100)) <= 1
+    )
 
 
 @pytest.mark.parametrize(
-    ("rate", "budget"), [(1 / 55, 47), (1 / 55, 330), (0.002, 3000), (0.3, 12), (0.5, 8)]
+    ("commit", "changed"),
+    [
+        (Commit(0.05), ("setup.py",)),
+        (Commit(0.5, stream=UNSEEDED), ("setup.py",)),
+        (Commit(0.2, seconds=SLOW), ("setup.py",)),
+        (Commit(0.2, seconds=SLOW, stream=UNSEEDED), NOTE),
+        (Commit(0.3, skips=0.6, stream=UNSEEDED), ("setup.py",)),
+        (Commit(hangs=0.3), NOTE),
+        (Commit(0.1, polluted=0.1), ("setup.py",)),
+        (Commit(0.2, polluted=0.2, seconds=SLOW), ("setup.py",)),
+    ],
+    ids=str,
 )
-def test_an_unfixed_test_is_called_fixed_at_most_once_in_20(rate, budget):
-    dice, fixed = np.random.default_rng(2), 0
-    for _ in range(1000):
-        for head, base, last in counts(dice, (rate, rate), budget):
-            judgement = judge(base, head, last)
-            if judgement.proof is not Proof.UNPROVEN or last:
-                fixed += judgement.proof is Proof.FIXED
-                break
-    assert fixed <= 50
+def test_a_plain_flake_is_excused_and_never_blamed(commit, changed):
+    found = verdicts(commit, commit, 40, changed=changed)
+    assert found["flake"] >= 38
+    assert not found["new-flake"] + found["regression"]
+
+
+def test_a_change_that_only_shifts_the_random_stream_is_blamed_at_most_once_in_100():
+    found = verdicts(Commit(0.2, stream=1), Commit(0.2), 100)
+    assert found["new-flake"] <= 1 and found["flake"] >= 95
+
+
+def test_a_regression_behind_a_flake_is_never_excused():
+    assert set(verdicts(Commit(1), Commit(0.5), 20)) == {"regression"}
+
+
+@pytest.mark.parametrize(("polluted", "verdict"), [(1, "regression"), (0.3, "new-flake")])
+def test_a_flake_that_cis_order_makes_commoner_is_blamed(polluted, verdict):
+    question = Question(TEST, replay=Replay((EARLIER,)))
+    found = verdicts(Commit(0.03, polluted=polluted), Commit(0.03, polluted=0.03), 20, question=question)
+    assert found[verdict] >= 19 and not excused(found)
+
+
+def test_too_few_trials_block_and_name_a_budget_that_settles_it():
+    commit = Commit(0.2, seconds=8)
+    (gap,) = triage(commit, commit).gaps
+    budget = int(re.search(r"--budget (\d+)", gap.remedy)[1])
+    assert gap.requirement == "enough"
+    assert triage(commit, commit, budget=budget).verdict == "flake"
+
+
+@pytest.mark.parametrize("seconds", [6, 22, 40])
+def test_a_slow_test_is_no_hang(seconds):
+    result = triage(Commit(seconds=seconds), Commit(seconds=seconds))
+    assert (result.verdict, result.failure) == ("not-reproduced", None)
+
+
+def test_our_own_time_limit_excuses_nothing():
+    for changed in NOTE, ("setup.py",):
+        result = triage(Commit(hangs=1), Commit(hangs=1), budget=600, changed=changed)
+        assert result.verdict == "inconclusive"
+        assert "--timeout" in result.gaps[0].remedy
+
+
+def test_history_excuses_what_is_not_reproduced_only_after_enough_trials():
+    signature = Signature(TEST, "AssertionError")
+    question = Question(TEST, signature, in_history=True, passed_on_same_tree=True)
+    assert triage(Commit(seconds=0.2), Commit(seconds=0.2), question=question).verdict == "flake"
+    assert triage(Commit(seconds=15), Commit(seconds=15), question=question).verdict == "not-reproduced"
+
+
+def test_the_counts_in_a_reason_are_those_of_the_table():
+    for seed in range(60):
+        result = triage(Commit(0.2, seconds=SLOW, stream=UNSEEDED), Commit(0.02, seconds=SLOW), seed)
+        assert set(re.findall(r"\d+/\d+", result.reason)) <= {str(result.head), str(result.base)}
+
+
+@pytest.mark.parametrize(("rate", "seconds"), [(1 / 55, 0.3), (0.3, SLOW), (0.5, 6)])
+def test_an_unfixed_test_is_called_fixed_at_most_once_in_20(rate, seconds):
+    head, base = Commit(rate, seconds=seconds, stream=1), Commit(rate, seconds=seconds)
+    assert Counter(prove(head, base, seed).verdict for seed in range(60))["fixed"] <= 3

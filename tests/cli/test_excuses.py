@@ -1,0 +1,97 @@
+"""Real faults that look innocent, and innocent changes beside them, with a real pytest."""
+
+import sys
+
+import pytest
+
+from tests.support.projects import Project
+
+TEST = "tests/test_z.py::test_it"
+FLAKY = """
+    import random, app
+
+    def test_it():
+        assert random.random() >= app.NOISE
+"""
+APP = "NOISE = 0.1\n\ndef calibrate():\n    {}\n"
+SUITE = {
+    "conftest.py": "",
+    "app.py": APP.format("pass"),
+    "tests/test_a.py": "import app\n\ndef test_calibrates():\n    app.calibrate()\n",
+    "tests/test_z.py": FLAKY,
+}
+
+
+def triage(project, *args, env=None):
+    return project.flakebot(
+        "triage", *args, "--base", "HEAD~1", "--seed", 1, "--budget", 300, "--json", env=env
+    )
+
+
+def ci_log(project, *options, env=""):
+    log = project.folder.with_name("ci.log")
+    project.sh(f"{env} {sys.executable} -m pytest -p no:cacheprovider {' '.join(options)} > {log}")
+    return log
+
+
+def requirements(result):
+    return [gap["requirement"] for gap in result["gaps"]]
+
+
+def test_a_flake_is_compared_in_cis_order_though_it_flakes_alone(tmp_path):
+    usually_later = {"tests/test_a.py": "", "tests/test_zz.py": SUITE["tests/test_a.py"]}
+    project = Project(
+        tmp_path / "p", SUITE | usually_later, {"app.py": APP.format("global NOISE; NOISE = 1")}
+    )
+    result = triage(project, "--junit", ci_log(project, "-v tests/test_zz.py tests/test_z.py")).result
+    assert (result["verdict"], result["causes"]) == ("regression", ["test-order"])
+
+
+def test_a_harmless_change_to_code_that_runs_is_excused_after_trials_in_order(tmp_path):
+    ran = triage(Project(tmp_path, SUITE, {"app.py": APP.format("return None")}), TEST)
+    assert (ran.status, ran.result["verdict"]) == (0, "flake")
+
+
+def test_a_flake_that_stopped_the_suite_blocks(tmp_path):
+    later = {"tests/test_zz.py": "def test_later():\n    pass\n"}
+    failing = {"app.py": "import os\nNOISE = float(os.environ.get('NOISE', 0.3))\ncalibrate = int\n"}
+    project = Project(tmp_path / "p", SUITE | later | failing, {"NOTES": "a"})
+    ran = triage(project, "--junit", ci_log(project, "-x", env="NOISE=1"))
+    assert (ran.status, ran.result["verdict"], requirements(ran.result)) == (1, "flake", ["nothing-untested"])
+
+
+@pytest.mark.parametrize(("in_ci", "verdict"), [("SERVICE=up", "inconclusive"), ("", "broken")])
+def test_a_failure_for_want_of_a_service_does_not_stand_for_cis(tmp_path, in_ci, verdict):
+    view = "import os\n\ndef health():\n    return {} if os.environ.get('SERVICE') else 503\n"
+    test = "from app import health\n\ndef test_it():\n    assert health() == 200\n"
+    base = {"conftest.py": "", "app.py": view.format(200), "tests/test_z.py": test}
+    project = Project(tmp_path / "p", base, {"app.py": view.format(500)})
+    result = triage(project, "--junit", ci_log(project, env=in_ci)).result
+    assert (result["verdict"], requirements(result)) == (verdict, ["same-failure"] * bool(in_ci))
+
+
+def test_cis_options_reach_the_trials_and_the_repro(tmp_path):
+    test = "import app\n\ndef test_it():\n    app.calibrate()\n"
+    warns = {"app.py": APP.format("import warnings; warnings.warn('old', DeprecationWarning)")}
+    project = Project(tmp_path / "p", SUITE | {"tests/test_a.py": "", "tests/test_z.py": test}, warns)
+    log = ci_log(project, "-W error")
+    log.write_text("+ pytest -W error\n" + log.read_text())
+    result = triage(project, "--junit", log).result
+    assert result["verdict"] == "regression"
+    assert "DeprecationWarning" in project.sh(result["repro"]).out
+
+
+def test_a_test_that_is_often_skipped_is_not_new(tmp_path):
+    test = FLAKY.replace(
+        "    assert", "    random.random() < 0.3 or __import__('pytest').skip()\n        assert"
+    )
+    result = triage(Project(tmp_path, SUITE | {"tests/test_z.py": test}, {"NOTES": "a"}), TEST).result
+    assert result["verdict"] == "flake"
+    assert result["base"]["failures"]
+
+
+def test_a_failure_that_only_our_imports_ahead_make_is_not_counted(tmp_path):
+    test = "import sys\n\ndef test_it():\n    assert 'wave' not in sys.modules\n    import wave\n"
+    project = Project(tmp_path, {"tests/test_z.py": test})
+    ran = project.flakebot("soak", TEST, "--runs", 20, "--isolation", "fork", "--json")
+    assert ran.result["head"] == {"runs": 20, "failures": 0}
