@@ -80,6 +80,9 @@ def diverge(
     if base and not copies.base:
         same = f"Head is the same as `{base}`, so it was compared with itself."
         result = replace(result, notes=(same, *result.notes))
+    sides = [side for side in (copies.head, copies.base) if side]
+    flaws = [f"{flaw.missing} {flaw.remedy}" for side in sides for flaw in side.flaws]
+    result = replace(result, notes=(*result.notes, *dict.fromkeys([*flaws, *copies.head.notes])))
     outline = of_divergence(result)
     if as_json:
         print(divergence_json(result))

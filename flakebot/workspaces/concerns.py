@@ -1,6 +1,5 @@
 """What base cannot borrow from head, because the change concerns it."""
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +7,7 @@ from functools import cache
 from flakebot.runners.protocol import Checkout
 from flakebot.workspaces import roles
 from flakebot.workspaces.generated import Product, affected
+from flakebot.workspaces.interpreter import installed_copies
 from flakebot.workspaces.inventory import Inventory, Item
 from flakebot.workspaces.lacks import NOT_FOR_TESTS
 from flakebot.workspaces.trees import Difference
@@ -31,9 +31,7 @@ class Sources:
             return self.head(path)
         prefix = max((prefix for prefix in self.change.commits if path.startswith(prefix)), key=len)
         blob = self.change.entries.get(path)
-        return os.fsencode(
-            (blob and self.inventory.repositories[prefix].ask("cat-file", "blob", blob[1])) or ""
-        )
+        return self.inventory.repositories[prefix].blob(blob[1]) if blob else b""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +54,21 @@ def concerns(sources: Sources, items: list[Item], like: Checkout, wishes: Wishes
     compiled = like.runner in ("cargo", "go")
     python = changed if like.python and not compiled else []
 
+    top = sources.inventory.top
+    copies = installed_copies(like.python, top) if like.python and python else {}
+    # The sources of a compiled package do not run from the tree, so base needs its build for them too.
+    built = [folder for folder, pure in copies.items() if not pure]
+
+    def needs_build(path: str) -> bool:
+        module = path.endswith(".py") and not roles.TEST.search(path)
+        return bool(roles.NATIVE.search(path)) or (module and any(map((top / path).is_relative_to, built)))
+
     def both(path: str) -> bytes:
         return sources.base(path) + sources.head(path)
 
     return Concerns(
         list(filter(roles.DECLARES_NEEDS.search, python)),
-        list(filter(roles.NATIVE.search, python)),
+        list(filter(needs_build, python)),
         list(filter(roles.CONDA.search, python)),
         affected(sources.inventory, items, changed, both, wishes.shared, builds_itself=compiled),
     )

@@ -1,11 +1,13 @@
 """The tests' interpreter."""
 
+import json
 import os
 import re
 import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote, urlparse
 
 from flakebot.model.errors import UserError
 
@@ -46,3 +48,15 @@ def editable_folders(python: str, checkout: Path) -> list[str]:
             found += map(os.path.dirname, re.findall(r": '([^']+)'", mapping[0] if mapping else ""))
     inside = (path for path in map(Path, found) if path.is_relative_to(checkout))
     return list(dict.fromkeys(str(path) for path in inside if not path.is_relative_to(home)))
+
+
+def installed_copies(python: str, checkout: Path) -> dict[Path, bool]:
+    """The folders of the checkout that are installed as a copy, and whether each is pure Python."""
+    found = {}
+    for record in Path(python).parents[1].glob("lib/*/site-packages/*.dist-info/direct_url.json"):
+        with suppress(OSError, ValueError, LookupError):
+            origin = json.loads(record.read_bytes())
+            folder = Path(unquote(urlparse(origin["url"]).path)).resolve()
+            if folder.is_relative_to(checkout) and not origin["dir_info"].get("editable"):
+                found[folder] = "-none-any" in record.with_name("WHEEL").read_text()
+    return found

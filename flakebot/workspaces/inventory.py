@@ -1,5 +1,6 @@
 """What a checkout holds, and which of it is too large to copy for every job."""
 
+import fnmatch
 import os
 import posixpath
 import re
@@ -65,6 +66,11 @@ def take_inventory(repository: Repository) -> Inventory:
     inventory = Inventory(repository.top)
     _add_repository(inventory, repository, "", ignored=False)
     inventory.large = _large(inventory.items)
+    if inventory.large and any(path.endswith("go.mod") for path in inventory.tracked):
+        for pattern in _embedded(repository):
+            inventory.large -= {
+                path for path in inventory.large if fnmatch.fnmatchcase(f"{path}/", f"{pattern}/*")
+            }
     return inventory
 
 
@@ -148,6 +154,14 @@ def _repository_at(folder: Path) -> Repository | None:
         if (found := Repository(folder)).top == folder:
             return found
     return None
+
+
+def _embedded(repository: Repository) -> Iterator[str]:
+    """Go refuses to embed a link."""
+    for line in (repository.ask("grep", "--untracked", "-z", "^//go:embed ", "--", "*.go") or "").split("\n"):
+        path, _, directive = line.partition("\0")
+        for word in directive.split()[1:]:
+            yield posixpath.join(posixpath.dirname(path), word.strip('"`').removeprefix("all:"))
 
 
 def _large(items: list[Item]) -> set[str]:

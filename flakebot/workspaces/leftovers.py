@@ -3,6 +3,7 @@
 import os
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,17 +23,15 @@ def run_folder(checkout: Path) -> Iterator[Path]:
     for left in parent.glob(f"{PREFIX}*"):
         with suppress(OSError):
             status = left.lstat()
-            # An empty one may belong to a run that is just about to take its lock.
-            if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and (left / "view").exists():
+            # A new and empty one may belong to a run that is just about to take its lock.
+            begun = any(left.iterdir()) or time.time() - status.st_mtime > 60
+            if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and begun:
                 remove_unless_held(left)
     folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
     with hold(folder):
         try:
             yield folder
         finally:
-            # The mark goes last, so that a run which is killed just now is still cleared away.
-            for part in [part for part in folder.iterdir() if part.name != "view"]:
-                remove(part)
             remove(folder)
 
 

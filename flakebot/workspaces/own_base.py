@@ -62,7 +62,7 @@ class OwnBase:
             tree.write_base(items, self._sources.change)
             if order:
                 self._lacks_environment("its set-up is switched off", "Set `FLAKEBOT_BASE_SETUP=on`")
-            return replace(like, flaws=(*like.flaws, *self._flaws, *map(_borrowed, self._products)))
+            return self._flawed(like, self._products)
 
         withheld = {item.path for product in self._products for item in product.items}
         if not tree.guarded:  # Set-up might write through a link to one of these.
@@ -82,7 +82,11 @@ class OwnBase:
         stale = [product for product in self._products if not _remade(product, made)]
         remade = {item.path for product in self._products if product not in stale for item in product.items}
         tree.bring(item for item in items if item.path in withheld - remade)
-        return replace(like, flaws=(*like.flaws, *self._flaws, *map(_borrowed, stale)))
+        return self._flawed(like, stale)
+
+    def _flawed(self, like: Checkout, borrowed: list[Product]) -> Checkout:
+        """A flaw of the whole environment blocks anyway, and its remedy comes first."""
+        return replace(like, flaws=(*like.flaws, *(self._flaws or map(_borrowed, borrowed))))
 
     def _judge(self, concerns: Concerns) -> None:
         base, head, named = self._sources.base, self._sources.head, self._wishes.base_python

@@ -37,7 +37,7 @@ class Repository:
 
     def changed_since(self, commit: str) -> list[str]:
         """With what is not committed. A virtual environment that nobody ignored is no part of a change."""
-        with self._own_index() as env:
+        with self._aside() as env:
             diff = ("diff", "--name-only", "--no-renames", "--ignore-submodules=none", "-z", commit, "--")
             if (tracked := self.ask(*diff, env=env)) is None:
                 raise UserError(f"git cannot compare {self.top} with {commit[:12]}; fetch that commit first")
@@ -63,11 +63,15 @@ class Repository:
 
     def export(self, commit: str, paths: Iterable[str], to: Path) -> None:
         """Write these files of the commit, over whatever is in their way."""
-        with self._own_index() as env:
+        with self._aside() as env:
             checkout = ("checkout-index", "--force", f"--prefix={to}/", "-z", "--stdin")
             whole = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", "read-tree", commit)
             if self.ask(*whole, env=env) is None or self.ask(*checkout, env=env, names=paths) is None:
                 raise UserError(f"git cannot check out {commit[:12]} in {self.top}; fetch it first")
+
+    def blob(self, name: str) -> bytes:
+        with self._aside() as env:
+            return os.fsencode(self.ask("cat-file", "blob", name, env=env) or "")
 
     def paths(self, *names: str) -> list[Path]:
         """Where these parts of `.git` are. In a worktree they lie apart."""
@@ -81,12 +85,18 @@ class Repository:
         return git(self.top, *args, env=env, names=names)
 
     @contextmanager
-    def _own_index(self) -> Iterator[dict[str, str]]:
-        """`git diff` rewrites the index that it reads, whatever it is told about locks."""
+    def _aside(self) -> Iterator[dict[str, str]]:
+        """Variables under which git writes nothing to `.git`.
+
+        `git diff` rewrites the index whatever it is told, and a partial clone fetches what it lacks.
+        """
+        index, objects = self.paths("index", "objects")
         with tempfile.TemporaryDirectory(prefix="flakebot-") as temporary:
             with suppress(FileNotFoundError):
-                shutil.copy2(self.paths("index")[0], f"{temporary}/index")
-            yield {"GIT_INDEX_FILE": f"{temporary}/index"}
+                shutil.copy2(index, f"{temporary}/index")
+            Path(temporary, "info").mkdir()
+            Path(temporary, "info/alternates").write_bytes(bytes(objects))
+            yield {"GIT_INDEX_FILE": f"{temporary}/index", "GIT_OBJECT_DIRECTORY": temporary}
 
 
 def git(folder: Path, *args: str, env: Mapping[str, str] = {}, names: Iterable[str] = ()) -> str | None:

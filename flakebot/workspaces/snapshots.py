@@ -13,7 +13,7 @@ from flakebot.model.gap import Gap, Requirement
 from flakebot.runners.protocol import Checkout
 from flakebot.workspaces.concerns import Sources, concerns
 from flakebot.workspaces.folders import remove
-from flakebot.workspaces.interpreter import activated, editable_folders, find_python
+from flakebot.workspaces.interpreter import activated, editable_folders, find_python, installed_copies
 from flakebot.workspaces.inventory import Inventory, Item, Kind, take_inventory
 from flakebot.workspaces.lacks import lacking
 from flakebot.workspaces.launcher import CopyLauncher
@@ -102,17 +102,19 @@ class _Maker:
         return Tree(self._inventory, self._view, self._folder / side, guarded=self._refusal is None)
 
     def _checkout(self, tree: Tree, like: Checkout, variables: Mapping[str, str] = {}) -> Checkout:
-        stand_ins = {} if tree.guarded else self._without_overlay(like.python)
+        stand_ins = self._for_python(like.python, tree.guarded) if like.python else {}
         launcher = self._stack.enter_context(closing(CopyLauncher(tree.layout(), {**stand_ins, **variables})))
         places = replace(like, tree=tree.path, around=tree.around, scratch=tree.home / "scratch")
         return replace(places, launcher=launcher, origin=self._inventory.top)
 
-    def _without_overlay(self, python: str | None) -> dict[str, str]:
-        """Variables that keep Python from importing the checkout's code, or writing bytecode there."""
+    def _for_python(self, python: str, guarded: bool) -> dict[str, str]:
+        """Variables with which any Python process imports the copy's code, and leaves the checkout alone."""
         top, variables = self._inventory.top, {}
-        if python and (folders := editable_folders(python, top)):
+        pure = [folder for folder, is_pure in installed_copies(python, top).items() if is_pure]
+        folders = [str(folder / "src" if (folder / "src").is_dir() else folder) for folder in pure]
+        if folders := folders + ([] if guarded else editable_folders(python, top)):
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *folders]))
-        if python and Path(python).is_relative_to(top) and not os.environ.get("PYTHONPYCACHEPREFIX"):
+        if not guarded and Path(python).is_relative_to(top) and not os.environ.get("PYTHONPYCACHEPREFIX"):
             bytecode = (cache_folder(top) or self._folder) / "bytecode"
             variables["PYTHONPYCACHEPREFIX"] = str(bytecode)
             self._stack.callback(remove, bytecode.joinpath(*self._folder.parts[1:]))

@@ -133,3 +133,20 @@ def test_any_setting_reads_back_as_it_was_given(tmp_path):
     write_gitdir(tmp_path, History(tmp_path, "", None, "refs/heads/main", settings))
     listed = subprocess.check_output(["git", "config", "-lz", "--file", tmp_path / ".git/config"], text=True)
     assert [tuple(entry.split("\n", 1)) for entry in listed.split("\0")[:100]] == settings
+
+
+def test_a_partial_clone_fetches_bases_files_into_the_copy_alone(project, tmp_path):
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git("clone", "-q", "--filter=blob:none", project.folder.as_uri(), tmp_path / "partial")
+    before = state_of(tmp_path / "partial")
+    with copies_of(tmp_path / "partial", "origin/main") as copies:
+        assert says(copies.base, "cat src/price") == "1"
+    assert state_of(tmp_path / "partial") == before
+
+
+def test_a_large_file_that_go_embeds_is_no_link(project):
+    write_large(project.folder / "web/assets/app.wasm")
+    project.write({"go.mod": "", "web/web.go": "//go:embed all:assets"})
+    project.commit({})
+    with copies_of(project.folder) as copies:
+        assert not (copies.head.tree / "web/assets/app.wasm").is_symlink()

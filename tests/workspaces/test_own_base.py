@@ -1,5 +1,6 @@
 """Base gets what the change concerns of its own, borrows the rest, and says when it cannot."""
 
+import inspect
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,7 @@ def build_editable(folder, config_settings=None, metadata_directory=None):
         wheel.writestr("shop-1.dist-info/RECORD", "shop.pth,,\\nshop-1.dist-info/RECORD,,\\n")
     return "shop-1-py3-none-any.whl"
 """
+BUILD = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
 GENERATED = {
     ".gitignore": "table.py\n",
     "price.json": "1",
@@ -131,10 +133,9 @@ def test_bases_interpreter_can_be_named(shop):
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 @pytest.mark.parametrize("overlay", [True, False])
 def test_base_builds_its_own_extension(shop, overlay):
-    build = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
     source = "int price() {{ return {}; }}"
     module = "import ctypes; print(ctypes.CDLL(__file__.replace('shop.py', 'native.so')).price())"
-    files = {"pyproject.toml": build, "backend.py": BACKEND, "shop.py": module, ".gitignore": "*.so"}
+    files = {"pyproject.toml": BUILD, "backend.py": BACKEND, "shop.py": module, ".gitignore": "*.so"}
     shop.commit({**files, "native.c": source.format(1)})
     shop.write({"native.c": source.format(2)})
     shop.install("-e", ".")
@@ -187,3 +188,24 @@ def test_a_change_that_concerns_nothing_of_the_kind_costs_nothing(shop, change):
     write_large(shop.folder / "data/weights.pt")
     with shop.copies(environment=Environment(setup=("false",))) as copies:
         assert (copies.base.flaws, copies.base.lent, shop.said) == ((), True, [])
+
+
+@pytest.mark.parametrize("overlay", [True, False])
+@pytest.mark.parametrize("editable", [True, False])
+def test_a_console_script_runs_each_sides_code(shop, overlay, editable):
+    backend = f"""
+import os, zipfile
+{inspect.getsource(write_wheel)}
+SCRIPT = {{"shop-1.0.dist-info/entry_points.txt": "[console_scripts]\\nshop = shop:main"}}
+def build_editable(folder, *_, **__):
+    return write_wheel(folder, "shop", {{"shop.pth": os.getcwd(), **SCRIPT}})
+def build_wheel(folder, *_, **__):
+    return write_wheel(folder, "shop", {{"shop.py": open("shop.py").read(), **SCRIPT}})
+"""
+    shop.commit({"pyproject.toml": BUILD, "backend.py": backend, "shop.py": "def main(): print(1)"})
+    shop.write({"shop.py": "def main(): print(22)"})
+    shop.install(*["-e"][:editable], ".")
+    before = state_of(shop.folder)
+    with shop.copies(overlay=overlay) as copies:
+        assert [says(side, ".venv/bin/shop") for side in (copies.head, copies.base)] == ["22", "1"]
+    assert (shop.said, state_of(shop.folder)) == ([], before)
