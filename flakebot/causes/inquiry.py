@@ -85,6 +85,12 @@ class Inquiry:
     def left(self) -> float:
         return min(self.bench.left, max(self.deadline - self.bench.lab.clock(), 0.0))
 
+    @property
+    def untreated(self) -> str:
+        """What to call `condition` in a contrast. It may hold pressure that no ordinary run has."""
+        pressed = self.condition.load > self.bench.natural().load or self.condition.probes.get("schedule")
+        return "under pressure" if pressed else "as it is"
+
     def offers(self, *probes: str) -> bool:
         return self.bench.subject.runner.probes.issuperset(probes)
 
@@ -101,7 +107,7 @@ class Inquiry:
         """If `contrast` tried the remedy, and the failure outlasted it."""
         for tried, with_it, without in self._compared:
             if tried == treated and lasts(with_it.tally, without.tally):
-                self.rule_out(cause, *arms((with_it, without), "as it is", label))
+                self.rule_out(cause, *arms((with_it, without), self.untreated, label))
                 return
 
     def rule_out_pinning(self, what: Cause | str, pinned: Arm, free: Arm) -> None:

@@ -27,7 +27,7 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     failing = inquiry.run(seeded, [sample.failing[0].seeds] * REPLAYS).tally
     if failing.passes or not failing.runs:
         fixed = Arm("with every map in the order of a failing trial", failing)
-        inquiry.rule_out_pinning(Cause.HASH_ORDER, fixed, Arm("as it is", inquiry.tally))
+        inquiry.rule_out_pinning(Cause.HASH_ORDER, fixed, Arm(inquiry.untreated, inquiry.tally))
         return None
     if sample.passing:
         other = Arm(

@@ -92,8 +92,8 @@ def timing(inquiry: Inquiry, condition: Condition) -> Finding | None:
         inquiry.condition, inquiry.tally = loaded(condition), contrast[0].tally
     return Finding(
         Cause.TIMING,
-        f"The test depends on time at `{clock}`, and a busy machine takes longer.",
-        "The change made this work slower: look at that before you allow more time."
+        f"The test fails more often on a busy machine. It reads a clock or waits at `{clock}`.",
+        "The change made the test fail more often: look at it before you allow more time."
         if inquiry.worse
         else "Wait for the event itself, with a limit that only a hang would reach, or use a fake clock.",
         arms(contrast, "beside CPU burners", "on an idle core"),

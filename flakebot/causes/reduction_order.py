@@ -100,12 +100,12 @@ def _remedies(inquiry: Inquiry) -> Iterator[tuple[str, tuple[Arm, ...] | None]]:
 
 def _removed_by(inquiry: Inquiry, label: str, treated: Condition) -> tuple[Arm, ...] | None:
     if contrast := inquiry.contrast(inquiry.separately(), treated):
-        return arms(contrast, "as it is", label)
+        return arms(contrast, inquiry.untreated, label)
     # The one fixed order may happen to be an order that fails. The variation is gone all the same.
     sample = inquiry.sample(treated, failures=16, passes=1, most=16).tally
     inverted = Tally(inquiry.tally.passes, inquiry.tally.runs), Tally(sample.passes, sample.runs)
     if sample.runs and not sample.passes and p_higher(*inverted) < SIGNIFICANT_AT_LAST / 10:
-        return Arm("as it is", inquiry.tally), Arm(f"{label}, which always gives one result", sample)
+        return Arm(inquiry.untreated, inquiry.tally), Arm(f"{label}, which always gives one result", sample)
     return None
 
 

@@ -34,7 +34,7 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     sites = Counter(found["other"]["site"] for found in intrusions)
     first = next(found for found in intrusions if found["other"]["site"] == sites.most_common(1)[0][0])
     generator, own = describe(first["generator"])
-    forced = "with the interleaving forced" if holds else "as it is"
+    forced = "with the interleaving forced" if holds else inquiry.untreated
     return Finding(
         Cause.RNG_RACE,
         f"`{first['seeded']['site']}` seeds {generator}, and the thread `{first['other']['thread']}` "
@@ -42,10 +42,10 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         f"Give that thread a private generator{'' if 'torch' in own else f', such as {own}'}, "
         "or hold one lock from seeding to the last draw. Do not loosen the check: the runs really differ.",
         (
-            *([Arm("as it is", sample.tally)] if holds else []),
+            *([Arm(inquiry.untreated, sample.tally)] if holds else []),
             *arms(contrast, forced, "the same, with a generator for each thread"),
         ),
-        tuple(f"`{site}` draws from another thread too." for site in list(sites)[1:5]),
+        tuple(f"`{site}` uses it from another thread too." for site in list(sites)[1:5]),
         tuple(map(culprit, sites)),
     )
 

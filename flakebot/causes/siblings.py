@@ -74,10 +74,11 @@ def investigate_race(inquiry: Inquiry) -> Finding | None:
     innocent = [sibling for sibling in siblings if sibling not in culprits]
     contrast = inquiry.contrast(_beside(start, culprits), _beside(start, innocent)) if culprits else None
     without = "beside the other tests" if innocent else "alone"
+    company = _names(culprits)
     if not contrast and innocent:
         # Not every culprit was found in time, or the race needs the others to set its pace.
         contrast, without = inquiry.contrast(start, _beside(start, ())), "alone"
-        culprits = culprits or suspects or list(siblings)
+        culprits, company = culprits or suspects or list(siblings), "the other tests"
     if not contrast:
         return None
     inquiry.forced = forced
@@ -86,8 +87,8 @@ def investigate_race(inquiry: Inquiry) -> Finding | None:
         "" if not forced else "waiting after it seeds, " if seeding else "waiting between its statements, "
     )
     measured = [
-        *([Arm("as it is", inquiry.tally)] if forced else []),
-        *arms(contrast, f"{waits}beside {_names(culprits)}", waits + without),
+        *([Arm(inquiry.untreated, inquiry.tally)] if forced else []),
+        *arms(contrast, f"{waits}beside {company}", waits + without),
         Arm(f"{waits}with all the tests on one thread", _serial(inquiry, start, contrast[0]).tally),
     ]
     found = {culprit: shared[culprit] for culprit in culprits}
@@ -105,7 +106,7 @@ def investigate_race(inquiry: Inquiry) -> Finding | None:
         advice = f"Give the test its own generator, or {lock}. Do not loosen the check: the runs differ."
         return Finding(Cause.RNG_RACE, summary, advice, tuple(measured), details, tuple(culprits))
     state = next((f"`{s.variables[0]}`" for s in found.values() if s.variables), "")
-    summary = f"It fails when it runs at the same time as {_names(culprits)}" + (
+    summary = f"It fails when it runs at the same time as {company}" + (
         f", with {state} shared." if state else "."
     )
     advice = f"Give each test its own {state or 'variables, files and ports'}, or {lock}."

@@ -39,13 +39,13 @@ def investigate(inquiry: Inquiry) -> Finding | None:
 def follows_schedule(inquiry: Inquiry) -> tuple[Arm, ...] | None:
     condition = inquiry.separately()
     paused = condition.probes.get("schedule", {}).keys() & {"jitter", "stagger"}
-    as_found = "with threads paused at random" if paused else "as it is"
+    as_found = "with threads paused at random" if paused else inquiry.untreated
     in_turn = condition.probed(schedule={"serial": True})
     if contrast := inquiry.contrast(condition, in_turn):
         return arms(contrast, as_found, "with threads run one after another")
     # Threads that wait for each other cannot take turns. Any schedule that moves the rate will do.
     schedules = {
-        "as it is": condition.probed(schedule={}),
+        "under load" if condition.load else "as it is": condition.probed(schedule={}),
         "with threads paused at random": condition.probed(schedule={"jitter": True}),
         "with each thread given a head start": in_turn,
     }

@@ -12,6 +12,7 @@ TIME_WORDS = re.compile(
     r"time(out|d out|delta)|elapsed|deadline|duration|total_seconds|\.now\(", re.IGNORECASE
 )
 PATIENCE = 20
+MOST_SITES = 4
 LOADS = (0, 2, HEAVY_LOAD)
 
 
@@ -53,11 +54,13 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         if not speaks_of_time:  # The limit that it speaks of may be one that the probe cannot lengthen.
             inquiry.rule_out_remedy(Cause.TIMING, patient, f"with {PATIENCE} times as long")
         return None
+    # Of several places, no experiment tells which one is too impatient.
+    listed = clocks[:MOST_SITES] if len(clocks) > 1 else []
     return Finding(
         Cause.TIMING,
-        f"The test allows a fixed time at `{clocks[0]}`, and "
+        f"The test allows a fixed time{'' if listed else f' at `{clocks[0]}`'}, and "
         + ("a busy machine takes longer." if follows_load else "the work sometimes takes longer."),
-        "The change made this work slower: look at that before you allow more time."
+        "The change made the test fail more often: look at it before you allow more time."
         if inquiry.worse
         else "Wait for the event itself, with a limit that only a hang would reach, or use a fake clock.",
         (
@@ -68,7 +71,7 @@ def investigate(inquiry: Inquiry) -> Finding | None:
                 else ()
             ),
         ),
-        tuple(f"It also depends on time at `{site}`." for site in clocks[1:4]),
+        tuple(f"It reads a clock or waits at `{site}`." for site in listed),
     )
 
 
@@ -81,9 +84,8 @@ def _by_load(inquiry: Inquiry) -> list[Arm]:
         tally = inquiry.sample(condition, failures=10, most=600, seconds=0.8).tally
         if condition == inquiry.condition:
             tally += inquiry.tally
-        measured.append(
-            (condition, Arm(f"beside {burners} CPU burners" if burners else "on an idle core", tally))
-        )
+        label = f"beside {burners} CPU burner{'s' * (burners > 1)}" if burners else "with no CPU burner"
+        measured.append((condition, Arm(label, tally)))
     best, arm = max(measured, key=lambda entry: entry[1].tally.rate)
     if arm.tally.failures > 2 and (arm.tally.rate > inquiry.tally.rate or inquiry.condition.probes):
         inquiry.condition, inquiry.tally = best, arm.tally

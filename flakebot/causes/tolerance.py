@@ -62,7 +62,7 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         f"and reached {tail.errors[-1]:.2g}: ordinary noise sometimes exceeds {written}."
     )
     if inquiry.worse:
-        advice = "Do not loosen the bound: it held before this change, which made the error larger."
+        advice = "Do not loosen the bound: the change made the test fail more often."
         return Finding(Cause.TOLERANCE, summary, advice, contrast, errors=profile)
 
     suggested = _writable(typical.parameter, tail.bound_for(TARGET_RATE))

@@ -56,7 +56,7 @@ def investigate(inquiry: Inquiry) -> Finding | None:
     finding = Finding(
         Cause.UNSEEDED_RNG,
         " ".join([headline, *places[:1]]),
-        "The change made the result depend more on chance: look at the change before you seed the test."
+        "The change made the test fail more often: look at the change before you seed the test."
         if inquiry.worse
         else f"Check that the failure shows no real bug, then give the test a seeded source{remedy}.",
         (Arm("with a failing trial's seed", found.replayed), Arm("with another seed", found.changed)),

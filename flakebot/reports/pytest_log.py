@@ -109,7 +109,7 @@ class PytestLog:
     def close(self) -> None:
         session = self._session
         dump, progress = session.dump, session.progress
-        test = (session.running or dump.test()) if dump and not dump.on_worker else ""
+        test = (session.running or progress.as_printed(dump.test())) if dump and not dump.on_worker else ""
         if dump and test:
             self._add(test, dump.failure(test))
         # A test that dies in its teardown has been counted already.

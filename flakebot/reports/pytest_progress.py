@@ -44,10 +44,15 @@ class Progress:
             return bool(self._marks(line))
         return False
 
+    def as_printed(self, test: str) -> str:
+        """A stack gives a file's whole path."""
+        path, colons, name = test.partition("::")
+        return next((f + colons + name for f, _ in self._files[-1:] if path.endswith("/" + f)), test)
+
     def files_before(self, test: str, only_failure: bool) -> list[str]:
         """The test's own file comes last, unless the test is known to have been its first."""
         own = test.partition("::")[0]
-        places = [n for n, (file, _) in enumerate(self._files) if own == file or own.endswith("/" + file)]
+        places = [n for n, (file, _) in enumerate(self._files) if file == own]
         if not places:
             return []
         first = only_failure and len(places) == 1 and self._files[places[0]][1][:1] == "F"

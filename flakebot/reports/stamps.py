@@ -7,9 +7,9 @@ CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ]|\d\d?[-/.]\w{2,3}[-/.]\d{4} |[A-Z][a-z]{2} [ \d]\d )"
 TIME = rf"{DATE}?{CLOCK}(?: ?(?:Z|UTC|[+-]\d\d:?\d\d(?: UTC)?)\b)?"
 FORMS = (
-    rf"{TIME} [0-9a-f]{{2}}[OE](?![^\s+])\+?",  # GitLab, with the stream's number.
+    rf"{TIME}(?: [0-9a-f]{{2}}[OE]\+|(?: [0-9a-f]{{2}}[OE]|:| \|)?(?!\S))",  # GitLab adds a stream's number.
     rf"\[{CLOCK}\][ A-Zi]:(?:[ \t]+\[[^\]\n]{{1,100}}\]|\t*)",  # TeamCity, with a level and a step.
-    rf"(?:\[{TIME}\]|{TIME}|\[?\d{{10}}\.\d{{1,9}}\]?)(?::| \|)?(?!\S)",
+    rf"(?:\[{TIME}\]|\[?\d{{10}}\.\d{{1,9}}\]?)(?::| \|)?(?!\S)",
     rf"[^\t\n]{{1,200}}+\t[^\t\n]{{1,200}}+\t{DATE}{CLOCK}Z",  # `gh run view --log`: job, step and time.
     r"#\d{1,4} \d+\.\d{1,3}(?!\S)",  # docker build
     r"[a-z][\w.-]{0,80}[-_]\d+ +\|",  # docker compose
@@ -21,12 +21,14 @@ MOST_STAMPS = 3
 
 # Lines that a runner starts in the first column. They show what stands before every line.
 LANDMARKS = (
-    r"=+ (?:test session starts|FAILURES|ERRORS|short test summary)",
-    r"Using --randomly-seed|(?:Current t|T)hread 0x|~+ Stack of ",
-    r"running \d+ test|error\[E\d|─{12}|-{12}(?![^\n])",
-    r"=== (?:RUN |FAIL:)|--- FAIL: |(?:ok  |FAIL)\t|panic: test|\{\"(?:Time|Action)\"",
+    "= test session starts", "= FAILURES", "= ERRORS", "= short test summary", "Using --randomly-seed",
+    "Current thread 0x", "Thread 0x", "~ Stack of ", "running ", "error[E", "─" * 12,
+    "=== RUN ", "=== FAIL:", "--- FAIL: ", "ok  \t", "FAIL\t", "panic: test", '{"Time"', '{"Action"',
+)  # fmt: skip
+LANDMARK = re.compile(
+    rf"\n((?:{STAMP}[ \t]*){{0,{MOST_STAMPS}}}+)[=~]*"
+    rf"(?:{'|'.join(map(re.escape, LANDMARKS))})(?:(?<!running )|\d+ test)"
 )
-LANDMARK = re.compile(rf"\n((?:{STAMP}[ \t]*){{0,{MOST_STAMPS}}}+)(?:{'|'.join(LANDMARKS)})")
 
 CONTINUED = re.compile(rf"\n{DATE}{CLOCK}Z [0-9a-f]{{2}}[OE]\+")
 # Colours, titles and links, and the times that Buildkite and the notes that Jenkins hide.
@@ -39,7 +41,7 @@ MARK = re.compile(r"^(?:##\[\w+\]|::(?:end)?group::)", re.MULTILINE)
 
 def join_continued(text: str) -> str:
     """GitLab ends a line whenever the runner pauses, as it does after each dot, and marks the next."""
-    return CONTINUED.sub("", text) if "O+" in text or "E+" in text else text
+    return CONTINUED.sub("", text) if "+" in text else text
 
 
 class Stamps:
@@ -54,7 +56,8 @@ class Stamps:
         text = "\n" + ESCAPE.sub("", lines).replace("\ufeff", "")
         text = SECTION.sub("", text) if "section_" in text else text
         parts, start = [], 0
-        for landmark in LANDMARK.finditer(text):
+        # Most blocks of a large log have none, and a search for plain text shows that far sooner.
+        for landmark in LANDMARK.finditer(text) if any(mark in text for mark in LANDMARKS) else ():
             if (layout := self._read(landmark[1])) != self._layout:
                 parts.append(self._without_stamps(text[start : landmark.start()]))
                 self._layout, start = layout, landmark.start()
