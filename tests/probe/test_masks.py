@@ -150,12 +150,13 @@ def test_a_trial_is_one_run_whatever_plugin_would_run_it_again(project, plugin, 
 
 PROPERTIES = """
 import unittest
-from hypothesis import Phase, given, settings, strategies as st
+from hypothesis import HealthCheck, Phase, given, settings, strategies as st
 from hypothesis.database import DirectoryBasedExampleDatabase, InMemoryExampleDatabase
 
 def rarely(database):
     phases = [Phase.reuse, Phase.generate]
-    return settings(max_examples=5, deadline=None, derandomize=False, database=database, phases=phases)
+    untimed = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
+    return settings(untimed, max_examples=5, derandomize=False, database=database, phases=phases)
 
 @rarely(DirectoryBasedExampleDatabase("examples"))
 @given(st.integers(0, 10_000))
