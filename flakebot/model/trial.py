@@ -96,6 +96,11 @@ class Trial:
     def ran(self) -> bool:
         return self.outcome not in (Outcome.SKIPPED, Outcome.NOT_RUN)
 
+    @property
+    def xfailed(self) -> bool:
+        """Whether the test's body failed where that is expected, so that CI would stay green."""
+        return "xfail" in self.seen
+
 
 @dataclass(frozen=True, slots=True)
 class Tally:

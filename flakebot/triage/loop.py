@@ -116,7 +116,8 @@ def _compare(lead: Lead, inquiry: Inquiry, grounds: Grounds, hunt: Hunt) -> Comp
         None,
         head_passes=amplified or lead.series.tally().passes > 0 or question.passed_on_same_tree,
         known_on_base=question.in_history and question.signature is not None,
-        new_test=bool(why_new),
+        # A new test that is expected to fail records a fault, and does not bring one.
+        new_test=bool(why_new) and not (inquiry.witness.xfailed and question.signature is None),
         why_new=why_new,
     )
     # As CI runs it, each commit has its own order. Only an order that we chose is the same for both.

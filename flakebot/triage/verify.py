@@ -52,6 +52,9 @@ def verify(bench: Bench) -> Result:
         )
 
     weakened = loosening(bench, inquiry.witness, series.condition)
+    if judgement.proof is Proof.FIXED and any(trial.xfailed for trial in head.passing):
+        judgement = Judgement(Proof.UNPROVEN, "The test's body still fails, and is now expected to.", True)
+        weakened = weakened or ["The change adds a strict `xfail`."]
     failing = head.failing[head.signatures()[0]][0] if head.failures else inquiry.witness
     return Result(
         bench.test,
