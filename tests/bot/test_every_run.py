@@ -58,9 +58,15 @@ def test_a_deployment_from_main_holds_up_main_and_no_pull_request(github_world, 
     world, bot = github_world, start_bot(github_world)
     deploy = job("deploy", "./deploy.sh", "needs: test, if: github.ref == 'refs/heads/main'")
     on = "{push: {branches: [main]}, pull_request: {}}"
-    sha = project(world, ci=f"on: {on}\njobs:\n{job('test', 'pytest')}{deploy}")
+    publish = job("publish", "./publish.sh", "if: github.event.workflow_run.conclusion == 'success'")
+    sha = project(
+        world,
+        ci=f"name: CI\non: {on}\njobs:\n{job('test', 'pytest')}{deploy}",
+        docs=f"name: Docs\non: {{workflow_run: {{workflows: [CI], branches: [main]}}}}\njobs:\n{publish}",
+    )
     bot.ci(sha, failing=[TEST])
     assert world.status(sha).state == "failure" and "deploy never ran" in world.status(sha).description
+    assert "publish of the workflow Docs" in world.status(sha).description
     assert "flake" in world.issues()[0].labels
     pull = world.open_pull({"a": "1"})
     bot.ci(pull.sha, failing=[TEST])
@@ -107,8 +113,8 @@ def test_a_red_push_from_before_the_pull_request_is_triaged(forge, news, request
     assert world.status(sha).state == "failure" and "`regression`" in world.bot_said(pull.number)[0]
 
 
-def test_closing_a_pull_request_neither_loses_its_triage_nor_erases_the_verdict(github_world, start_bot):
-    world, bot = github_world, start_bot(github_world)
+def test_closing_a_pull_request_neither_loses_its_triage_nor_erases_the_verdict(world, start_bot):
+    bot = start_bot(world)
     world.commit(PROJECT)
     pull = world.open_pull({"a": "1"})
     bot.lab.verdicts[TEST] = "new-flake"
@@ -119,10 +125,13 @@ def test_closing_a_pull_request_neither_loses_its_triage_nor_erases_the_verdict(
     until(lambda: "closed" in world.status(pull.sha).description, "the trials to be cancelled")
     bot.lab.held.clear()
 
-    second = world.open_pull(branch=pull.branch)
+    if world.kind == "gitea":
+        world.reopen(pull.number)
+    else:
+        pull = world.open_pull(branch=pull.branch)
     bot.ci(pull.sha)
     assert (world.status(pull.sha).state, world.status(pull.sha).description) == ("failure", "1 new-flake")
-    (said,) = world.bot_said(second.number)
+    (said,) = world.bot_said(pull.number)
     assert "`new-flake`" in said and "An earlier run of this commit failed" in said
 
 

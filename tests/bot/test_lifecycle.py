@@ -7,7 +7,17 @@ from flakebot.bot.issues import text
 from flakebot.bot.issues.codeowners import owners
 from flakebot.bot.issues.deleted import may_be_gone
 from flakebot.bot.issues.fixes import claimed_issues
-from flakebot.bot.issues.lifecycle import Sighting, Step, absorb, decide, find, is_proof, observe, shows
+from flakebot.bot.issues.lifecycle import (
+    Sighting,
+    Step,
+    absorb,
+    as_of_base,
+    decide,
+    find,
+    is_proof,
+    observe,
+    shows,
+)
 from flakebot.forges.values import Issue
 from flakebot.model.failure import Signature
 from flakebot.model.result import Proof, Result, Verdict
@@ -194,3 +204,8 @@ def test_what_always_fails_on_main_and_is_not_excused_gets_an_issue_that_does_no
     sighting = seen(result=replace(scripted(TEST, "broken", True), verdict=Verdict.INCONCLUSIVE))
     assert decide(None, sighting, False) is Step.OPEN
     assert text.title(absorb(None, sighting, True)).startswith("Failing test")
+
+
+def test_seeds_replayed_on_base_are_not_filed_as_its_rate():
+    replayed = replace(FLAKE, head=Tally(5, 200), base=Tally(5, 5), base_replayed=True)
+    assert as_of_base(replayed).head == Tally(5, 200)

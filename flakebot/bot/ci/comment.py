@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from flakebot.bot.ci.standing import BLAMED, FORK, ONE_OF_MANY, Standing
+from flakebot.bot.ci.standing import FORK, ONE_OF_MANY, Standing, blames
 from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
 from flakebot.render import escape
@@ -42,8 +42,7 @@ def _remarks(standing: Standing, known: Known) -> dict[str, str]:
     """A remark stands under each of a test's results, so it must hold for all of them."""
     said = defaultdict(set)
     for job, each in standing.judged:
-        blamed = each.result and each.result.verdict in BLAMED
-        said[each.failure.signature.test].add("" if blamed else _match(job, each, known))
+        said[each.failure.signature.test].add("" if blames(each.result) else _match(job, each, known))
     return {test: remarks.pop() for test, remarks in said.items() if len(remarks) == 1}
 
 

@@ -21,8 +21,6 @@ CLOSED = "the pull request was closed"
 # These end when the commit is the head of an open pull request.
 UNTIL_OPEN = (NO_PULL, SUPERSEDED, CLOSED)
 
-BLAMED = (Verdict.REGRESSION, Verdict.NEW_FLAKE)
-
 
 @dataclass
 class Standing:
@@ -95,7 +93,11 @@ class Standing:
     @property
     def asks_for_rerun(self) -> bool:
         """No rerun helps a commit that is at fault."""
-        return bool(self.unrun) and not any(result.verdict in BLAMED for result in self.results)
+        return bool(self.unrun) and not any(map(blames, self.results))
+
+
+def blames(result: Result | None) -> bool:
+    return result is not None and isinstance(result.verdict, Verdict) and result.verdict.blames
 
 
 def _word(result: Result) -> str:
@@ -187,8 +189,7 @@ def _add_earlier(found: Standing, old: CiJob, latest: CiJob, *, same_base: bool)
         result, signature = each.result, each.failure.signature
         if signature in repeated and same_base:
             # Or else enough reruns would meet a `flake` by chance.
-            now = repeated[signature]
-            if result and result.verdict in BLAMED and not (now and now.verdict in BLAMED):
+            if blames(result) and not blames(repeated[signature]):
                 found.judged.append((old, each))
                 found.rerun_in_vain = True
         elif result:

@@ -6,7 +6,7 @@ from typing import ClassVar
 from flakebot.bot import experiments
 from flakebot.bot.ci.history import History, passed_on_same_tree
 from flakebot.bot.ci.report import report
-from flakebot.bot.ci.standing import BLAMED, ONE_OF_MANY, UNTIL_OPEN
+from flakebot.bot.ci.standing import ONE_OF_MANY, UNTIL_OPEN, blames
 from flakebot.bot.ci.suspects import Suspect, choose, is_mass, suspects
 from flakebot.bot.context import Bot
 from flakebot.bot.environments import environment_named
@@ -170,7 +170,7 @@ def _is_held(suspect: Suspect) -> bool:
 
 
 def _is_unsettled(result: Result) -> bool:
-    return result.blocks and result.verdict not in (*BLAMED, Verdict.ERROR)
+    return result.blocks and not blames(result) and result.verdict is not Verdict.ERROR
 
 
 def _sighting(bot: Bot, run: CiRun, suspect: Suspect) -> Sighting | None:

@@ -10,6 +10,7 @@ from typing import TypeVar
 from flakebot.forges.values import Issue
 from flakebot.model.failure import Failure, Signature
 from flakebot.model.result import Proof, Result, Verdict
+from flakebot.model.trial import Tally
 from flakebot.store.cases import Case, CaseState
 from flakebot.store.runs import surely_same
 
@@ -146,9 +147,13 @@ def _plus(items: tuple[Item, ...], *more: Item | None) -> tuple[Item, ...]:
 def as_of_base(result: Result) -> Result:
     """What a pull request's result says about the default branch."""
     note = "Found while checking a pull request. The cause and the command were tried on its commit."
-    return replace(
-        result, head=result.base or result.head, base=None, as_ci=None, notes=(*result.notes, note)
-    )
+    notes, counted = (*result.notes, note), result.base or result.head
+    if result.base_replayed:
+        counted = Tally(counted.failures, max(result.head.runs, counted.runs))
+        notes += (
+            "Only the seeds that failed there were run on this branch, so the count is the least it can be.",
+        )
+    return replace(result, head=counted, base=None, base_replayed=False, as_ci=None, notes=notes)
 
 
 def observe(case: Case, issue: Issue) -> Case:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
+from flakebot.bot.ci.standing import blames
 from flakebot.bot.ci.suspects import choose, is_mass, suspects
 from flakebot.bot.context import Bot
 from flakebot.bot.issues.lifecycle import family
 from flakebot.bot.nightly.plan import Candidate, Log, Why, rank
 from flakebot.model.failure import Failure
-from flakebot.model.result import Sweep, Verdict
+from flakebot.model.result import Sweep
 from flakebot.store.cases import CaseState
 from flakebot.store.standings import Standings
 
@@ -16,8 +17,6 @@ LATELY = timedelta(days=7)
 COST_WINDOW = timedelta(days=30)
 MOST_CANDIDATES = 500
 MASS_SAMPLE = 3
-
-_CHANGES_FAULT = (Verdict.REGRESSION, Verdict.NEW_FLAKE)
 
 
 def candidates(bot: Bot, repo: str, log: Log, changed: Sequence[str]) -> list[Candidate]:
@@ -59,7 +58,7 @@ def _failed(bot: Bot, repo: str, since: datetime) -> Iterator[tuple[str, str]]:
     for run in bot.store.runs.failed_since(repo, since):
         found = suspects(run)
         for each in () if run.from_fork or is_mass(found, threshold) else choose(found, threshold):
-            blamed = run.pull and each.first.result and each.first.result.verdict in _CHANGES_FAULT
+            blamed = run.pull and blames(each.first.result)
             if each.environment and not blamed:
                 yield each.signature.test, each.environment
 
