@@ -202,6 +202,9 @@ def _share_again(path: str, original: str) -> None:
     status = os.stat(original)
     if os.path.islink(path) or not os.path.exists(path) or _stamp(os.stat(path)) != _stamp(status):
         _put_link(path, original)
+        if os.environ.get(UNGUARDED_VARIABLE):  # The repro will write there too, with no probe to step in.
+            os.remove(path)
+            shutil.copy2(original, path)
     else:
         _put_status(path, status)
 

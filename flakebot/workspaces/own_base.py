@@ -86,7 +86,7 @@ class OwnBase:
 
     def _flawed(self, like: Checkout, borrowed: list[Product]) -> Checkout:
         """A flaw of the whole environment blocks anyway, and its remedy comes first."""
-        return replace(like, flaws=(*like.flaws, *(self._flaws or map(_borrowed, borrowed))))
+        return replace(like, flaws=(*like.flaws, *(self._flaws or _borrowed(borrowed))))
 
     def _judge(self, concerns: Concerns) -> None:
         base, head, named = self._sources.base, self._sources.head, self._wishes.base_python
@@ -199,15 +199,21 @@ def _remade(product: Product, made: Collection[str]) -> bool:
     return any(f"{plain(path)}/".startswith(f"{plain(product.path)}/") for path in made)
 
 
-def _borrowed(product: Product) -> Gap:
-    return Gap(
-        Requirement.BASE_IS_BASE,
-        f"Base borrowed the ignored `{product.path}` from head, and the change to `{product.cause}` "
-        "may have gone into it.",
-        f"{SAY_HOW}. If no change affects it, list it as `shared` under `[copies]` there.",
-        # No Python call opens a library that another library loads.
-        () if product.has(roles.LIBRARY) else (product.path,),
-    )
+def _borrowed(products: list[Product]) -> Iterator[Gap]:
+    """One flaw for all that lies in one folder and has one cause."""
+    alike: dict[tuple[str, str, bool], list[str]] = {}
+    for product in products:
+        key = (posixpath.dirname(product.path), product.cause, product.has(roles.LIBRARY))
+        alike.setdefault(key, []).append(product.path)
+    for (_, cause, library), paths in alike.items():
+        yield Gap(
+            Requirement.BASE_IS_BASE,
+            f"Base borrowed the ignored {listed(paths)} from head, and the change to `{cause}` "
+            "may have gone into that.",
+            f"{SAY_HOW}. If no change affects it, list it as `shared` under `[copies]` there.",
+            # No Python call opens a library that another library loads.
+            () if library else tuple(paths),
+        )
 
 
 def _unmet(amendment: Amendment, installed: Installed) -> Iterator[Gap]:

@@ -125,7 +125,7 @@ class _Maker:
             return []
         return [
             f"There are no overlays here ({self._refusal}), so large files such as `{tree.linked[0]}` are "
-            "links to your own. A program other than pytest that writes into one, or changes its mode, "
+            "links to your own. Outside a pytest trial's own process, writing into one or changing its mode "
             "changes yours."
         ]
 
