@@ -132,8 +132,6 @@ def _message(lines: Sequence[str]) -> str:
 def _kind(message: str) -> str:
     if message.startswith("[XPASS(strict)]"):
         return "XPASS"
-    if message.startswith("[XPASS(strict)]"):
-        return "XPASS"
     # A summary is cut to the terminal's width.
     if message.startswith("assert ") or message in ("asse...", "asser...", "assert..."):
         return "AssertionError"

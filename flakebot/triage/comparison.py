@@ -105,16 +105,14 @@ class _Comparer:
             if shared.total() < len(waiting) and len(replays) == len(waiting):
                 return None
             comparison = self._judge(Pairs(head, other, replayed=True), condition, last=False)
-            settled = comparison.pairs.enough or more_to_come or self._inert()
-            if (
-                (settled and not comparison.decision.verdict.blocks)
-                or bench.spent >= self._ends
-                or not bench.left
-            ):
+            settled = self._settled(comparison) or (
+                more_to_come and comparison.decision.verdict is Verdict.FLAKE
+            )
+            if settled or bench.spent >= self._ends or not bench.left:
                 return comparison
             bench.show("running head, and base where head fails", head.tally(), other.tally())
             jobs = bench.lab.jobs
-            wanted = 1 if settled else min(FEWEST - head.runs, 4 * jobs)
+            wanted = min(FEWEST - head.runs, (4 if head.passing else 1) * jobs)
             size = math.ceil(max(wanted, 1) / jobs) * jobs
             (trials,) = bench.run_on([bench.subject], condition, size, self._ends - bench.spent, finish=True)
             head, waiting = head + Counts.of(trials), [trial for trial in trials if trial.failure]
@@ -136,7 +134,7 @@ class _Comparer:
                 early = self._look(series, last=False)
                 head, other = (series.tally(self._lead.signature, side) for side in (0, -1))
                 thin = head.runs < FULL_COMPARISON and head.failures > other.failures and until == narrowed
-                if not early.decision.verdict.blocks and (self._inert() or (early.pairs.enough and not thin)):
+                if self._settled(early) and (self._inert() or not thin):
                     return early
             complete = series.tally().runs >= size
             comparison = self._look(series, last=not complete)
@@ -148,6 +146,13 @@ class _Comparer:
             if not complete or (comparison.decision.final and not doubt):
                 break
         return comparison
+
+    def _settled(self, comparison: Comparison) -> bool:
+        """Whether counting may stop short. "Every time" needs its trials, whatever the change is."""
+        verdict = comparison.decision.verdict
+        return not verdict.blocks and (
+            comparison.pairs.enough or (verdict is Verdict.FLAKE and self._inert())
+        )
 
     def _look(self, series: Series, last: bool) -> Comparison:
         head = series.counts()

@@ -65,11 +65,14 @@ def triage(bench: Bench, question: Question) -> Result:
     repro = find_repro(inquiry)
 
     pairs, signature = comparison.pairs, comparison.signature
+    head = pairs.head.tally(signature)
+    if not head.failures and comparison.decision.verdict is Verdict.FLAKE:
+        head += lead.series.tally(signature)  # The reason for a flake gives no counts.
     result = Result(
         bench.test,
         comparison.decision.verdict,
         comparison.decision.reason,
-        head=pairs.head.tally(signature),
+        head=head,
         base=pairs.base.tally(signature) if pairs.base else None,
         base_replayed=pairs.replayed,
         condition=describe(comparison.condition),
@@ -195,7 +198,7 @@ def _notes(
             notes.append(f"It failed {in_order.pairs.head.tally()} on head {describe(in_order.condition)}.")
     else:
         notes += hunt.notes
-    if counts.runs and not counts.failures[signature]:
+    if not counts.failures[signature] and comparison.decision.verdict is not Verdict.FLAKE:
         notes.append(
             f"The search that came before these trials saw it fail {lead.series.tally(signature)} on head."
         )

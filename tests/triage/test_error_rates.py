@@ -57,6 +57,11 @@ def test_a_plain_flake_is_excused_and_never_blamed(commit, changed):
     assert not found["new-flake"] + found["regression"]
 
 
+def test_a_slow_flake_that_fails_at_first_is_not_called_broken():
+    commit = Commit(0.6, seconds=SLOW)
+    assert set(verdicts(commit, commit, 40, changed=NOTE)) == {"flake"}
+
+
 def test_a_change_that_only_shifts_the_random_stream_is_blamed_at_most_once_in_100():
     found = verdicts(Commit(0.2, stream=1), Commit(0.2), 100)
     assert found["new-flake"] <= 1 and found["flake"] >= 95
