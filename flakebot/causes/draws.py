@@ -71,6 +71,11 @@ class _Search:
         # If watching alone makes it pass, a pass with other values shows nothing.
         self._trusted = bool(sample.failing) or not inquiry.certain
         seen = readings(sample.failing + sample.passing, "draws")
+        if not seen and self._found.other:
+            # A trial that hangs or crashes leaves no record, but one that passes draws in the same places.
+            seen = readings(
+                inquiry.run(self._condition.probed(draws={}), [self._found.other]).passing, "draws"
+            )
         inquiry.pins |= {f"import {name}" for reading in seen for name in reading["loaded"]}
         unseeded = (draw for reading in seen for draw in reading["draws"] if not draw["seeded"])
         return [Draw(str(draw["generator"]), str(draw["site"]), str(draw["when"])) for draw in unseeded]

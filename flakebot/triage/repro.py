@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from flakebot.causes.inquiry import Inquiry
 from flakebot.model.failure import HANG, Failure
-from flakebot.model.result import Repro
+from flakebot.model.result import Cause, Repro
 from flakebot.model.trial import Condition, Isolation, Order, Seeds, Tally
 from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, TORCH
 from flakebot.reports.junit import parse_junit
@@ -78,7 +78,14 @@ def _candidates(inquiry: Inquiry) -> Iterator[Candidate]:
 
     # A busy machine can upset a forced order of threads, so that gets a loop.
     sure = forced and "stagger" not in condition.probes.get("schedule", {})
-    if inquiry.certain or (not tally.passes and not condition.load and (sure or not inquiry.passed)):
+    # A command that sets no seed could pass its checks by luck.
+    unpinned = (
+        inquiry.found(Cause.UNSEEDED_RNG)
+        and inquiry.offers("draws")
+        and command(recipe) == command(replace(recipe, pins=frozenset()))
+    )
+    always = not tally.passes and not condition.load and (sure or not inquiry.passed)
+    if not unpinned and (inquiry.certain or always):
         yield Candidate(command(recipe), pinned=inquiry.certain)
     if inquiry.certain:
         everything = {
@@ -88,7 +95,7 @@ def _candidates(inquiry: Inquiry) -> Iterator[Candidate]:
             INSTANCES,
             *(g for g in (NUMPY, TORCH) if f"import {g}" in inquiry.pins),
         }
-        for pins in ({"hash"}, everything):
+        for pins in [everything] if unpinned else [{"hash"}, everything]:
             yield Candidate(command(replace(recipe, pins=inquiry.pins | pins)))
         if condition.order is Order.ALONE:
             yield Candidate(replay_command(bench.test, witness.seeds), needs_flakebot=True)
