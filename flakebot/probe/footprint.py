@@ -16,10 +16,10 @@ EVENTS = READS | STARTS | {"exec", "import"}
 
 
 class Footprint:
-    def __init__(self, tree: str, watched: Iterable[str]) -> None:
-        """`watched` are files and folders, relative to `tree`."""
+    def __init__(self, tree: str, origin: str | None, watched: Iterable[str]) -> None:
+        """`watched` are files and folders, relative to `tree`. A test may also reach them in its `origin`."""
         self.read: set[str] = set()
-        self._tree = os.path.join(os.path.realpath(tree), "")
+        self._trees = tuple(os.path.join(os.path.realpath(top), "") for top in (tree, origin) if top)
         self._watched = {path.rstrip("/") for path in watched}
         if self._watched:
             sys.addaudithook(self._audit)
@@ -34,12 +34,12 @@ class Footprint:
             # A module that comes from cached bytecode is executed without its source being opened.
             name = args[0].co_filename if event == "exec" else args[1] if event == "import" else args[0]
             path = os.path.abspath(os.fsdecode(name))
-            if path.startswith(self._tree):
+            if path.startswith(self._trees):
                 self._note(path)
                 self._note(os.path.realpath(path))
 
     def _note(self, path: str) -> None:
-        inside = path[len(self._tree) :] if path.startswith(self._tree) else ""
+        inside = next((path[len(top) :] for top in self._trees if path.startswith(top)), "")
         while inside:
             if inside in self._watched:
                 self.read.add(inside)

@@ -40,7 +40,7 @@ def main(reply_fd: int) -> None:
 def _run_pytest(channel: Channel, project: Project, setup: dict[str, Any], keeper: Supervisor) -> str:
     """Returns only if pytest gives up before it can run a test."""
     setup["foreign"] = redirect(setup["origin"], setup["tree"]) if setup["origin"] else []
-    footprint = Footprint(setup["tree"], setup["watched"])
+    footprint = Footprint(setup["tree"], setup["origin"], setup["watched"])
     try:
         import pytest
     except ImportError:

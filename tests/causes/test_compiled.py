@@ -12,7 +12,6 @@ from flakebot.runners.outline import Outline
 from flakebot.soak.bench import Bench
 from flakebot.soak.lab import Lab
 from flakebot.soak.series import Series
-from flakebot.triage.hunt import Lead
 from flakebot.triage.loop import open_inquiry
 from tests.support.programs import need
 from tests.support.trials import CARGO_TOML, GO_MOD, checkout_of
@@ -133,7 +132,9 @@ def finding(lab, test, condition):
     series = Series(Bench(lab, test, 900), condition)
     while not (series.tally().failures and series.tally().passes) and series.bench.left:
         series.extend(series.tally().runs + 12)
-    inquiry = open_inquiry(Lead(series, series.counts().signatures()[0]))
+    inquiry = open_inquiry(
+        series.bench, series.condition, series.counts(), series.counts().signatures()[0], None
+    )
     explain(inquiry, [step for step in (*ORDER, *STEPS) if step[0] != "raising the failure rate"])
     [found] = inquiry.findings
     return found
