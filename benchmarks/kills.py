@@ -14,8 +14,8 @@ import time
 from collections import Counter
 from dataclasses import replace
 
-from flakebot.bot import service
-from flakebot.bot.context import open_bot
+from flakebot.server import service
+from flakebot.server.context import open_bot
 from flakebot.settings.bot import load_bot_settings
 from flakebot.store import Store
 from tests.support.bot import PROJECT, ScriptedLab, junit

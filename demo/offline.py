@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from demo.ci import RedRun
-from flakebot.bot.issues import text
+from flakebot.api import open_engine
 from flakebot.model.profile import Profile
 from flakebot.reports.ids import resolve
 from flakebot.reports.junit import parse_junit
 from flakebot.runners.protocol import Checkout
+from flakebot.server.issues import text
 from flakebot.store.cases import Case
-from flakebot.triage.engine import Engine
 
 
 def unfiled_issue(project: Path, files: dict[str, str], run: RedRun) -> tuple[str, str]:
@@ -19,7 +19,7 @@ def unfiled_issue(project: Path, files: dict[str, str], run: RedRun) -> tuple[st
     with run.junit.open("rb") as junit:
         question = resolve(parse_junit(junit, run.junit.name), files).failures[0].question()
     (scratch := project.parent / "scratch").mkdir()
-    with Engine(Checkout(project, scratch, python=sys.executable), None, Profile()) as engine:
+    with open_engine(Checkout(project, scratch, python=sys.executable), None, Profile()) as engine:
         result = engine.triage(question)
     if result.failure is None or result.verdict is None:
         sys.exit(f"The failure was not reproduced: {result.reason}")

@@ -1,17 +1,26 @@
 """Flaky-test triage by experiment."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from flakebot.api import soak, triage, verify
+    from flakebot.model.errors import UserError
+    from flakebot.model.result import Cause, Proof, Result, Verdict
     from flakebot.probe.tracing.api import trace
 
-__all__ = ["trace"]
+__all__ = ["Cause", "Proof", "Result", "UserError", "Verdict", "soak", "trace", "triage", "verify"]
+
+_HOMES = {
+    **dict.fromkeys(("soak", "triage", "verify"), "api"),
+    **dict.fromkeys(("Cause", "Proof", "Result", "Verdict"), "model.result"),
+    "UserError": "model.errors",
+    "trace": "probe.tracing.api",
+}
 
 
 def __getattr__(name: str) -> object:
-    # Late, so that the command line does not pay for it.
-    if name == "trace":
-        from flakebot.probe.tracing.api import trace
-
-        return trace
-    raise AttributeError(f"module 'flakebot' has no attribute {name!r}")
+    # Late, so that the command line pays only for what it uses.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'flakebot' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"flakebot.{_HOMES[name]}"), name)

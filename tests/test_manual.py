@@ -50,7 +50,7 @@ def test_the_readmes_commands_triage_the_example_and_prove_its_fix(tmp_path):
 
     assert project.flakebot(*commands["init"]).status == 0
     assert (project.folder / ".flakebot.toml").exists()
-    # These two need a forge, and run against real ones in tests/bot.
+    # These two need a forge, and run against real ones in tests/server.
     assert [commands["doctor"], commands["serve"]] == [["doctor"], ["serve"]]
 
 

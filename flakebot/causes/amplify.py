@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
-from flakebot.causes.inquiry import Inquiry
-from flakebot.model.trial import Condition
-from flakebot.soak.cores import allowed_cores
+from flakebot.causes.evidence import Answer, Evidence, Unsettled
+from flakebot.causes.samples import readings
+from flakebot.executors.cores import allowed_cores
+from flakebot.model.condition import Condition, Load
+from flakebot.model.interventions import RaceDetector
+from flakebot.model.schedules import Jitter, Schedule, Stagger
 from flakebot.stats.compare import p_higher
 from flakebot.stats.intervals import lower_bound
 
@@ -17,46 +20,46 @@ QUICK_FAILURES, QUICK_SECONDS = 4, 0.5
 
 def loaded(condition: Condition, burners: int = HEAVY_LOAD) -> Condition:
     """Burners on the trial's own core, so that the load means the same on any machine."""
-    return replace(condition, load=burners, one_core=bool(allowed_cores()) and burners > 0)
+    return condition.plus(Load(burners, one_core=bool(allowed_cores()))) if burners else condition.idle()
 
 
-def investigate(inquiry: Inquiry, enough: float = COMMON) -> None:
-    """Names no cause, but moves the inquiry to the best condition. It is measured anew once chosen."""
-    if inquiry.certain or inquiry.forced or not inquiry.passed or inquiry.tally.rate >= enough:
-        return
-    start = inquiry.condition
+def investigate(evidence: Evidence, enough: float = COMMON) -> Answer:
+    """Names no cause, but leaves the best condition. It is measured anew once chosen."""
+    if evidence.forced or evidence.tally.rate >= enough:
+        return Unsettled()
+    start = evidence.condition
     if (
-        inquiry.offers("schedule")
-        and len(inquiry.sample(start, QUICK_FAILURES, seconds=QUICK_SECONDS).failing) >= QUICK_FAILURES
+        evidence.trials.can(Schedule)
+        and len(evidence.sample(start, QUICK_FAILURES, seconds=QUICK_SECONDS).failing) >= QUICK_FAILURES
     ):
-        return
-    candidates = inquiry.bench.subject.runner.amplifiers(start)
+        return Unsettled()
+    candidates = evidence.trials.runner.amplifiers(start)
     # The race detector takes long to build, and finds failures of its own.
-    candidates = [c for c in candidates if c.probes.get("race") == start.probes.get("race")]
-    if inquiry.offers("schedule") and inquiry.once(threads_used):
-        upsets = [start.probed(schedule={how: True}) for how in ("stagger", "jitter")]
-        candidates = [upsets[0], *candidates, upsets[1]]
+    candidates = [c for c in candidates if c.get(RaceDetector) == start.get(RaceDetector)]
+    if evidence.trials.can(Schedule) and evidence.once(threads_used):
+        candidates = [start.plus(Stagger()), *candidates, start.plus(Jitter())]
     candidates += [loaded(start, n) for n in (2, HEAVY_LOAD) if n > start.load]
-    seconds = min(inquiry.left / 5 / max(len(candidates), 1), 0.8 if inquiry.tally.rate > 0.01 else 4)
+    seconds = min(evidence.left / 5 / max(len(candidates), 1), 0.8 if evidence.tally.rate > 0.01 else 4)
 
     tried = []
     for candidate in (c for c in candidates if c != start):
-        sample = inquiry.sample(candidate, failures=10, seconds=seconds)
-        if p_higher(sample.tally, inquiry.tally) < 0.05:
+        sample = evidence.sample(candidate, failures=10, seconds=seconds)
+        if p_higher(sample.tally, evidence.tally) < 0.05:
             tried.append((lower_bound(sample.tally, 0.8) * sample.tally.runs / sample.seconds, candidate))
             if lower_bound(sample.tally) > max(enough, 0.3):
                 break
     if tried:
         best = max(tried, key=lambda entry: entry[0])[1]
-        fresh = inquiry.sample(best, failures=10, seconds=2 * seconds).tally
-        if fresh.rate > inquiry.tally.rate:
-            inquiry.condition, inquiry.tally = best, fresh
+        fresh = evidence.sample(best, failures=10, seconds=2 * seconds).tally
+        if fresh.rate > evidence.tally.rate:
+            return Unsettled(replace(evidence, condition=best, tally=fresh))
+    return Unsettled()
 
 
-def threads_used(inquiry: Inquiry) -> list[dict[str, str]]:
+def threads_used(evidence: Evidence) -> list[dict[str, str]]:
     """The threads, tasks and processes that run beside the test."""
-    if not inquiry.offers("schedule"):
+    if not evidence.trials.can(Schedule):
         return []
-    sample = inquiry.run(inquiry.separately().probed(schedule={}), 1)
-    seen = (trial.seen.get("schedule") or {} for trial in sample.failing + sample.passing)
+    sample = evidence.run(evidence.separately().plus(Schedule()), 1)
+    seen = readings(sample.failing + sample.passing, Schedule)
     return [thread for reading in seen for thread in reading.get("threads", ())]

@@ -1,12 +1,13 @@
 """Which of a trial's draws the outcome follows: give one place other values, and see whether it passes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from flakebot.causes.inquiry import SHARE, SIGNIFICANT_AT_LAST, Inquiry, Sample, readings
+from flakebot.causes.evidence import SHARE, Evidence
+from flakebot.causes.samples import SIGNIFICANT_AT_LAST, Sample, readings
 from flakebot.causes.seeds import Dependence
-from flakebot.model.trial import Isolation
+from flakebot.model.interventions import WatchDraws
 from flakebot.probe.draws import AT_IMPORT, EARLIER
 from flakebot.stats.compare import p_higher
 
@@ -32,17 +33,29 @@ class Drawn:
     """The places whose values the outcome was shown to follow."""
     needed: list[Draw]
     """One place for each generator that matters, or that there was no time to clear."""
+    pins: frozenset[str] = frozenset()
+    """Every unseeded generator that the failing trial drew from, and those that it had loaded."""
 
 
-def trace(inquiry: Inquiry, found: Dependence) -> Drawn:
-    """Also pins every unseeded generator that the failing trial drew from."""
-    if not inquiry.offers("draws"):
+@dataclass(frozen=True)
+class Redraw(WatchDraws):
+    """Give these places other values, and leave every other draw as it was."""
+
+    draws: tuple[Draw, ...]
+    salt: int
+
+    @property
+    def options(self) -> Any:
+        return {"redraw": [list(draw) for draw in self.draws], "salt": self.salt}
+
+
+def trace(evidence: Evidence, found: Dependence) -> Drawn:
+    if not evidence.trials.can(WatchDraws):
         return Drawn([], [])
-    search = _Search(inquiry, found)
+    search = _Search(evidence, found)
     groups: dict[str, list[Draw]] = {}
     for draw in search.draws():
         groups.setdefault(draw.pin, []).append(draw)
-    inquiry.pins |= set(groups)
     decisive, needed = [], []
     for group in sorted(groups.values(), key=lambda group: group[0].when == AT_IMPORT):
         follows = search.follows(group)
@@ -52,47 +65,47 @@ def trace(inquiry: Inquiry, found: Dependence) -> Drawn:
             # An earlier test moves a generator on, which is no reason to blame it for this test's draw.
             own = [draw for draw in group if draw.when != EARLIER]
             decisive += list(search.among(own if own == group or search.follows(own) else group))
-    return Drawn(decisive[:MOST_SITES], needed)
+    return Drawn(decisive[:MOST_SITES], needed, frozenset({*groups, *search.loaded}))
 
 
 class _Search:
-    def __init__(self, inquiry: Inquiry, found: Dependence) -> None:
-        self._inquiry, self._found = inquiry, found
-        self._condition = inquiry.separately()
+    def __init__(self, evidence: Evidence, found: Dependence) -> None:
+        self._inquiry, self._found = evidence, found
+        self._condition = evidence.separately()
         if found.part == "startup":
-            self._condition = replace(self._condition, isolation=Isolation.PROCESS)
-        self._reserve = inquiry.left * (1 - SHARE)
+            self._condition = self._condition.fresh()
+        self._reserve = evidence.left * (1 - SHARE)
         self._named = 0
         self._trusted = True
+        self.loaded: set[str] = set()
 
     def draws(self) -> list[Draw]:
-        inquiry = self._inquiry
-        sample = inquiry.run(self._condition.probed(draws={}), [inquiry.witness.seeds])
+        evidence = self._inquiry
+        sample = evidence.run(self._condition.plus(WatchDraws()), [evidence.witness.seeds])
         # If watching alone makes it pass, a pass with other values shows nothing.
-        self._trusted = bool(sample.failing) or not inquiry.certain
-        seen = readings(sample.failing + sample.passing, "draws")
+        self._trusted = bool(sample.failing) or not evidence.certain
+        seen = readings(sample.failing + sample.passing, WatchDraws)
         if not seen and self._found.other:
             # A trial that hangs or crashes leaves no record, but one that passes draws in the same places.
             seen = readings(
-                inquiry.run(self._condition.probed(draws={}), [self._found.other]).passing, "draws"
+                evidence.run(self._condition.plus(WatchDraws()), [self._found.other]).passing, WatchDraws
             )
-        inquiry.pins |= {f"import {name}" for reading in seen for name in reading["loaded"]}
+        self.loaded = {f"import {name}" for reading in seen for name in reading["loaded"]}
         unseeded = (draw for reading in seen for draw in reading["draws"] if not draw["seeded"])
         return [Draw(str(draw["generator"]), str(draw["site"]), str(draw["when"])) for draw in unseeded]
 
     def follows(self, draws: Sequence[Draw]) -> bool | None:
         """None if that could not be settled."""
-        inquiry, sample = self._inquiry, Sample()
+        evidence, sample = self._inquiry, Sample()
         if not draws or not self._trusted:
             return None
-        seeds = [inquiry.witness.seeds] * (1 if inquiry.certain else RUNS_PER_SALT)
+        seeds = [evidence.witness.seeds] * (1 if evidence.certain else RUNS_PER_SALT)
         for salt in range(SALTS):
-            if inquiry.left <= self._reserve:
+            if evidence.left <= self._reserve:
                 return None
-            options = {"redraw": [list(draw) for draw in draws], "salt": salt}
-            sample += inquiry.run(self._condition.probed(draws=options), seeds)
+            sample += evidence.run(self._condition.plus(Redraw(tuple(draws), salt)), seeds)
             if sample.passing and (
-                inquiry.certain or p_higher(self._found.replayed, sample.tally) < SIGNIFICANT_AT_LAST / SALTS
+                evidence.certain or p_higher(self._found.replayed, sample.tally) < SIGNIFICANT_AT_LAST / SALTS
             ):
                 return True
         return False if len(sample.failing) == SALTS * len(seeds) else None

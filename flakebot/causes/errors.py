@@ -5,7 +5,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flakebot.causes.inquiry import Inquiry, Sample, readings
+from flakebot.causes.evidence import Evidence
+from flakebot.causes.samples import Sample, readings
+from flakebot.model.interventions import WatchChecks
 from flakebot.model.trial import Trial
 
 
@@ -40,7 +42,7 @@ def is_rounding(relative: float, epsilon: float) -> bool:
 
 
 def at(site: str, trials: Sequence[Trial]) -> list[Reading]:
-    return [Reading(**checks[site]) for checks in readings(trials, "checks") if site in checks]
+    return [Reading(**checks[site]) for checks in readings(trials, WatchChecks) if site in checks]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,21 +59,21 @@ class FailingCheck:
         return next(reading for reading in self.failing if reading.error == middle)
 
 
-def failing_check(inquiry: Inquiry) -> FailingCheck | None:
+def failing_check(evidence: Evidence) -> FailingCheck | None:
     """The numerical check that is past its bound exactly when the test fails."""
-    if not inquiry.offers("checks") or not inquiry.passed:
+    if not evidence.trials.can(WatchChecks) or not evidence.passed:
         return None
-    condition = inquiry.separately().probed(checks={})
-    sample = inquiry.run(condition, 1) if inquiry.certain else inquiry.sample(condition, failures=2)
-    failure = inquiry.witness.failure
+    condition = evidence.separately().plus(WatchChecks())
+    sample = evidence.run(condition, 1) if evidence.certain else evidence.sample(condition, failures=2)
+    failure = evidence.witness.failure
     own = f"{failure.file}:{failure.line}" if failure else ""
-    sites = [site for checks in readings(sample.failing, "checks") for site in reversed(checks)]
+    sites = [site for checks in readings(sample.failing, WatchChecks) for site in reversed(checks)]
     for site in sorted(dict.fromkeys(sites), key=lambda site: site != own):
         if all(reading.exceeds for reading in at(site, sample.failing)):
-            if inquiry.certain:
-                sample += inquiry.run(condition, [inquiry.passed.seeds])
+            if evidence.certain:
+                sample += evidence.run(condition, [evidence.passed.seeds])
             else:
-                sample += inquiry.sample(condition, failures=10, passes=4, seconds=2)
+                sample += evidence.sample(condition, failures=10, passes=4, seconds=2)
             failing, passing = at(site, sample.failing), at(site, sample.passing)
             if site == own or (passing and not any(reading.exceeds for reading in passing)):
                 return FailingCheck(site, failing, passing, sample)

@@ -1,26 +1,28 @@
 """Forcing the order in which threads finish, so that a failure that follows it comes on demand."""
 
+from dataclasses import replace
+
 from flakebot.causes.amplify import threads_used
-from flakebot.causes.inquiry import Inquiry, readings
+from flakebot.causes.evidence import Answer, Evidence, Unsettled
+from flakebot.causes.samples import readings
 from flakebot.model.result import Cause
+from flakebot.model.schedules import Schedule, Stagger
 
 FOLLOW_THE_ORDER = (Cause.REDUCTION_ORDER, Cause.TIE, Cause.THREAD_RACE)
 CANDIDATES, CHECKS, SECONDS = 3, 6, 2.0
 
 
-def force(inquiry: Inquiry) -> None:
+def force(evidence: Evidence) -> Answer:
     """Names no cause. Tries random orders, and keeps the first that fails again and again."""
-    if inquiry.certain or inquiry.forced or not inquiry.found(*FOLLOW_THE_ORDER):
-        return
-    if not inquiry.once(threads_used):
-        return
-    calm = inquiry.separately().idle()
+    if evidence.forced or not evidence.found(*FOLLOW_THE_ORDER) or not evidence.once(threads_used):
+        return Unsettled()
+    calm = evidence.separately().idle()
     for _ in range(CANDIDATES):
-        sample = inquiry.sample(calm.probed(schedule={"stagger": True}), failures=1, most=80, seconds=SECONDS)
-        if not (seen := readings(sample.failing, "schedule")):
-            return
-        forced = calm.probed(schedule={"stagger": [int(pause) for pause in seen[0]["pauses"]]})
-        tally = inquiry.run(forced, CHECKS).tally
+        sample = evidence.sample(calm.plus(Stagger()), failures=1, most=80, seconds=SECONDS)
+        if not (seen := readings(sample.failing, Schedule)):
+            break
+        forced = calm.plus(Stagger(tuple(map(int, seen[0]["pauses"]))))
+        tally = evidence.run(forced, CHECKS).tally
         if tally.failures >= CHECKS - 1:
-            inquiry.forced = forced, tally
-            return
+            return Unsettled(replace(evidence, forced=(forced, tally)))
+    return Unsettled()

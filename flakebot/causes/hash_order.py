@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 
-from flakebot.causes.inquiry import Inquiry
-from flakebot.causes.seeds import Dependence, dependence
+from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled
+from flakebot.causes.seeds import dependence
 from flakebot.model.result import Arm, Cause, Finding
 
 
-def investigate(inquiry: Inquiry) -> Finding | None:
-    found: Dependence = inquiry.once(dependence)
+def investigate(evidence: Evidence) -> Answer:
+    found = evidence.once(dependence)
     if found.part != "hash" or not found.other:
-        return None
-    inquiry.pins |= {"hash"}
+        return Unsettled()
     headline = "The outcome follows the hashes of strings, and so the order of a set"
     finding = Finding(
         Cause.HASH_ORDER,
@@ -20,11 +19,11 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         "or compare without regard to order.",
         (Arm("with a failing trial's hash seed", found.replayed), Arm("with another", found.changed)),
     )
-    setting = f"PYTHONHASHSEED={inquiry.witness.seeds.hash}"
-    named = replace(
+    setting = f"PYTHONHASHSEED={evidence.witness.seeds.hash}"
+    with_seed = replace(
         finding,
         summary=f"{headline}: `{setting}` fails.",
         contrast=(Arm(f"with `{setting}`", found.replayed), Arm("with another hash seed", found.changed)),
     )
-    inquiry.with_seeds[Cause.HASH_ORDER] = lambda command: named if setting in command else finding
-    return finding
+    leaves = replace(evidence, pins=evidence.pins | {"hash"})
+    return Found(finding, leaves, lambda command: with_seed if setting in command else finding)

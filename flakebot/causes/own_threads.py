@@ -4,14 +4,17 @@ import re
 from dataclasses import replace
 
 from flakebot.causes.amplify import loaded
-from flakebot.causes.gap import failing_gap
-from flakebot.causes.inquiry import SIGNIFICANT, Inquiry, arms
+from flakebot.causes.compared_numbers import failing_numbers
+from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled
+from flakebot.causes.samples import SIGNIFICANT
 from flakebot.causes.shared_state import outline_of, sharing
+from flakebot.executors.cores import allowed_cores
+from flakebot.model.condition import Condition, Load, Threads
+from flakebot.model.interventions import RaceDetector
 from flakebot.model.result import Arm, Cause, Finding
-from flakebot.model.trial import Condition, Tally
+from flakebot.model.trial import Tally
 from flakebot.reports.gotest import RACE
 from flakebot.runners.outline import Outline, Reach
-from flakebot.soak.cores import allowed_cores
 from flakebot.stats.compare import p_differ
 
 STARTS_A_THREAD = re.compile(r"\bgo (?:func\b|[\w.]+\()|\.Go\(|\bspawn\w*\(|par_(?:iter|chunks|bridge)")
@@ -23,35 +26,33 @@ ACCESS = re.compile(
 )
 
 
-def investigate(inquiry: Inquiry) -> Finding | None:
-    if not inquiry.offers("pause") or inquiry.findings:
-        return None
-    if inquiry.signature.kind == RACE:
-        return _detected(inquiry)
-    if inquiry.certain or not inquiry.passed:
-        return None
-    outline: Outline = inquiry.once(outline_of)
-    own = outline.reach(inquiry.bench.test)
+def investigate(evidence: Evidence) -> Answer:
+    if evidence.signature.kind == RACE:
+        return _detected(evidence)
+    if not evidence.varies:
+        return Unsettled()
+    outline = evidence.once(outline_of)
+    own = outline.reach(evidence.trials.test)
     threads = _site(outline, own, STARTS_A_THREAD)
-    if finding := timing(inquiry, inquiry.condition):
-        return finding
-    contrast = _follows_schedule(inquiry) if threads else None
+    if isinstance(late := timing(evidence, evidence.condition), Found):
+        return late
+    contrast = _follows_schedule(evidence) if threads else None
     if not contrast:
-        return None
-    gap = failing_gap(inquiry)
+        return Unsettled()
+    gap = failing_numbers(evidence)
     details = (f"{gap}.",) if gap else ()
     if gap and gap.rounding:
         summary = f"The threads started at `{threads}` add floats in an order that changes from run to run."
         advice = "Seeds will not help. Add the parts in a fixed order, or allow for rounding in the check."
-        return Finding(Cause.REDUCTION_ORDER, summary, advice, contrast, details)
+        return Found(Finding(Cause.REDUCTION_ORDER, summary, advice, contrast, details))
     itself = sharing(outline, own, own)
     if itself.generator and not itself.variables:
         summary = (
             f"The test seeds {itself.generator}, and starts threads at `{threads}` that can draw from it."
         )
         advice = "Give each thread a generator of its own. Do not loosen the check: the runs really differ."
-        return Finding(Cause.RNG_RACE, summary, advice, contrast, details)
-    return Finding(
+        return Found(Finding(Cause.RNG_RACE, summary, advice, contrast, details))
+    finding = Finding(
         Cause.THREAD_RACE,
         f"The outcome follows how the threads started at `{threads}` are scheduled.",
         "Guard the state that they share with a lock, or wait for them before using their results. "
@@ -59,58 +60,60 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         contrast,
         details,
     )
+    return Found(finding)
 
 
-def _detected(inquiry: Inquiry) -> Finding | None:
+def _detected(evidence: Evidence) -> Answer:
     """The detector proves the race. The contrast shows that it is what fails the test."""
-    failure = inquiry.witness.failure
+    failure = evidence.witness.failure
     accesses = ACCESS.findall(failure.message)[:2] if failure else []
-    plain = inquiry.run(
-        inquiry.condition.probed(race={"off": True}), max(inquiry.tally.runs, 10), inquiry.left / 3
+    plain = evidence.run(
+        evidence.condition.plus(RaceDetector(on=False)), max(evidence.tally.runs, 10), evidence.left / 3
     )
     if not plain.passing:
-        return None
-    return Finding(
+        return Unsettled()
+    finding = Finding(
         Cause.THREAD_RACE,
         "Go's race detector saw two goroutines use the same memory with nothing to order them.",
         "Guard it with a mutex, a channel or an atomic. This is a bug even when the values come out right.",
         (
-            Arm("with `-race`", inquiry.tally),
+            Arm("with `-race`", evidence.tally),
             Arm("without", Tally(plain.other, plain.other + len(plain.passing))),
         ),
         tuple(f"{access.capitalize()} at `{site}`." for access, site in accesses),
     )
+    return Found(finding)
 
 
-def timing(inquiry: Inquiry, condition: Condition) -> Finding | None:
-    outline: Outline = inquiry.once(outline_of)
-    clock = _site(outline, outline.reach(inquiry.bench.test), USES_A_CLOCK)
-    contrast = inquiry.contrast(loaded(condition), loaded(condition, 0)) if clock else None
-    if not contrast:
-        return None
-    if contrast[0].tally.rate > inquiry.tally.rate:
-        inquiry.condition, inquiry.tally = loaded(condition), contrast[0].tally
-    return Finding(
+def timing(evidence: Evidence, condition: Condition) -> Answer:
+    outline = evidence.once(outline_of)
+    clock = _site(outline, outline.reach(evidence.trials.test), USES_A_CLOCK)
+    if not clock or not (contrast := evidence.contrast(loaded(condition), condition.idle())).removed:
+        return Unsettled()
+    if contrast.control.tally.rate > evidence.tally.rate:
+        evidence = replace(evidence, condition=loaded(condition), tally=contrast.control.tally)
+    finding = Finding(
         Cause.TIMING,
         f"The test fails more often on a busy machine. It reads a clock or waits at `{clock}`.",
         "The change made the test fail more often: look at it before you allow more time."
-        if inquiry.worse
+        if evidence.worse
         else "Wait for the event itself, with a limit that only a hang would reach, or use a fake clock.",
-        arms(contrast, "beside CPU burners", "on an idle core"),
+        contrast.arms("beside CPU burners", "on an idle core"),
     )
+    return Found(finding, evidence)
 
 
-def _follows_schedule(inquiry: Inquiry) -> tuple[Arm, ...] | None:
+def _follows_schedule(evidence: Evidence) -> tuple[Arm, ...] | None:
     """One core does not take races away, but it changes who wins them."""
-    free = inquiry.condition.idle()
+    free = evidence.condition.idle()
     schedules = {
         "on all cores": free,
-        "on one thread": replace(free, threads=1, one_core=bool(allowed_cores())),
+        "on one thread": free.plus(Threads(1), Load(0, one_core=bool(allowed_cores()))),
     }
     schedules["beside CPU burners"] = loaded(free)
     measured: list[Arm] = []
     for label, condition in schedules.items():
-        measured.append(Arm(label, inquiry.sample(condition, 30, 30, 1500, seconds=4).tally))
+        measured.append(Arm(label, evidence.sample(condition, 30, 30, 1500, seconds=4).tally))
         if any(p_differ(arm.tally, measured[-1].tally) < SIGNIFICANT for arm in measured[:-1]):
             return tuple(measured)
     return None

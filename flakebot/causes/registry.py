@@ -1,9 +1,7 @@
-"""The causes, in the order in which they are tried.
-
-Each step reads what the earlier ones found, and returns at once if that leaves it nothing to explain.
-"""
+"""The causes, in the order in which they are tried, and when each applies."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from flakebot.causes import (
     amplify,
@@ -21,53 +19,78 @@ from flakebot.causes import (
     tolerance,
     unseeded_rng,
 )
-from flakebot.causes.inquiry import Inquiry
-from flakebot.model.result import Finding
+from flakebot.causes.evidence import Answer, Evidence, Unsettled
+from flakebot.model.condition import Intervention
+from flakebot.model.interventions import Pause, SeededMaps, SlowClock, WatchChecks, WatchDraws
+from flakebot.model.result import Cause
+from flakebot.model.schedules import Schedule
 
-Step = tuple[str, Callable[[Inquiry], Finding | None]]
 
-ORDER: tuple[Step, ...] = (
-    ("minimising the tests that ran before", test_order.investigate),
-    ("minimising the tests that ran before", siblings.investigate_order),
+@dataclass(frozen=True, slots=True)
+class Step:
+    label: str
+    investigate: Callable[[Evidence], Answer]
+    needs: type[Intervention] = Intervention
+    """The runner must be able to apply it."""
+    unless: Sequence[Cause] = ()
+    """Any of these, once found, leaves it nothing to explain."""
+    varying: bool = True
+    """Whether it applies only while the outcome still varies."""
+
+    def applies(self, evidence: Evidence) -> bool:
+        unexplained = not evidence.found(*self.unless) and (evidence.varies or not self.varying)
+        return unexplained and evidence.trials.can(self.needs)
+
+
+ANY = tuple(Cause)
+NOT_ROUNDING = (Cause.RNG_RACE, Cause.TIMING)
+IN_THREADS = (*NOT_ROUNDING, Cause.TIE, Cause.REDUCTION_ORDER)
+NOT_NOISE = (*NOT_ROUNDING, Cause.TIE, Cause.THREAD_RACE)
+
+ORDER = (
+    Step("minimising the tests that ran before", test_order.investigate, varying=False),
+    Step("minimising the tests that ran before", siblings.investigate_order, varying=False),
 )
 """Comes before the commits are compared, because it makes trials cheaper."""
 
-STEPS: tuple[Step, ...] = (
-    ("replaying seeds", unseeded_rng.investigate),
-    ("replaying hash seeds", hash_order.investigate),
-    ("fixing the order of maps", map_order.investigate),
-    ("raising the failure rate", amplify.investigate),
-    ("varying time and load", timing.investigate_without_threads),
-    ("watching the generators", rng_race.investigate),
-    ("bisecting the tests that run beside it", siblings.investigate_race),
-    ("varying the schedule", own_threads.investigate),
-    ("looking for ties", tie.investigate),
-    ("looking for rounding", reduction_order.investigate),
-    ("varying time and load", timing.investigate),
-    ("varying the schedule", thread_race.investigate),
-    ("forcing the order of threads", finishing_order.force),
-    ("measuring the error", tolerance.investigate),
+_SEEDS = Step("replaying seeds", unseeded_rng.investigate)
+_AMPLIFY = Step("raising the failure rate", amplify.investigate)
+_RNG_RACE = Step("watching the generators", rng_race.investigate, WatchDraws)
+
+STEPS = (
+    _SEEDS,
+    Step("replaying hash seeds", hash_order.investigate, varying=False),
+    Step("fixing the order of maps", map_order.investigate, SeededMaps, unless=ANY),
+    _AMPLIFY,
+    Step("varying time and load", timing.investigate_without_threads, SlowClock),
+    _RNG_RACE,
+    Step("bisecting the tests that run beside it", siblings.investigate_race, unless=ANY),
+    Step("varying the schedule", own_threads.investigate, Pause, unless=ANY, varying=False),
+    Step("looking for ties", tie.investigate, tie.WatchChoices, unless=NOT_ROUNDING, varying=False),
+    Step("looking for rounding", reduction_order.investigate, WatchChecks, unless=NOT_ROUNDING),
+    Step("varying time and load", timing.investigate, SlowClock, unless=IN_THREADS),
+    Step("varying the schedule", thread_race.investigate, Schedule, unless=IN_THREADS),
+    Step("forcing the order of threads", finishing_order.force, Schedule),
+    Step("measuring the error", tolerance.investigate, WatchChecks, unless=NOT_NOISE, varying=False),
 )
 
-PRESSURE: tuple[Step, ...] = (
-    ("replaying seeds", unseeded_rng.investigate),
-    ("forcing the interleaving", siblings.force),
-    ("raising the failure rate", amplify.investigate),
-    ("watching the generators", rng_race.investigate),
-)
+PRESSURE = (_SEEDS, Step("forcing the interleaving", siblings.force, Pause, unless=ANY), _AMPLIFY, _RNG_RACE)
 """The steps that find a condition under which the failure is commoner. A proof needs no more."""
 
 
-def explain(inquiry: Inquiry, steps: Sequence[Step] = STEPS) -> None:
-    for label, investigate in steps:
-        if not inquiry.left:
-            return
-        inquiry.bench.show(label)
-        try:
-            finding = investigate(inquiry)
-        except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
-            # Probes run beside the project's code, so their records can be anything. The verdict stands.
-            inquiry.notes.append(f"A cause may have been missed: {label} ended in an error ({error!r}).")
+def explain(evidence: Evidence, steps: Sequence[Step] = STEPS) -> Evidence:
+    for step in steps:
+        if not evidence.left or not step.applies(evidence):
             continue
-        if finding:
-            inquiry.findings.append(finding)
+        evidence.trials.show(step.label)
+        try:
+            answer = step.investigate(evidence)
+        except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
+            # Instruments run beside the project's code, so their records can be anything. The verdict stands.
+            note = f"A cause may have been missed: {step.label} ended in an error ({error!r})."
+            evidence = replace(evidence, notes=(*evidence.notes, note))
+            continue
+        evidence = answer.leaves or evidence
+        if not isinstance(answer, Unsettled):
+            evidence = replace(evidence, answers=(*evidence.answers, answer))
+    return evidence

@@ -1,8 +1,9 @@
 """The experiment behind `unseeded-rng` and `hash-order`: which of a trial's seeds does the outcome follow?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from flakebot.causes.inquiry import SIGNIFICANT, SIGNIFICANT_AT_LAST, Inquiry, Sample
+from flakebot.causes.evidence import Evidence
+from flakebot.causes.samples import SIGNIFICANT, SIGNIFICANT_AT_LAST, Sample
 from flakebot.model.trial import Isolation, Seeds, Tally
 from flakebot.stats.compare import p_higher
 
@@ -21,42 +22,46 @@ class Dependence:
     """The count with the `other` seeds, which differ from the witness's in `part`."""
     natural: Tally = Tally()
     """The count with fresh seeds."""
+    certain: bool = False
+    """Whether the seeds decide the outcome, and not only how likely it is."""
+
+    def leaves(self, evidence: Evidence) -> Evidence:
+        """From here on the witness's seeds stay pinned."""
+        tally = self.replayed if self.part and not self.certain else evidence.tally
+        return replace(evidence, pinned=evidence.witness.seeds, certain=self.certain, tally=tally)
 
 
-def dependence(inquiry: Inquiry) -> Dependence:
-    """From here on the witness's seeds stay pinned."""
-    failing, condition = inquiry.witness.seeds, inquiry.separately()
+def dependence(evidence: Evidence) -> Dependence:
+    failing, condition = evidence.witness.seeds, evidence.separately()
     # In Rust and Go a trial's seed reaches nothing but the shuffle.
-    if inquiry.certain or not inquiry.passed or not (inquiry.offers("draws") or inquiry.offers("seed")):
+    if not evidence.passed or evidence.certain or not evidence.trials.runner.seeded:
         return Dependence(None, Tally())
-    inquiry.pinned = failing
-    replayed = inquiry.run(condition, 2)
+    passed, evidence = evidence.passed, replace(evidence, pinned=failing)
+    replayed = evidence.run(condition, 2)
     if not replayed.passing:
-        passing = inquiry.passed.seeds
+        passing = passed.seeds
         # The test's own seed comes first: a random pick from a set follows the hash seed too.
         parts = ("test", "hash", "startup")
         crosses = [(part, failing._replace(**{part: getattr(passing, part)})) for part in parts]
         for part, other in dict.fromkeys([*crosses, ("test", passing)]):
-            changed = inquiry.run(condition, [other] * 2) if other != failing else Sample()
+            changed = evidence.run(condition, [other] * 2) if other != failing else Sample()
             if changed.passing and not changed.failing:
-                replayed += inquiry.run(condition, REPLAYS - 2)
-                changed += inquiry.run(condition, [other] * (REPLAYS - 2))
+                replayed += evidence.run(condition, REPLAYS - 2)
+                changed += evidence.run(condition, [other] * (REPLAYS - 2))
                 if (
                     not replayed.passing
                     and not changed.failing
                     and p_higher(replayed.tally, changed.tally) < SIGNIFICANT_AT_LAST
                 ):
-                    inquiry.certain = True
-                    return Dependence(part, replayed.tally, other, changed.tally)
+                    return Dependence(part, replayed.tally, other, changed.tally, certain=True)
                 break
 
     # The seed may still decide how likely a failure is, with scheduling doing the rest.
-    if condition.isolation is not Isolation.PROCESS and inquiry.tally.rate < 0.25:
-        replayed += inquiry.sample(condition, failures=12, most=40, seconds=1)
-        if p_higher(replayed.tally, inquiry.tally) < SIGNIFICANT:
-            other = failing._replace(test=inquiry.passed.seeds.test)
-            changed = inquiry.run(condition, [other] * replayed.tally.runs)
+    if condition.isolation is not Isolation.PROCESS and evidence.tally.rate < 0.25:
+        replayed += evidence.sample(condition, failures=12, most=40, seconds=1)
+        if p_higher(replayed.tally, evidence.tally) < SIGNIFICANT:
+            other = failing._replace(test=passed.seeds.test)
+            changed = evidence.run(condition, [other] * replayed.tally.runs)
             if p_higher(replayed.tally, changed.tally) < SIGNIFICANT:
-                inquiry.tally = replayed.tally
                 return Dependence("test", replayed.tally, other, changed.tally)
-    return Dependence(None, replayed.tally, natural=inquiry.tally)
+    return Dependence(None, replayed.tally, natural=evidence.tally)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flakebot.causes.inquiry import Inquiry
+from flakebot.causes.evidence import Evidence
 from flakebot.runners.outline import Outline, Reach, own_files
 
 SUFFIXES = {"cargo": ".rs", "go": ".go"}
@@ -35,10 +35,10 @@ class Sharing:
         return bool(self.generator or self.variables) and not self.locks
 
 
-def outline_of(inquiry: Inquiry) -> Outline:
-    side = inquiry.bench.subject
-    suffix = SUFFIXES.get(side.runner.name)
-    return Outline(own_files(side.checkout.tree, side.checkout.root, suffix) if suffix else {})
+def outline_of(evidence: Evidence) -> Outline:
+    checkout = evidence.trials.checkout
+    suffix = SUFFIXES.get(evidence.trials.runner.name)
+    return Outline(own_files(checkout.tree, checkout.root, suffix) if suffix else {})
 
 
 def seeders(test: Reach) -> list[str]:

@@ -5,8 +5,10 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from flakebot.causes.errors import FailingCheck, failing_check
-from flakebot.causes.inquiry import SIGNIFICANT, Inquiry, Sample, culprit, readings
+from flakebot.causes.errors import failing_check
+from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled
+from flakebot.causes.samples import SIGNIFICANT, Sample, culprit, readings
+from flakebot.model.condition import Intervention
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Tally
 from flakebot.stats.compare import p_higher
@@ -14,6 +16,13 @@ from flakebot.stats.compare import p_higher
 Tie = dict[str, Any]
 Ties = list[Tie]
 ENOUGH = 12
+
+
+@dataclass(frozen=True)
+class WatchChoices(Intervention):
+    """Record the gap between the best candidates of `argmax`, `sort` and their kin."""
+
+    instrument = "choices"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,14 +34,14 @@ class Decisive:
     """How many different pairs of scores the tie had across trials."""
 
 
-def investigate(inquiry: Inquiry) -> Finding | None:
-    found: Decisive | None = inquiry.once(decisive_tie)
+def investigate(evidence: Evidence) -> Answer:
+    found = evidence.once(decisive_tie)
     if not found:
-        return None
+        return Unsettled()
     tie = found.tie
     first, second = tie["scores"]
     gap = f"{abs(first - second):.3g} apart" if first != second else "exactly equal"
-    return Finding(
+    finding = Finding(
         Cause.TIE,
         f"`{tie['function']}` at `{tie['site']}`, step {tie['step']}, chooses between `{tie['chosen']}` and "
         f"`{tie['other']}`, whose scores are {gap} ({first:.9g} and {second:.9g}).",
@@ -42,30 +51,33 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         ("What differs after this choice is a consequence of it.",),
         (culprit(tie["site"]),),
     )
+    return Found(finding)
 
 
-def decisive_tie(inquiry: Inquiry) -> Decisive | None:
-    if not inquiry.passed or not inquiry.offers("choices") or inquiry.found(Cause.RNG_RACE, Cause.TIMING):
+def decisive_tie(evidence: Evidence) -> Decisive | None:
+    if not evidence.passed:
         return None
-    check: FailingCheck | None = inquiry.once(failing_check)
+    check = evidence.once(failing_check)
     if check and check.typical.rounding:
         return None  # A flipped choice would have made a larger difference.
-    condition = inquiry.separately().probed(choices={})
-    sample = inquiry.run(condition, 1) if inquiry.certain else inquiry.sample(condition, failures=2)
-    seen = readings(sample.failing, "choices")
+    condition = evidence.separately().plus(WatchChoices())
+    sample = evidence.run(condition, 1) if evidence.certain else evidence.sample(condition, failures=2)
+    seen = readings(sample.failing, WatchChoices)
     if not any(reading["ties"] for reading in seen):
         return None
-    if inquiry.certain:
+    if evidence.certain:
         # The seeds decide, so the outcome varies only if they do.
-        varied = replace(inquiry, pinned=None)
-        sample += varied.sample(inquiry.found_under.probed(choices={}), ENOUGH, ENOUGH)
+        varied = replace(evidence, pinned=None)
+        sample += varied.sample(evidence.found_under.plus(WatchChoices()), ENOUGH, ENOUGH)
     else:
-        sample += inquiry.sample(condition, ENOUGH, ENOUGH)
+        sample += evidence.sample(condition, ENOUGH, ENOUGH)
     return explain(_ties(sample, failing=True), _ties(sample, failing=False))
 
 
 def _ties(sample: Sample, failing: bool) -> list[Ties]:
-    return [reading["ties"] for reading in readings(sample.failing if failing else sample.passing, "choices")]
+    return [
+        reading["ties"] for reading in readings(sample.failing if failing else sample.passing, WatchChoices)
+    ]
 
 
 def explain(failing: Sequence[Ties], passing: Sequence[Ties]) -> Decisive | None:

@@ -4,89 +4,83 @@ import re
 from dataclasses import replace
 
 from flakebot.causes.amplify import HEAVY_LOAD, loaded, threads_used
-from flakebot.causes.inquiry import SIGNIFICANT_AT_LAST, Inquiry, Sample, arms, readings, removes
+from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled
+from flakebot.causes.samples import SIGNIFICANT_AT_LAST, Contrast, readings, removes
+from flakebot.model.condition import Condition
+from flakebot.model.interventions import SlowClock
 from flakebot.model.result import Arm, Cause, Finding
-from flakebot.model.trial import Condition
 
 TIME_WORDS = re.compile(
     r"time(out|d out|delta)|elapsed|deadline|duration|total_seconds|\.now\(", re.IGNORECASE
 )
-PATIENCE = 20
+LONGER = 20
 MOST_SITES = 4
 LOADS = (0, 2, HEAVY_LOAD)
 
 
-def investigate_without_threads(inquiry: Inquiry) -> Finding | None:
+def investigate_without_threads(evidence: Evidence) -> Answer:
     """With no thread to race with, time is the first suspect, and it spares the dearer probes."""
-    if inquiry.certain or not inquiry.passed or not inquiry.offers("patience") or inquiry.once(threads_used):
-        return None
-    return investigate(inquiry) if inquiry.once(_clocks) and inquiry.once(_with_patience) else None
+    suspect = not evidence.once(threads_used) and evidence.once(_clocks)
+    return investigate(evidence) if suspect and evidence.once(_with_more_time).removed else Unsettled()
 
 
-def _clocks(inquiry: Inquiry) -> list[str]:
-    sample = inquiry.run(inquiry.separately().idle().probed(patience=1), 2)
-    seen = readings(sample.failing + sample.passing, "patience")
+def _clocks(evidence: Evidence) -> list[str]:
+    sample = evidence.run(evidence.separately().idle().plus(SlowClock()), 2)
+    seen = readings(sample.failing + sample.passing, SlowClock)
     return list(dict.fromkeys(site for sites in seen for site in sites))
 
 
-def _with_patience(inquiry: Inquiry) -> tuple[Sample, Sample] | None:
-    return inquiry.contrast(inquiry.condition, inquiry.condition.probed(patience=PATIENCE))
+def _with_more_time(evidence: Evidence) -> Contrast:
+    return evidence.contrast(evidence.condition, evidence.condition.plus(SlowClock(LONGER)))
 
 
-def investigate(inquiry: Inquiry) -> Finding | None:
-    explained = inquiry.found(Cause.RNG_RACE, Cause.TIE, Cause.REDUCTION_ORDER, Cause.TIMING)
-    failure = inquiry.witness.failure
-    if inquiry.certain or not inquiry.passed or explained or not inquiry.offers("patience") or not failure:
-        return None
+def investigate(evidence: Evidence) -> Answer:
+    failure = evidence.witness.failure
+    assert failure
     # The probe cannot see a socket's or a lock's time limit, nor `datetime.now`.
     speaks_of_time = bool(TIME_WORDS.search(f"{failure.signature.statement} {failure.message}"))
-    clocks = inquiry.once(_clocks) or [f"{failure.file}:{failure.line}"] * speaks_of_time
+    clocks = evidence.once(_clocks) or [f"{failure.file}:{failure.line}"] * speaks_of_time
     if not clocks:
-        return None
+        return Unsettled()
 
-    patient = inquiry.condition.probed(patience=PATIENCE)
-    contrast = inquiry.once(_with_patience) if inquiry.once(_clocks) else None
+    contrast = evidence.once(_with_more_time) if evidence.once(_clocks) else None
+    longer = f"with {LONGER} times as long"
+    cured = contrast.arms("with the time it allows", longer) if contrast and contrast.removed else ()
     # Load also makes races between threads commoner, so with threads it proves little.
-    load_tells = speaks_of_time or not inquiry.once(threads_used)
-    by_load = _by_load(inquiry) if contrast or load_tells else []
+    load_tells = speaks_of_time or not evidence.once(threads_used)
+    by_load, leaves = _by_load(evidence) if cured or load_tells else ([], evidence)
     follows_load = bool(by_load) and removes(by_load[-1].tally, by_load[0].tally, SIGNIFICANT_AT_LAST)
-    if not contrast and not (follows_load and load_tells):
-        if not speaks_of_time:  # The limit that it speaks of may be one that the probe cannot lengthen.
-            inquiry.rule_out_remedy(Cause.TIMING, patient, f"with {PATIENCE} times as long")
-        return None
+    if not cured and not (follows_load and load_tells):
+        if not contrast or speaks_of_time:  # Its limit may be one that the instrument cannot lengthen.
+            return Unsettled(leaves)
+        return replace(evidence.outlasted(Cause.TIMING, contrast, longer), leaves=leaves)
     # Of several places, no experiment tells which one is too impatient.
     listed = clocks[:MOST_SITES] if len(clocks) > 1 else []
-    return Finding(
+    finding = Finding(
         Cause.TIMING,
         f"The test allows a fixed time{'' if listed else f' at `{clocks[0]}`'}, and "
         + ("a busy machine takes longer." if follows_load else "the work sometimes takes longer."),
         "The change made the test fail more often: look at it before you allow more time."
-        if inquiry.worse
+        if evidence.worse
         else "Wait for the event itself, with a limit that only a hang would reach, or use a fake clock.",
-        (
-            *by_load,
-            *(
-                arms(contrast, "with the time it allows", f"with {PATIENCE} times as long")
-                if contrast
-                else ()
-            ),
-        ),
+        (*by_load, *cured),
         tuple(f"It reads a clock or waits at `{site}`." for site in listed),
     )
+    return Found(finding, leaves)
 
 
-def _by_load(inquiry: Inquiry) -> list[Arm]:
-    """Also moves the inquiry to the load under which the test fails most."""
-    plain = replace(inquiry.condition, probes={})
+def _by_load(evidence: Evidence) -> tuple[list[Arm], Evidence]:
+    """With the evidence moved to the load under which the test fails most."""
+    plain = evidence.condition.uninstrumented()
     measured: list[tuple[Condition, Arm]] = []
-    for burners in sorted({*LOADS, inquiry.condition.load}):
+    for burners in sorted({*LOADS, evidence.condition.load}):
         condition = loaded(plain, burners)
-        tally = inquiry.sample(condition, failures=10, most=600, seconds=0.8).tally
-        if condition == inquiry.condition:
-            tally += inquiry.tally
+        tally = evidence.sample(condition, failures=10, most=600, seconds=0.8).tally
+        if condition == evidence.condition:
+            tally += evidence.tally
         label = f"beside {burners} CPU burner{'s' * (burners > 1)}" if burners else "with no CPU burner"
         measured.append((condition, Arm(label, tally)))
     best, arm = max(measured, key=lambda entry: entry[1].tally.rate)
-    if arm.tally.failures > 2 and (arm.tally.rate > inquiry.tally.rate or inquiry.condition.probes):
-        inquiry.condition, inquiry.tally = best, arm.tally
-    return [arm for _, arm in measured if arm.tally.runs]
+    if arm.tally.failures > 2 and (arm.tally.rate > evidence.tally.rate or evidence.condition.instruments):
+        evidence = replace(evidence, condition=best, tally=arm.tally)
+    return [arm for _, arm in measured if arm.tally.runs], evidence

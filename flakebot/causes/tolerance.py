@@ -5,7 +5,8 @@ import statistics
 from dataclasses import replace
 
 from flakebot.causes.errors import FailingCheck, Reading, at, failing_check
-from flakebot.causes.inquiry import Inquiry
+from flakebot.causes.evidence import Answer, Evidence, Found, RuledOut, Unsettled
+from flakebot.model.interventions import WatchChecks
 from flakebot.model.result import Arm, Cause, ErrorProfile, Finding, Forecast
 from flakebot.model.trial import Tally
 from flakebot.stats.tails import Tail, fit_tail, histogram, round_up
@@ -18,32 +19,30 @@ JUMP = 10
 FEWEST_PASSES = 20
 # Bounds that are written as a number of digits, and what each allows at zero digits.
 DIGITS = {"places": 0.5, "decimal": 1.5}
-NOT_NOISE = (Cause.RNG_RACE, Cause.TIE, Cause.TIMING, Cause.THREAD_RACE)
 
 
-def investigate(inquiry: Inquiry) -> Finding | None:
-    check: FailingCheck | None = None if inquiry.found(*NOT_NOISE) else inquiry.once(failing_check)
+def investigate(evidence: Evidence) -> Answer:
+    check = evidence.once(failing_check)
     if not check or not check.typical.parameter or not math.isfinite(check.typical.error):
-        return None
+        return Unsettled()
     typical = check.typical
-    errors = _errors(inquiry, check, SECONDS)
+    errors = _errors(evidence, check, SECONDS)
     within = [error for error in errors if error <= typical.bound]
     smallest = min(_scaled(reading, typical) for reading in check.failing)
     beyond = statistics.median_low([error for error in errors if error > typical.bound] or [smallest])
-    rounding = typical.rounding or inquiry.found(Cause.REDUCTION_ORDER)
+    rounding = typical.rounding or evidence.found(Cause.REDUCTION_ORDER)
     if not within:
-        return None
+        return Unsettled()
     if not rounding and beyond > JUMP * max(within):
-        if len(within) >= FEWEST_PASSES:
-            jumps = sum(error > typical.bound for error in errors) or len(check.failing)
-            inquiry.rule_out(
-                Cause.TOLERANCE,
-                Arm(f"when the error jumped to about {beyond:.3g}", Tally(jumps, jumps)),
-                Arm(f"when it was at most {max(within):.3g}", Tally(0, len(within))),
-            )
-        return None
-    if inquiry.found(Cause.HASH_ORDER) and not typical.rounding:
-        return None
+        if len(within) < FEWEST_PASSES:
+            return Unsettled()
+        jumps = sum(error > typical.bound for error in errors) or len(check.failing)
+        jumped = Arm(f"when the error jumped to about {beyond:.3g}", Tally(jumps, jumps))
+        return RuledOut(
+            Cause.TOLERANCE, (jumped, Arm(f"when it was at most {max(within):.3g}", Tally(0, len(within))))
+        )
+    if evidence.found(Cause.HASH_ORDER) and not typical.rounding:
+        return Unsettled()
 
     known = errors if max(errors) > typical.bound else [*errors, smallest]
     tail = fit_tail(known)
@@ -61,16 +60,16 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         f"The error at `{check.site}` is typically {tail.quantile(0.5):.2g} "
         f"and reached {tail.errors[-1]:.2g}: ordinary noise sometimes exceeds {written}."
     )
-    if inquiry.worse:
+    if evidence.worse:
         advice = "Do not loosen the bound: the change made the test fail more often."
-        return Finding(Cause.TOLERANCE, summary, advice, contrast, errors=profile)
+        return Found(Finding(Cause.TOLERANCE, summary, advice, contrast, errors=profile))
 
     suggested = _writable(typical.parameter, tail.bound_for(TARGET_RATE))
-    fresh = _errors(inquiry, check, SECONDS / 2)
+    fresh = _errors(evidence, check, SECONDS / 2)
     if sum(error > suggested for error in fresh) > max(1, len(fresh) * TARGET_RATE * 5):
         tail = fit_tail(known + fresh)
         suggested = _writable(typical.parameter, tail.bound_for(TARGET_RATE))
-        fresh = _errors(inquiry, check, SECONDS / 2)
+        fresh = _errors(evidence, check, SECONDS / 2)
     candidates = sorted(
         {typical.bound, round_up(math.sqrt(typical.bound * suggested)), suggested, 2 * suggested}
     )
@@ -86,13 +85,13 @@ def investigate(inquiry: Inquiry) -> Finding | None:
         f"Reduce the noise, or set {setting} to {profile.suggested:g}. "
         f"That would still catch a bug that moves the result by more than {_hides(tail, suggested):.2g}."
     )
-    return Finding(Cause.TOLERANCE, summary, advice, contrast, errors=profile)
+    return Found(Finding(Cause.TOLERANCE, summary, advice, contrast, errors=profile))
 
 
-def _errors(inquiry: Inquiry, check: FailingCheck, seconds: float) -> list[float]:
+def _errors(evidence: Evidence, check: FailingCheck, seconds: float) -> list[float]:
     """On fresh seeds, under the condition in which the failure was first seen."""
-    condition = inquiry.found_under.probed(checks={})
-    natural = replace(inquiry, pinned=None)
+    condition = evidence.found_under.plus(WatchChecks())
+    natural = replace(evidence, pinned=None)
     sample = natural.sample(condition, failures=TRIALS, most=TRIALS, seconds=seconds)
     if sample.tally.runs < TRIALS / 10:
         sample += natural.sample(condition, failures=TRIALS, most=TRIALS // 10, seconds=2 * seconds)

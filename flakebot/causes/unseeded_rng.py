@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 from flakebot.causes.draws import Draw, Drawn, trace
-from flakebot.causes.inquiry import Inquiry
-from flakebot.causes.seeds import Dependence, dependence
+from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled, despite_pinning
+from flakebot.causes.seeds import dependence
+from flakebot.model.interventions import WatchDraws
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order
 from flakebot.probe.draws import AT_IMPORT, EARLIER
 from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, RANDOMLY, TORCH
-from flakebot.runners.command_runner import SEED
-from flakebot.runners.pytest_repro import seeding_call
+from flakebot.runners.command.runner import SEED
+from flakebot.runners.pytest.repro import seeding_call
 
 GENERATORS = {
     RANDOM: ("`random`'s global generator", "`random.Random(seed)`"),
@@ -32,58 +33,60 @@ def describe(generator: str) -> tuple[str, str]:
     return GENERATORS.get(generator, (f"`{generator}`", f"`{generator}.seed(seed)`"))
 
 
-def investigate(inquiry: Inquiry) -> Finding | None:
-    found: Dependence = inquiry.once(dependence)
+def investigate(evidence: Evidence) -> Answer:
+    if not evidence.trials.runner.seeded:
+        return Unsettled()
+    found = evidence.once(dependence)
+    evidence = found.leaves(evidence)
     if found.part is None:
         # Not the cause as a whole: a generator in C code or in another process follows no seed of ours.
-        inquiry.rule_out_pinning(
-            "The seeds of Python's generators" if inquiry.offers("draws") else f"`{SEED}`",
+        answer = despite_pinning(
+            "The seeds of Python's generators" if evidence.trials.can(WatchDraws) else f"`{SEED}`",
             Arm("with those of a failing trial", found.replayed),
             Arm("with others", found.natural),
         )
-    if found.part not in ("test", "startup"):
-        return None
-    drawn = trace(inquiry, found)
-    inquiry.pins |= {RANDOMLY}
+        return replace(answer, leaves=evidence)
+    if found.part == "hash":
+        return Unsettled(evidence)
+    drawn = trace(evidence, found)
 
     places = [
         f"`{draw.site}` draws from {describe(draw.generator)[0]}{WHEN.get(draw.when, '')}."
         for draw in drawn.decisive
     ]
     remedy = f", such as {describe(drawn.decisive[0].generator)[1]}" if places else ""
-    follows = "The outcome follows" if inquiry.certain else "How often it fails follows"
+    follows = "The outcome follows" if evidence.certain else "How often it fails follows"
     headline = f"{follows} a seed that the test does not set."
     finding = Finding(
         Cause.UNSEEDED_RNG,
         " ".join([headline, *places[:1]]),
         "The change made the test fail more often: look at the change before you seed the test."
-        if inquiry.worse
+        if evidence.worse
         else f"Check that the failure shows no real bug, then give the test a seeded source{remedy}.",
         (Arm("with a failing trial's seed", found.replayed), Arm("with another seed", found.changed)),
         tuple(places[1:]),
     )
 
     def with_seeds(command: str) -> Finding:
-        settings = _settings(inquiry, drawn, command)
+        settings = _settings(evidence, drawn, command)
         if not settings:
             return finding
-        named = " and ".join(f"`{setting}`{when}" for setting, when in settings)
+        calls = " and ".join(f"`{setting}`{when}" for setting, when in settings)
         label = "with " + " and ".join(f"`{setting}`" for setting, _ in settings)
         return replace(
             finding,
-            summary=" ".join([headline, *places[:1], f"It fails with {named}."]),
+            summary=" ".join([headline, *places[:1], f"It fails with {calls}."]),
             contrast=(Arm(label, found.replayed), finding.contrast[1]),
         )
 
-    inquiry.with_seeds[Cause.UNSEEDED_RNG] = with_seeds
-    return finding
+    return Found(finding, replace(evidence, pins=evidence.pins | drawn.pins | {RANDOMLY}), with_seeds)
 
 
-def _settings(inquiry: Inquiry, drawn: Drawn, command: str) -> list[tuple[str, str]]:
+def _settings(evidence: Evidence, drawn: Drawn, command: str) -> list[tuple[str, str]]:
     """All that a person must set to see the failure, and when. Nothing, unless the repro sets just that."""
-    seeds = inquiry.witness.seeds
+    seeds = evidence.witness.seeds
     calls = [
-        (seeding_call(d.generator, seeds.startup if d.when == AT_IMPORT else seeds.test), _when(inquiry, d))
+        (seeding_call(d.generator, seeds.startup if d.when == AT_IMPORT else seeds.test), _when(evidence, d))
         for d in drawn.needed
     ]
     settings = [(call, when) for call, when in calls if call and call in command]
@@ -91,9 +94,9 @@ def _settings(inquiry: Inquiry, drawn: Drawn, command: str) -> list[tuple[str, s
     return settings + [(o, "") for o in options if o in command] if len(settings) == len(calls) else []
 
 
-def _when(inquiry: Inquiry, draw: Draw) -> str:
+def _when(evidence: Evidence, draw: Draw) -> str:
     if draw.when == AT_IMPORT:
         return " before the tests are imported"
-    if inquiry.condition.order is Order.ALONE:
+    if evidence.condition.order is Order.ALONE:
         return " before the test and its fixtures"
     return " before the first test of the repro"

@@ -18,7 +18,7 @@ def ci_trials(
     """In a workflow that the bot dispatched: run the trials that it asks for."""
     import json
 
-    from flakebot.bot.executor.trials import answer
+    from flakebot.server.executor.trials import answer
 
     if not output.parent.is_dir():
         raise UserError(f"--output {output}: there is no folder {output.parent}")

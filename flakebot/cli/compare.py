@@ -21,8 +21,8 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Find the first and the worst mismatch between two traces or two training logs."""
-    from flakebot.precision.compare import compare_paths
-    from flakebot.precision.results import Tolerance
+    from flakebot.diverge.compare import compare_paths
+    from flakebot.diverge.results import Tolerance
     from flakebot.render.divergence.files import check_plot, write_files
     from flakebot.render.divergence.json import comparison_json
     from flakebot.render.divergence.outline import of_comparison

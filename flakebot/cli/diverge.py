@@ -1,6 +1,7 @@
 """`flakebot diverge`"""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -52,31 +53,34 @@ def diverge(
     """Trace a test twice, and name the first operation whose result differs."""
     from dataclasses import replace
 
-    from flakebot.cli.local import INTERRUPTED, Local
-    from flakebot.precision import diverge as experiment
+    from flakebot.cli.running import INTERRUPTED, on_terminal
+    from flakebot.diverge import diverge as experiment
     from flakebot.render.divergence.files import check_plot, write_files
     from flakebot.render.divergence.json import divergence_json
     from flakebot.render.divergence.outline import of_divergence
     from flakebot.render.divergence.terminal import print_outline
-    from flakebot.render.progress import live_progress
+    from flakebot.workspaces.local import LocalProject
 
     check_plot(plot)
     if reference and level is not Level.OPERATION:
         raise UserError("--reference recomputes operations, so it needs --level operation")
-    local = Local([test], profile, python, environment)
-    local.override(budget=budget, seed=seed)
     grace = 0 if budget else GRACE_SECONDS
-    settings = experiment.DivergeOptions(level, tuple(name or ()), reference, pairs, grace, local.profile)
-    with local.copies(base and local.repository.commit(base)) as copies, live_progress() as watch:
-        result = experiment.diverge(
-            copies.head,
-            copies.base,
-            local.tests[0],
-            local.profile.budget or GRACE_SECONDS,
-            settings,
-            watch=watch,
-            stop=local.stop,
+    with on_terminal() as terminal:
+        local = LocalProject.at(
+            Path.cwd(), [test], profile, python, environment, terminal["say"], terminal["stop"]
         )
+        local = local.overridden(budget=budget, seed=seed)
+        settings = experiment.DivergeOptions(level, tuple(name or ()), reference, pairs, grace, local.profile)
+        with local.copies(base and local.repository.commit(base)) as copies:
+            result = experiment.diverge(
+                copies.head,
+                copies.base,
+                local.tests[0],
+                local.profile.budget or GRACE_SECONDS,
+                settings,
+                watch=terminal["watch"],
+                stop=local.stop,
+            )
     if base and not copies.base:
         same = f"Head is the same as `{base}`, so it was compared with itself."
         result = replace(result, notes=(same, *result.notes))

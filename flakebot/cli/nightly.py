@@ -9,8 +9,8 @@ from flakebot.cli import options
 from flakebot.model.errors import UserError
 
 if TYPE_CHECKING:
-    from flakebot.bot.context import Bot
-    from flakebot.bot.nightly.plan import Log
+    from flakebot.server.context import Bot
+    from flakebot.server.nightly.plan import Log
 
 
 def nightly(
@@ -38,11 +38,11 @@ def nightly(
     from contextlib import closing
     from datetime import UTC, datetime
 
-    from flakebot.bot.context import open_bot
-    from flakebot.bot.lab import sandbox_for
-    from flakebot.bot.nightly.night import Night
-    from flakebot.bot.service import start_logging
     from flakebot.render.json import SCHEMA
+    from flakebot.server.context import open_bot
+    from flakebot.server.lab import sandbox_for
+    from flakebot.server.nightly.night import Night
+    from flakebot.server.service import start_logging
 
     nights: list[dict[str, Any]] = []
     with closing(open_bot(settings)) as bot:
@@ -70,11 +70,11 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None) -> "Log":
     import signal
     from datetime import UTC, datetime
 
-    from flakebot.bot.jobs.task import REMOTE, Moved, Running, Stopped
-    from flakebot.bot.nightly.night import PRIORITY, Night, Shift
-    from flakebot.bot.workspaces import FetchFailed
     from flakebot.forges.errors import ForgeError
     from flakebot.render.progress import live_progress
+    from flakebot.server.jobs.task import REMOTE, Moved, Running, Stopped
+    from flakebot.server.nightly.night import PRIORITY, Night, Shift
+    from flakebot.server.workspaces import FetchFailed
     from flakebot.store.jobs import JobRecord
 
     # The job is in no queue, and holds no worker's slot. Its id keeps its results apart from other nights'.
@@ -97,8 +97,8 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None) -> "Log":
 
 
 def _as_lines(repo: str, log: "Log") -> list[str]:
-    from flakebot.bot.nightly.digest import counted, summary
     from flakebot.render.text import duration, excerpt, one_line
+    from flakebot.server.nightly.digest import counted, summary
     from flakebot.stats.intervals import percent
 
     lines = [f"{repo} at {log.tip[:10]}, in {duration(log.spent)}: {summary(log)}"]

@@ -19,9 +19,9 @@ def serve(
 
     settings = load_bot_settings(config)
 
-    from flakebot.bot import service
-    from flakebot.bot.context import open_bot
-    from flakebot.bot.lab import sandbox_for
+    from flakebot.server import service
+    from flakebot.server.context import open_bot
+    from flakebot.server.lab import sandbox_for
 
     with closing(open_bot(settings)) as bot:
         sandbox_for(settings).check()

@@ -1,7 +1,6 @@
 """`flakebot soak`."""
 
 import re
-from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated
 
@@ -58,30 +57,31 @@ def soak(
     html: options.Html = None,
 ) -> None:
     """Run a test many times, and count its failures."""
-    from flakebot.cli.local import Local
-    from flakebot.model.trial import Isolation, Order, Seeds
+    from flakebot import api
+    from flakebot.cli.running import finish, on_terminal
+    from flakebot.model.trial import Seeds
 
     if replay and not re.fullmatch(r"(\d{1,10}\.){2}\d{1,10}", replay.strip()):
         raise UserError(f"--replay {replay}: expected three numbers, as in 12.34.56")
-    local = Local(tests or (), profile, python, environment)
-    if command:
-        local.like = replace(local.like, runner="command", command=command, junit=junit)
-    if not tests and not local.like.command:
-        raise UserError("name a test to soak, or give --command")
-    local.override(
-        runs=runs, load=load, threads=threads, jobs=jobs, budget=budget, timeout=timeout, seed=seed
-    )
-    local.override(order=order and Order(order))
-    if isolation:
-        local.profile = replace(
-            local.profile, isolation=None if isolation == "auto" else Isolation(isolation)
+    with on_terminal() as terminal:
+        results = api.soak(
+            *tests or (),
+            runs=runs,
+            until_fail=until_fail,
+            load=load,
+            threads=threads,
+            isolation=isolation,
+            order=order,
+            command=command,
+            junit=junit,
+            replay=Seeds(*map(int, replay.split("."))) if replay else None,
+            python=python,
+            profile=profile,
+            environment=environment,
+            budget=budget,
+            timeout=timeout,
+            jobs=jobs,
+            seed=seed,
+            **terminal,
         )
-    if runs and not budget:
-        local.profile = replace(local.profile, budget=None)
-    with local.engine(None) as engine:
-        if replay:
-            seeds = Seeds(*map(int, replay.split(".")))
-            results = local.each_test(engine.tests, lambda test: engine.replay(test, seeds))
-        else:
-            results = local.each_test(engine.tests, lambda test: engine.soak(test, until_fail))
-    local.finish(results, as_json, html)
+    finish(results, terminal, as_json, html)

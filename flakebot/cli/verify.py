@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from flakebot.cli import options
-from flakebot.model.errors import UserError
 
 
 def verify(
@@ -22,13 +21,20 @@ def verify(
     html: options.Html = None,
 ) -> None:
     """Prove that a change fixes a flaky test, or say that it does not."""
-    from flakebot.cli.local import Local
+    from flakebot import api
+    from flakebot.cli.running import finish, on_terminal
 
-    if not tests:
-        raise UserError("name the test that the change should fix")
-    local = Local(tests, profile, python, environment)
-    local.override(budget=budget, timeout=timeout, jobs=jobs, seed=seed)
-    with local.engine(local.repository.commit(base)) as engine:
-        # The change may have deleted the test.
-        results = local.each_test(lambda names: engine.tests(names, on_base=True), engine.verify)
-    local.finish(results, as_json, html)
+    with on_terminal() as terminal:
+        results = api.verify(
+            *tests or (),
+            base=base,
+            python=python,
+            profile=profile,
+            environment=environment,
+            budget=budget,
+            timeout=timeout,
+            jobs=jobs,
+            seed=seed,
+            **terminal,
+        )
+    finish(results, terminal, as_json, html)

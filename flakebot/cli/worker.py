@@ -27,10 +27,10 @@ def worker(
     if not settings.database_url:
         raise UserError("a worker needs FLAKEBOT_DATABASE_URL: the PostgreSQL database of `flakebot serve`")
 
-    from flakebot.bot import service
-    from flakebot.bot.context import open_bot
-    from flakebot.bot.fleet.worker import work
-    from flakebot.bot.lab import sandbox_for
+    from flakebot.server import service
+    from flakebot.server.context import open_bot
+    from flakebot.server.fleet.worker import work
+    from flakebot.server.lab import sandbox_for
 
     with closing(open_bot(settings)) as bot:
         sandbox_for(settings).check()

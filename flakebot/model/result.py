@@ -140,6 +140,8 @@ class Result:
     """What the gate found missing. With any, the result blocks."""
     base_replayed: bool = False
     """Whether base ran only the seeds that failed on head, so that its count is no rate."""
+    own_base: bool = False
+    """Whether there was no change, so that head was its own base."""
 
     @property
     def causes(self) -> tuple[Cause, ...]:

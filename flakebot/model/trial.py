@@ -1,7 +1,7 @@
-"""One execution of a test, and the condition that it ran under."""
+"""One execution of a test."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -47,36 +47,6 @@ class Seeds(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Condition:
-    isolation: Isolation = Isolation.PROCESS
-    order: Order = Order.ALONE
-    scope: tuple[str, ...] = ()
-    """Files and folders that are loaded beside the test. `.` is the whole suite."""
-    siblings: tuple[str, ...] = ()
-    threads: int | None = None
-    """The runner's test threads; for pytest, the threads of the numerical libraries."""
-    load: int = 0
-    """CPU burners beside the trial."""
-    one_core: bool = False
-    """Whether the trial and its burners share a single core."""
-    solo: bool = False
-    """Whether no other trial may run at the same time."""
-    env: Mapping[str, str] = field(default_factory=dict)
-    probes: Mapping[str, Any] = field(default_factory=dict)
-    """Instruments inside the test's process, by name, each with its JSON options."""
-
-    def unbatched(self) -> "Condition":
-        """With no trial sharing a process with another."""
-        return replace(self, isolation=Isolation.FORK) if self.isolation is Isolation.BATCH else self
-
-    def idle(self) -> "Condition":
-        return replace(self, load=0, one_core=False)
-
-    def probed(self, **probes: Any) -> "Condition":
-        return replace(self, probes={**self.probes, **probes})
-
-
-@dataclass(frozen=True, slots=True)
 class Trial:
     outcome: Outcome
     seeds: Seeds
@@ -90,7 +60,7 @@ class Trial:
     siblings: tuple[str, ...] = ()
     """For a failure: the tests that ran before it or beside it."""
     seen: Mapping[str, Any] = field(default_factory=dict)
-    """What each probe recorded. Untrusted JSON."""
+    """What each instrument recorded. Untrusted JSON."""
 
     @property
     def ran(self) -> bool:

@@ -12,7 +12,7 @@ INSTRUMENTS = {
     "checks": "checks.Checks",
     "choices": "choices.Choices",
     "draws": "draws.Draws",
-    "patience": "patience.Patience",
+    "slow_clock": "slow_clock.SlowClock",
     "schedule": "schedule.Schedule",
     "trace": "tracing.instrument.Tracing",
     "values": "values.Values",

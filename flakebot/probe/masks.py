@@ -1,6 +1,6 @@
 """Seeing through what hides a test's failure from pytest's own report: xfail and retries.
 
-The repro scripts in `runners/pytest_repro.py` see through the same things, by these names.
+The repro scripts in `runners/pytest/repro.py` see through the same things, by these names.
 """
 
 from __future__ import annotations

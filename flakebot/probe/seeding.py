@@ -1,6 +1,6 @@
 """Making every source of randomness follow a trial's seed.
 
-The repro scripts in `runners/pytest_repro.py` repeat what happens here, and must agree with it.
+The repro scripts in `runners/pytest/repro.py` repeat what happens here, and must agree with it.
 """
 
 from __future__ import annotations

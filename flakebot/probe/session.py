@@ -24,7 +24,7 @@ from .patching import Context
 from .project import file_of
 from .supervise import Supervisor
 from .targets import Targets
-from .trials import Trials
+from .trials import TrialPlugin
 
 
 class Session:
@@ -38,7 +38,7 @@ class Session:
     ) -> None:
         self._channel, self._context, self._setup, self._keeper = channel, context, setup, keeper
         self._project = context.project
-        self._trials = Trials(channel, context, footprint)
+        self._trials = TrialPlugin(channel, context, footprint)
         self._distributed = False
         self._broken: dict[str, str] = {}
         self._skipped: dict[str, str] = {}

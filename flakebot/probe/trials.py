@@ -17,8 +17,8 @@ import pytest
 from . import failures, instruments, masks, resume
 from .channel import Channel
 from .examples import Examples
+from .file_changes import FileChanges
 from .footprint import Footprint
-from .litter import Litter
 from .patching import Context, Instrument
 from .targets import Targets
 
@@ -29,7 +29,7 @@ OUTCOMES = ("failed", "passed", "skipped")
 _now = time.perf_counter
 
 
-class Trials:
+class TrialPlugin:
     """A pytest plugin. Fixtures of every scope are set up and torn down for each trial."""
 
     def __init__(self, channel: Channel, context: Context, footprint: Footprint) -> None:
@@ -51,25 +51,25 @@ class Trials:
             name: options for name, options in request["probes"].items() if name not in self.instruments
         }
         self.instruments.update(instruments.make(missing, self._context))
-        litter = self._litter()
+        changes = self._changes()
         if "resume" in request["probes"]:
             self._resume(request, seeds)
-            litter.undo()
+            changes.undo()
             return
         limit = _peak_memory() + GROWTH_LIMIT
         self._channel.send({"at": request["test"]})
         for position, seed in enumerate(seeds):
-            self._send(self._trial(request, seed), position, litter)
+            self._send(self._trial(request, seed), position, changes)
             if _peak_memory() > limit:
                 return
 
-    def _litter(self) -> Litter:
-        litter = Litter(self._context.project.tree, tempfile.gettempdir())
-        litter.spare(os.environ["FLAKEBOT_BASETEMP"])
-        return litter
+    def _changes(self) -> FileChanges:
+        changes = FileChanges(self._context.project.tree, tempfile.gettempdir())
+        changes.spare(os.environ["FLAKEBOT_BASETEMP"])
+        return changes
 
-    def _send(self, trial: dict[str, Any], position: int, litter: Litter) -> None:
-        litter.undo()
+    def _send(self, trial: dict[str, Any], position: int, changes: FileChanges) -> None:
+        changes.undo()
         if self._footprint.read:
             trial["seen"] = {**trial.get("seen", {}), "footprint": list(self._footprint.read)}
         self._channel.send({**trial, "position": position})
@@ -98,13 +98,13 @@ class Trials:
         self._in_turn(before, items[own[0]], watched=False)
         self._context.seeding.collected()
         self._channel.send({"at": request["test"]})
-        litter, forks = self._litter(), resume.forked(len(seeds))
+        changes, forks = self._changes(), resume.forked(len(seeds))
 
         def trial(position: int) -> None:
             self._seed(own[0], seeds[position])
             # Fixtures that are wider than the test belong to all its trials, until the last.
             following = items[own[-1]].parent if position + 1 < len(seeds) else None
-            self._send(self._own(own, before, following, watched=False), position, litter)
+            self._send(self._own(own, before, following, watched=False), position, changes)
 
         for position in range(len(seeds)):
             if position < forks:
@@ -237,7 +237,7 @@ def _until(tests: list[str], ends: list[str]) -> list[str]:
     return list(itertools.takewhile(lambda test: test not in ends, tests))
 
 
-def _is_plain(item: Any, trials: Trials) -> bool:
+def _is_plain(item: Any, trials: TrialPlugin) -> bool:
     """Whether nothing needs the report of a phase that raised nothing. Those are a fifth of a short trial."""
     readers = {hook.plugin for hook in item.config.hook.pytest_runtest_makereport.get_hookimpls()} - {trials}
     return (

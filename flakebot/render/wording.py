@@ -165,7 +165,7 @@ def findings(result: Result) -> list[Finding]:
 
 def stands_alone(result: Result) -> bool:
     """Whether a result that comes with no context is about one commit, and not about a change."""
-    return result.base is None and result.verdict in (Verdict.FLAKE, Verdict.BROKEN)
+    return result.own_base or (result.base is None and result.verdict in (Verdict.FLAKE, Verdict.BROKEN))
 
 
 def _soak_headline(tally: Tally) -> Headline:

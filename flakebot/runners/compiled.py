@@ -1,13 +1,19 @@
 """What the cargo and go runners share."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
+from flakebot.model.condition import Condition
+from flakebot.model.interventions import Pause, SeededMaps
 from flakebot.model.trial import Outcome, Seeds, Trial
-from flakebot.runners import go_maps, pauses
+from flakebot.runners import pauses
+from flakebot.runners.go import maps
 
-EDITING = frozenset({"pause", "maps"})
-"""The probes that build an edited copy of the source, and so have no repro."""
+EDITS = (Pause, SeededMaps)
+"""The interventions that build an edited copy of the source, and so have no repro."""
+
+
+def edits_source(condition: Condition) -> bool:
+    return any(map(condition.get, EDITS))
 
 
 def worst(trials: Sequence[Trial]) -> Trial:
@@ -33,6 +39,6 @@ def quietly_until_failure(command: str, repeats: int) -> str:
     return f'for i in $(seq {repeats}); do out=$({command} 2>&1) || {{ echo "$out"; exit 1; }}; done'
 
 
-def probe_variables(probes: Mapping[str, Any], seeds: Seeds) -> dict[str, str]:
-    env = pauses.variables(probes["pause"], seeds) if "pause" in probes else {}
-    return {**env, go_maps.SEED: str(seeds.hash)} if "maps" in probes else env
+def edit_variables(condition: Condition, seeds: Seeds) -> dict[str, str]:
+    env = pauses.variables(pause, seeds) if (pause := condition.get(Pause)) else {}
+    return {**env, maps.SEED: str(seeds.hash)} if condition.get(SeededMaps) else env

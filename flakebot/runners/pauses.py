@@ -1,6 +1,6 @@
-"""The `pause` probe: a copy of the source in which a test waits where its siblings could disturb it.
+"""The `Pause` intervention: a copy of the source in which a test waits where its siblings could disturb it.
 
-Its option `after` names functions, such as the one that seeds: the test waits after each call of them or,
+Its `after` names functions, such as the one that seeds: the test waits after each call of them or,
 with none, after each of its own statements. Every other test starts late, so as to run during a wait. A
 wait changes nothing for code that is properly locked. Edits keep every line's number.
 """
@@ -9,6 +9,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
+from flakebot.model.interventions import Pause
 from flakebot.model.trial import Seeds
 from flakebot.runners.outline import Function, Outline, closings
 
@@ -42,10 +43,10 @@ STATEMENT = {
 CHECK = re.compile(r"\s*(?:assert|return|break|continue|defer|t\.(?:Err|Fatal|Log|Parallel))")
 
 
-def variables(options: Mapping[str, float], seeds: Seeds) -> dict[str, str]:
-    pause = int(options.get("seconds", 0.01) * 1e6)
+def variables(asked: Pause, seeds: Seeds) -> dict[str, str]:
+    pause = int(asked.seconds * 1e6)
     # After seeding there is one window. Among statements any may be it, so the siblings try them all.
-    latest = pause if options.get("after") else 4 * pause
+    latest = pause if asked.after else 4 * pause
     return {PAUSE: str(pause), DELAY: str(pause // 4 + seeds.test % latest * 3 // 4)}
 
 

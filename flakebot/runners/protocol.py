@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from flakebot.model.condition import Condition
 from flakebot.model.gap import Gap
 from flakebot.model.profile import Profile
-from flakebot.model.trial import Condition, Isolation, Seeds, Trial
+from flakebot.model.trial import Isolation, Seeds, Trial
 from flakebot.runners.launcher import Launcher, LocalLauncher
 
 
@@ -57,7 +58,7 @@ class Request:
     core: int | None = None
     """The one core that the trials must run on."""
     watched: Sequence[str] = ()
-    """Paths in the tree. A runner with the `footprint` probe says in `Trial.seen` which of them were read."""
+    """Paths in the tree, whose use is to be recorded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +93,14 @@ class Runner(Protocol):
     name: str
     isolations: tuple[Isolation, ...]
     """The kinds that it offers, cheapest first."""
-    probes: frozenset[str]
-    """The instruments that it understands in `Condition.probes`."""
+    instruments: frozenset[str]
+    """With these it declares which interventions it can apply."""
+    serial: bool
+    """Whether the tests of one process run one after another, and never side by side."""
+    seeded: bool
+    """Whether a trial's seed reaches the test's generators."""
+    sees_reads: bool
+    """Whether `Trial.seen["footprint"]` says which of the request's watched paths were read."""
 
     def worker(self, tree: Path, scratch: Path) -> Worker:
         """`tree` is the checkout's tree or a copy of it."""
@@ -103,6 +110,9 @@ class Runner(Protocol):
 
     def scopes(self, test: str, changed: Sequence[str]) -> list[tuple[str, ...]]:
         """Ever wider values for `Condition.scope`, up to the one that CI runs."""
+
+    def with_options(self, options: Sequence[str]) -> dict[str, str]:
+        """Variables that make it take these options too, in trials and in repros. Empty if there are none."""
 
     def amplifiers(self, condition: Condition) -> list[Condition]:
         """Variations, other than load, that are natural for this runner and may raise a failure rate."""

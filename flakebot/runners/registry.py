@@ -8,10 +8,10 @@ from flakebot.runners.protocol import Checkout, Runner, RunnerFactory
 
 # Each runner's class, and the files at a project's root that call for it.
 RUNNERS: dict[str, tuple[str, tuple[str, ...]]] = {
-    "pytest": ("pytest_runner.PytestRunner", ("pyproject.toml", "setup.py", "pytest.ini", "conftest.py")),
-    "cargo": ("cargo_runner.CargoRunner", ("Cargo.toml",)),
-    "go": ("go_runner.GoRunner", ("go.mod",)),
-    "command": ("command_runner.CommandRunner", ()),
+    "pytest": ("pytest.runner.PytestRunner", ("pyproject.toml", "setup.py", "pytest.ini", "conftest.py")),
+    "cargo": ("cargo.runner.CargoRunner", ("Cargo.toml",)),
+    "go": ("go.runner.GoRunner", ("go.mod",)),
+    "command": ("command.runner.CommandRunner", ()),
 }
 
 

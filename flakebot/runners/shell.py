@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping
 
-from flakebot.model.trial import Condition
+from flakebot.model.condition import Condition
 
 # `kill -0` is a builtin: the loop spins, and ends by itself when its owner has gone.
 BURNER = 'while kill -0 "$0"; do :; done'

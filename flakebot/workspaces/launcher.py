@@ -12,7 +12,7 @@ from pathlib import Path
 
 import flakebot.probe
 from flakebot.model.errors import CannotRun
-from flakebot.probe.litter import SHARED_VARIABLE, UNGUARDED_VARIABLE
+from flakebot.probe.file_changes import SHARED_VARIABLE, UNGUARDED_VARIABLE
 from flakebot.runners.launcher import LocalLauncher, Stream, spawn
 from flakebot.workspaces.overlay import Namespace, NoOverlay, View
 from flakebot.workspaces.repository import own_environ

@@ -2,17 +2,17 @@
 
 import pytest
 
-from flakebot.causes.gap import read_gap
+from flakebot.causes.compared_numbers import read_numbers
+from flakebot.causes.evidence import Evidence
 from flakebot.causes.registry import ORDER, STEPS, explain
 from flakebot.causes.shared_state import sharing
+from flakebot.executors.local import LocalExecutor
+from flakebot.model.condition import Condition, InOrder, Shuffled, Threads
 from flakebot.model.profile import Profile
 from flakebot.model.result import Cause
-from flakebot.model.trial import Condition, Order
 from flakebot.runners.outline import Outline
-from flakebot.soak.bench import Bench
-from flakebot.soak.lab import Lab
-from flakebot.soak.series import Series
-from flakebot.triage.loop import open_inquiry
+from flakebot.trials.counting import AuditedCount
+from flakebot.trials.trials import Trials
 from tests.support.programs import need
 from tests.support.trials import CARGO_TOML, GO_MOD, checkout_of
 
@@ -107,36 +107,38 @@ GO = {
         func TestApart(t *testing.T) { t.Parallel() }
     """,
 }
-TOGETHER = Condition(order=Order.SUITE, scope=(".",), threads=4)
+TOGETHER = Condition().plus(InOrder(scope=(".",)), Threads(4))
 
 
-def lab_of(folder, files):
-    lab = Lab(checkout_of(folder, files), None, Profile(seed=1, jobs=2))
-    yield lab
-    lab.close()
+def source_of(folder, files):
+    source = LocalExecutor(checkout_of(folder, files), None, Profile(seed=1, jobs=2))
+    yield source
+    source.close()
 
 
 @pytest.fixture(scope="module")
 def rust(tmp_path_factory):
     need("cargo")
-    yield from lab_of(tmp_path_factory.mktemp("rust"), RUST)
+    yield from source_of(tmp_path_factory.mktemp("rust"), RUST)
 
 
 @pytest.fixture(scope="module")
 def go(tmp_path_factory):
     need("go")
-    yield from lab_of(tmp_path_factory.mktemp("go"), GO)
+    yield from source_of(tmp_path_factory.mktemp("go"), GO)
 
 
-def finding(lab, test, condition):
-    series = Series(Bench(lab, test, 900), condition)
-    while not (series.tally().failures and series.tally().passes) and series.bench.left:
-        series.extend(series.tally().runs + 12)
-    inquiry = open_inquiry(
-        series.bench, series.condition, series.counts(), series.counts().signatures()[0], None
+def finding(source, test, condition):
+    trials = Trials(source, test, 900)
+    count = AuditedCount(trials, condition)
+    while not (count.tally().failures and count.tally().passes) and trials.budget.left:
+        count.extend(count.tally().runs + 12)
+    evidence = Evidence.of(
+        trials, trials.budget, count.condition, count.counts(), count.counts().signatures()[0]
     )
-    explain(inquiry, [step for step in (*ORDER, *STEPS) if step[0] != "raising the failure rate"])
-    [found] = inquiry.findings
+    [found] = explain(
+        evidence, [s for s in (*ORDER, *STEPS) if s.label != "raising the failure rate"]
+    ).findings
     return found
 
 
@@ -154,7 +156,7 @@ def test_a_sibling_that_changes_a_setting(rust):
 
 
 def test_a_sibling_that_only_has_to_run_first(rust):
-    found = finding(rust, "starts_at_one", Condition(order=Order.SHUFFLED, scope=(".",), threads=1))
+    found = finding(rust, "starts_at_one", Condition().plus(Shuffled(scope=(".",)), Threads(1)))
     assert (found.cause, found.culprits) == (Cause.TEST_ORDER, ("then_changes_it",))
 
 
@@ -201,10 +203,10 @@ def test_text_and_a_threads_own_variables_are_not_shared():
     ],
 )
 def test_the_gap_in_a_message(message, size, rounding):
-    gap = read_gap(message)
+    gap = read_numbers(message)
     assert (gap.size, gap.rounding) == (pytest.approx(size, rel=0.01), rounding)
 
 
 @pytest.mark.parametrize("message", ["left: 3\nright: 4", "took 1.5 s", "v1.2.3 and v1.2.4", "1e999 vs 1.0"])
 def test_messages_with_no_gap(message):
-    assert read_gap(message) is None
+    assert read_numbers(message) is None

@@ -5,13 +5,15 @@ import re
 import sys
 from contextlib import closing, contextmanager
 
-from flakebot.causes.inquiry import Inquiry
-from flakebot.causes.registry import explain
+from flakebot.causes.evidence import Evidence
+from flakebot.causes.registry import Step, explain
+from flakebot.executors.local import LocalExecutor
+from flakebot.method.repro import find_repro
+from flakebot.model.condition import Condition
 from flakebot.model.profile import Profile
-from flakebot.model.trial import Condition, Isolation, Tally
-from flakebot.soak.bench import Bench
-from flakebot.soak.lab import Lab
-from flakebot.triage.repro import find_repro
+from flakebot.model.trial import Isolation
+from flakebot.trials.counts import Counts
+from flakebot.trials.trials import Trials
 from tests.cases.case import TEST
 from tests.support.projects import Project
 from tests.support.trials import checkout_of
@@ -63,16 +65,13 @@ def test_an_earlier_tests_draw_is_not_blamed_and_entropy_has_no_seed_to_name(tmp
 
 
 @contextmanager
-def inquiry_into(folder, test):
+def evidence_into(folder, test):
     """Without the comparison of commits, which would take most of the time."""
     checkout = checkout_of(folder, {"test_it.py": test}, python=sys.executable)
-    with closing(Lab(checkout, None, Profile(seed=1))) as lab:
-        bench, forked = Bench(lab, TEST, 300), Condition(Isolation.FORK)
-        trials = bench.run(forked, 40)
-        failing = [trial for trial in trials if trial.failure]
-        passed = next((trial for trial in trials if not trial.failure), None)
-        tally = Tally(len(failing), len(trials))
-        yield Inquiry(bench, failing[0].failure.signature, failing[0], passed, forked, forked, tally)
+    with closing(LocalExecutor(checkout, None, Profile(seed=1))) as source:
+        trials, forked = Trials(source, TEST, 300), Condition(Isolation.FORK)
+        counts = Counts.of(trials.run(forked, 40))
+        yield Evidence.of(trials, trials.budget, forked, counts, counts.signatures()[0])
 
 
 def test_a_generator_that_no_seed_reaches_is_not_ruled_out(tmp_path):
@@ -81,19 +80,19 @@ def test_a_generator_that_no_seed_reaches_is_not_ruled_out(tmp_path):
             with open("/dev/urandom", "rb", 0) as source:
                 assert source.read(1)[0] > 128
     """
-    with inquiry_into(tmp_path, test) as inquiry:
-        explain(inquiry)
-    assert not [line for line in inquiry.ruled_out if "unseeded-rng" in line or "/" not in line]
+    with evidence_into(tmp_path, test) as evidence:
+        evidence = explain(evidence)
+    assert not [line for line in evidence.ruled_out if "unseeded-rng" in line or "/" not in line]
 
 
 def test_an_error_in_a_cause_rules_nothing_out(tmp_path):
-    def broken(inquiry):
+    def broken(evidence):
         raise KeyError("site")
 
-    with inquiry_into(tmp_path, "def test_it(): assert 0") as inquiry:
-        explain(inquiry, [("reading", broken)])
-    assert not inquiry.ruled_out
-    assert "KeyError" in inquiry.notes[0]
+    with evidence_into(tmp_path, "def test_it(): assert 0") as evidence:
+        evidence = explain(evidence, [Step("reading", broken, varying=False)])
+    assert not evidence.ruled_out
+    assert "KeyError" in evidence.notes[0]
 
 
 def test_a_crash_that_follows_a_seed_has_a_repro_that_sets_it(tmp_path):
@@ -103,9 +102,9 @@ def test_a_crash_that_follows_a_seed_has_a_repro_that_sets_it(tmp_path):
             if random.random() < 0.5:
                 os._exit(3)
     """
-    with inquiry_into(tmp_path, test) as inquiry:
-        explain(inquiry)
-        assert not re.search(r"\d{5}", str(inquiry.findings))
-        repro = find_repro(inquiry)
-    [call] = re.findall(r"random.seed\(\d+\)", inquiry.findings[0].summary)
+    with evidence_into(tmp_path, test) as evidence:
+        evidence = explain(evidence)
+        assert not re.search(r"\d{5}", str(evidence.findings))
+        repro, findings = find_repro(evidence)
+    [call] = re.findall(r"random.seed\(\d+\)", findings[0].summary)
     assert call in repro.command

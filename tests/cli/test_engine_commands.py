@@ -146,5 +146,5 @@ def test_help_loads_neither_the_engine_nor_the_server():
         [FLAKEBOT, "--help"], env=env, capture_output=True, text=True, check=True
     ).stderr
     assert not [
-        name for name in ("flakebot.triage", "pydantic", "sqlalchemy", "rich.") if f" {name}" in imported
+        name for name in ("flakebot.method", "pydantic", "sqlalchemy", "rich.") if f" {name}" in imported
     ]

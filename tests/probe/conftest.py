@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from flakebot.model.profile import Profile
-from flakebot.runners.pytest_runner import PytestRunner
+from flakebot.runners.pytest.runner import PytestRunner
 from tests.support.trials import Project
 
 PLUGINS = Path(sys.prefix, "plugins")

@@ -8,9 +8,11 @@ from datetime import datetime
 
 import pytest
 
-from flakebot.model.trial import Condition, Isolation, Order, Seeds
+from flakebot.model.condition import After, Condition, InOrder
+from flakebot.model.interventions import WholeSuite
+from flakebot.model.trial import Isolation, Seeds
 from flakebot.runners.protocol import Recipe
-from flakebot.runners.pytest_ids import FOLDER, compare
+from flakebot.runners.pytest.ids import FOLDER, compare
 
 FUNCTION = "test_it.py::test_it"
 NOW = 1_800_000_000.0
@@ -121,12 +123,12 @@ def test_parameters_from_a_set_keep_their_ids(made):
 def test_an_earlier_test_is_found_by_a_stale_id(project):
     made, test = project({"test_it.py": SOURCE}), "test_it.py::test_last"
     for sibling, fails in ((LARGE, True), (SMALL, False)):
-        after = Condition(order=Order.LISTED, siblings=(sibling,))
+        after = Condition().plus(After((sibling,)))
         assert bool(made.trial(test, after).failure) == fails
         assert made.shell(made.activate + made.runner.repro(Recipe(test, after))).returncode == fails
 
 
 def test_the_rounds_of_a_sweep_agree_on_the_ids(made):
-    sweep = Condition(order=Order.SUITE, scope=(".",), probes={"suite": {}})
+    sweep = Condition().plus(InOrder(scope=(".",)), WholeSuite())
     first, second = made.trials("", sweep, seeds=[Seeds(1, 1, 1), Seeds(2, 2, 2)])
     assert first.seen["suite"].keys() == second.seen["suite"].keys()

@@ -4,7 +4,9 @@ import random
 
 import pytest
 
-from flakebot.model.trial import Condition, Isolation, Order, Seeds
+from flakebot.model.condition import After, Condition, InOrder
+from flakebot.model.interventions import WholeSuite
+from flakebot.model.trial import Isolation, Seeds
 from flakebot.reports.read import read_files
 from flakebot.runners.protocol import Recipe
 
@@ -79,7 +81,7 @@ def test_a_failure_under_xfail_is_a_failure_in_trials_and_in_the_repro(xfails, n
 def test_a_repro_leaves_the_xfail_of_an_earlier_test_alone(xfails):
     test, after = (
         "test_it.py::test_marked",
-        Condition(order=Order.LISTED, siblings=("test_it.py::test_always",)),
+        Condition().plus(After(("test_it.py::test_always",))),
     )
     in_batch(xfails, test)
     assert [repro(xfails, test, seeds, after).returncode for seeds in (FAILING, PASSING)] == [1, 0]
@@ -106,7 +108,7 @@ def test_under_a_strict_xfail_it_is_the_pass_that_fails_as_ci_reports_it(xfails,
 
 
 def test_a_sweep_reports_no_expected_failure(xfails):
-    trial = xfails.trial("", Condition(order=Order.SUITE, scope=(".",), probes={"suite": {}}))
+    trial = xfails.trial("", Condition().plus(InOrder(scope=(".",)), WholeSuite()))
     results = trial.seen["suite"]
     assert results["test_it.py::test_always"]["outcome"] == "skipped"
     failed = {test.rpartition("::")[2] for test, result in results.items() if "failure" in result}

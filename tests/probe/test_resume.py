@@ -4,9 +4,11 @@ import sys
 
 import pytest
 
+from flakebot.model.condition import After, Condition
+from flakebot.model.interventions import Resume
 from flakebot.model.profile import Profile
-from flakebot.model.trial import Condition, Isolation, Order, Seeds
-from flakebot.runners.pytest_runner import PytestRunner
+from flakebot.model.trial import Isolation, Seeds
+from flakebot.runners.pytest.runner import PytestRunner
 from tests.support.trials import Project, request
 
 FILES = {
@@ -65,7 +67,7 @@ def project(tmp_path):
 
 
 def resumed(project, test, *before):
-    condition = Condition(Isolation.FORK, Order.LISTED, siblings=before, probes={"resume": 5})
+    condition = Condition(Isolation.FORK).plus(After(before), Resume(5))
     asked = request(f"test_b.py::{test}", condition, runs=0)
     asked.seeds.extend(Seeds(n, 1, 1) for n in range(6))
     worker = project.runner.worker(project.tree, project.checkout.scratch / "worker")

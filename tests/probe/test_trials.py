@@ -8,10 +8,15 @@ import time
 
 import pytest
 
+from flakebot.causes.reduction_order import WatchValues
+from flakebot.causes.tie import WatchChoices
+from flakebot.model.condition import Condition
+from flakebot.model.interventions import SlowClock, WatchChecks, WatchDraws
 from flakebot.model.profile import Profile
-from flakebot.model.trial import Condition, Isolation, Seeds
+from flakebot.model.schedules import Schedule
+from flakebot.model.trial import Isolation, Seeds
 from flakebot.runners.protocol import Checkout, Request
-from flakebot.runners.pytest_runner import PytestRunner
+from flakebot.runners.pytest.runner import PytestRunner
 
 SOURCE = """
 import math, os, random, subprocess, time, unittest
@@ -78,9 +83,9 @@ def run(tmp_path_factory):
     profile = Profile(env={"PIDS": str(home / "pids"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
     worker = PytestRunner(Checkout(tree, home, python=sys.executable), profile).worker(tree, home)
 
-    def run(test, isolation=Isolation.BATCH, times=1, timeout=60, **probes):
+    def run(test, isolation=Isolation.BATCH, times=1, timeout=60, watched=()):
         seeds = [Seeds(7, 1, 1)] * times
-        condition = Condition(isolation, probes=probes)
+        condition = Condition(isolation).plus(*watched)
         request = Request(
             f"test_it.py::{test}", condition, seeds, timeout, time.monotonic() + 120, threading.Event()
         )
@@ -136,7 +141,7 @@ def test_a_hang_is_an_outcome_and_leaves_no_process(run, isolation):
     ],
 )
 def test_error_and_bound_are_recorded_when_a_check_passes(run, test, parameter, error, bound):
-    (trial,) = run(test, checks={})
+    (trial,) = run(test, watched=[WatchChecks()])
     (reading,) = trial.seen["checks"].values()
     assert trial.outcome == "passed"
     assert reading["parameter"] == parameter
@@ -144,15 +149,15 @@ def test_error_and_bound_are_recorded_when_a_check_passes(run, test, parameter, 
 
 
 def test_a_threshold_on_something_that_is_no_distance_is_no_tolerance(run):
-    assert run("test_threshold", checks={})[0].seen["checks"] == {}
+    assert run("test_threshold", watched=[WatchChecks()])[0].seen["checks"] == {}
 
 
 def test_neither_isolation_nor_instruments_change_what_a_test_computes(run):
-    everything = {"checks": {}, "choices": {}, "draws": {}, "patience": 1, "schedule": {}}
+    everything = [WatchChecks(), WatchChoices(), WatchDraws(), SlowClock(), Schedule()]
     trials = [
         *run("test_computes", Isolation.PROCESS),
-        *run("test_computes", Isolation.FORK, values={}),
-        *run("test_computes", times=3, **everything),
+        *run("test_computes", Isolation.FORK, watched=[WatchValues()]),
+        *run("test_computes", times=3, watched=everything),
     ]
     assert len(trials) == 5
     assert len({trial.failure.message for trial in trials}) == 1

@@ -12,7 +12,7 @@ from flakebot.reports.ids import resolve
 from flakebot.reports.junit import parse_junit
 from flakebot.reports.log import parse_log
 from flakebot.reports.read import read_junit, read_log
-from flakebot.runners.pytest_runner import PytestRunner
+from flakebot.runners.pytest.runner import PytestRunner
 from tests.support.trials import Project, write
 
 FILES = {

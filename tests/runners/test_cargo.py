@@ -5,12 +5,13 @@ import threading
 
 import pytest
 
+from flakebot.model.condition import Condition, InOrder, Threads, Variables
 from flakebot.model.profile import Profile
-from flakebot.model.trial import Condition, Order, Outcome
+from flakebot.model.trial import Outcome
 from flakebot.reports.ids import resolve
 from flakebot.reports.log import parse_log
 from flakebot.reports.sites import files_of
-from flakebot.runners.cargo_runner import CargoRunner
+from flakebot.runners.cargo.runner import CargoRunner
 from flakebot.runners.protocol import Recipe
 from tests.support.programs import need
 from tests.support.trials import CARGO_TOML, Project, request
@@ -96,19 +97,19 @@ def test_logs_and_trials_agree(project, flags):
 
 
 def test_a_crash_among_threads_is_pinned_on_the_test_that_causes_it(project):
-    condition = Condition(order=Order.SUITE, threads=4, env={"ABORT": "1"})
+    condition = Condition().plus(InOrder(), Threads(4), Variables({"ABORT": "1"}))
     trial = project.trial("bystander", condition)
     assert (trial.outcome, trial.note) == (Outcome.NOT_RUN, "the binary crashed in aborts")
     assert project.trial("tests/dying.rs", condition).outcome is Outcome.CRASHED
 
 
 def test_a_hang_is_not_blamed_on_a_test_that_never_began(project):
-    condition = Condition(order=Order.SUITE, threads=1, env={"HANG": "1"})
+    condition = Condition().plus(InOrder(), Threads(1), Variables({"HANG": "1"}))
     assert project.trial("later", condition, timeout=0.3).outcome is Outcome.NOT_RUN
 
 
 def test_the_repro_of_a_hang_ends(project):
-    condition = Condition(env={"HANG": "1"})
+    condition = Condition().plus(Variables({"HANG": "1"}))
     assert project.trial("hangs", condition, timeout=0.3).outcome is Outcome.TIMED_OUT
     done = project.shell(project.runner.repro(Recipe("hangs", condition, timeout=0.3)))
     assert done.returncode == 124

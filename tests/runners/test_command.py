@@ -1,7 +1,8 @@
 """The command runner with the set-ups that docs/runners.md shows."""
 
-from flakebot.model.trial import Condition, Order, Outcome
-from flakebot.runners.command_runner import CommandRunner
+from flakebot.model.condition import After, Condition
+from flakebot.model.trial import Outcome
+from flakebot.runners.command.runner import CommandRunner
 from flakebot.runners.protocol import Recipe
 from tests.support.programs import need
 from tests.support.trials import Project
@@ -53,7 +54,7 @@ def test_nodes_test_runner(tmp_path):
     """
     project = Project(CommandRunner, tmp_path, {"cart.test.js": script}, command=NODE, junit="report.xml")
     assert project.trial("starts at 0").outcome is Outcome.PASSED
-    trial = project.trial("starts at 0", Condition(order=Order.LISTED, siblings=("adds (once)",)))
+    trial = project.trial("starts at 0", Condition().plus(After(("adds (once)",))))
     assert (trial.failure.signature.statement, trial.siblings) == (
         "assert.equal(total, 0);",
         ("adds (once)",),

@@ -11,14 +11,15 @@ from pathlib import Path
 
 import pytest
 
+from flakebot.model.condition import After, Condition, InOrder, Load, Threads, Variables
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import BUILD
-from flakebot.model.trial import Condition, Order, Outcome
-from flakebot.runners.cargo_runner import CargoRunner
-from flakebot.runners.command_runner import CommandRunner
-from flakebot.runners.go_runner import GoRunner
+from flakebot.model.trial import Outcome
+from flakebot.runners.cargo.runner import CargoRunner
+from flakebot.runners.command.runner import CommandRunner
+from flakebot.runners.go.runner import GoRunner
 from flakebot.runners.protocol import Recipe
-from flakebot.runners.pytest_runner import PytestRunner
+from flakebot.runners.pytest.runner import PytestRunner
 from tests.support.programs import need
 from tests.support.trials import CARGO_TOML, GO_MOD, Project
 
@@ -175,7 +176,7 @@ def test_gives_one_trial_for_each_seed(kind, project):
 def test_a_failure_has_the_same_signature_alone_and_in_the_suite(kind, project):
     test = kind.prefix + "fails"
     scope = project.runner.scopes(test, [])[-1]
-    alone, in_suite = project.trial(test), project.trial(test, Condition(order=Order.SUITE, scope=scope))
+    alone, in_suite = project.trial(test), project.trial(test, Condition().plus(InOrder(scope=scope)))
     assert alone.outcome is in_suite.outcome is Outcome.FAILED
     assert alone.failure.signature == in_suite.failure.signature
     assert alone.failure.signature.test == test
@@ -183,7 +184,7 @@ def test_a_failure_has_the_same_signature_alone_and_in_the_suite(kind, project):
 
 
 def test_a_sibling_that_fails_is_not_the_tests_failure(kind, project):
-    condition = Condition(order=Order.LISTED, siblings=(kind.prefix + "fails",))
+    condition = Condition().plus(After((kind.prefix + "fails",)))
     assert project.trial(kind.prefix + "z_polluter", condition).outcome is Outcome.PASSED
 
 
@@ -201,7 +202,7 @@ def test_a_filter_that_matches_nothing_is_not_a_pass(kind, project):
 
 def test_listed_siblings_run_first_and_the_repro_does_the_same(kind, project):
     victim, polluter = kind.prefix + "victim", kind.prefix + "z_polluter"
-    condition = Condition(order=Order.LISTED, siblings=(polluter,), threads=1)
+    condition = Condition().plus(After((polluter,)), Threads(1))
     assert project.trial(victim).outcome is Outcome.PASSED
     trial = project.trial(victim, condition)
     assert (trial.outcome, trial.siblings) == (Outcome.FAILED, (polluter,))
@@ -212,23 +213,25 @@ def test_listed_siblings_run_first_and_the_repro_does_the_same(kind, project):
 
 @pytest.mark.parametrize(("name", "fails"), [("fails", True), ("passes", False)])
 def test_a_repro_is_a_bounded_loop(kind, project, name, fails):
-    command = project.runner.repro(Recipe(kind.prefix + name, Condition(load=1), repeats=2))
+    command = project.runner.repro(Recipe(kind.prefix + name, Condition().plus(Load(1)), repeats=2))
     done = project.shell(command)
     assert (done.returncode != 0, "bad sum" in done.stdout) == (fails, fails), done.stdout
 
 
 def test_variables_arrive_as_written(kind, project):
-    condition = Condition(env={"GREETING": "it's $HOME"})
+    condition = Condition().plus(Variables({"GREETING": "it's $HOME"}))
     assert project.trial(kind.prefix + "variable", condition).outcome is Outcome.PASSED
 
 
 def test_a_crash_is_an_outcome(kind, project):
-    trials = project.trials(kind.prefix + "crashes", Condition(env={"PIDS": "set"}), runs=2)
+    trials = project.trials(kind.prefix + "crashes", Condition().plus(Variables({"PIDS": "set"})), runs=2)
     assert [trial.outcome for trial in trials] == [Outcome.CRASHED] * 2
 
 
 def test_a_hang_is_an_outcome(kind, project, tmp_path):
-    trial = project.trial(kind.prefix + "hangs", Condition(env={"PIDS": str(tmp_path / "pid")}), timeout=0.3)
+    trial = project.trial(
+        kind.prefix + "hangs", Condition().plus(Variables({"PIDS": str(tmp_path / "pid")})), timeout=0.3
+    )
     assert trial.outcome is Outcome.TIMED_OUT
     wait_until(lambda: all(has_ended(int(file.read_text())) for file in tmp_path.glob("pid")))
 
@@ -236,7 +239,10 @@ def test_a_hang_is_an_outcome(kind, project, tmp_path):
 def test_stopping_drops_the_running_trial_and_its_processes(kind, project, tmp_path):
     pids, stop = tmp_path / "pid", threading.Event()
     threading.Thread(target=lambda: (wait_until(pids.exists), stop.set())).start()
-    assert project.trials(kind.prefix + "hangs", Condition(env={"PIDS": str(pids)}), stop=stop) == []
+    assert (
+        project.trials(kind.prefix + "hangs", Condition().plus(Variables({"PIDS": str(pids)})), stop=stop)
+        == []
+    )
     wait_until(lambda: has_ended(int(pids.read_text())))
 
 
@@ -252,7 +258,12 @@ def test_no_process_outlives_a_killed_flakebot(kind, project, tmp_path):
         "worker = factory(checkout, Profile()).worker(checkout.tree, checkout.scratch / 'killed')\n"
         "list(worker.run(request(test, condition)))"
     )
-    job = kind.factory, project.checkout, kind.prefix + "hangs", Condition(env={"PIDS": str(pids)})
+    job = (
+        kind.factory,
+        project.checkout,
+        kind.prefix + "hangs",
+        Condition().plus(Variables({"PIDS": str(pids)})),
+    )
     with subprocess.Popen(
         [sys.executable, "-c", script], stdin=subprocess.PIPE, cwd=Path(__file__).parents[2]
     ) as owner:
@@ -277,7 +288,9 @@ def test_a_trial_can_be_kept_to_one_core(kind, project, tmp_path):
         stop.set()
 
     threading.Thread(target=look).start()
-    project.trials(kind.prefix + "hangs", Condition(env={"PIDS": str(pids)}), stop=stop, core=core)
+    project.trials(
+        kind.prefix + "hangs", Condition().plus(Variables({"PIDS": str(pids)})), stop=stop, core=core
+    )
     assert seen == [{core}]
 
 

@@ -3,12 +3,13 @@ import subprocess
 
 import pytest
 
-from flakebot.model.trial import Condition, Order, Outcome
+from flakebot.model.condition import Condition, InOrder, Threads, Variables
+from flakebot.model.trial import Outcome
 from flakebot.reports.ids import resolve
 from flakebot.reports.log import parse_log
 from flakebot.reports.sites import files_of
-from flakebot.runners.go_build import split_args
-from flakebot.runners.go_runner import GoRunner
+from flakebot.runners.go.build import split_args
+from flakebot.runners.go.runner import GoRunner
 from flakebot.runners.protocol import Recipe
 from tests.support.programs import need
 from tests.support.trials import GO_MOD, Project
@@ -59,14 +60,14 @@ def test_ids(project):
 
 
 def test_subtests_are_judged_one_by_one(project):
-    suite = Condition(order=Order.SUITE)
+    suite = Condition().plus(InOrder())
     assert project.trial("demo::TestTable/fine", suite).outcome is Outcome.PASSED
     assert project.trial("demo::TestTable/absent").outcome is Outcome.NOT_RUN
     assert project.trial("demo::TestTable").failure.signature.statement == 't.Errorf("got %v", 1)'
 
 
 def test_threads_set_the_processors(project):
-    assert project.trial("demo::TestParallel", Condition(threads=7)).outcome is Outcome.PASSED
+    assert project.trial("demo::TestParallel", Condition().plus(Threads(7))).outcome is Outcome.PASSED
 
 
 @pytest.mark.parametrize("flags", [[], ["-v", "-shuffle=5"], ["-json"]], ids=" ".join)
@@ -74,7 +75,9 @@ def test_logs_and_trials_agree(project, flags):
     report = logged(project, "-cpu=1", *flags)
     assert {case.test for case in report.failures} == {"demo::TestTable/a_(b)", "demo::TestParallel"}
     for case in report.failures:
-        assert project.trial(case.test, Condition(threads=1)).failure.signature == case.failure.signature
+        assert (
+            project.trial(case.test, Condition().plus(Threads(1))).failure.signature == case.failure.signature
+        )
         assert case.replay.seed == (5 if "-v" in flags else None)
     assert not report.cut_short
 
@@ -83,7 +86,7 @@ def test_logs_and_trials_agree(project, flags):
     ("test", "variable"), [("TestPanics", "PANIC"), ("TestPanicsElsewhere", "ELSEWHERE")]
 )
 def test_a_panic_is_pinned_on_its_test_and_cuts_the_run_short(project, test, variable):
-    condition = Condition(order=Order.SUITE, env={variable: "1"})
+    condition = Condition().plus(InOrder(), Variables({variable: "1"}))
     signature = project.trial(f"demo::{test}", condition).failure.signature
     assert (signature.kind, signature.function) == ("panic", test)
     assert project.trial("demo::TestLast", condition).note == f"the binary died in {test}"

@@ -6,7 +6,7 @@ import pytest
 
 from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
-from flakebot.runners.command_runner import CommandRunner
+from flakebot.runners.command.runner import CommandRunner
 from flakebot.runners.launcher import LocalLauncher
 from flakebot.runners.outline import own_files
 from flakebot.runners.session_worker import source_of

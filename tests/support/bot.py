@@ -17,11 +17,11 @@ from dataclasses import replace
 import pytest
 import uvicorn
 
-from flakebot.bot import service
-from flakebot.bot.context import open_bot
-from flakebot.bot.jobs.retry import retry
 from flakebot.model.result import Progress, Proof, Result, Sweep, Verdict
 from flakebot.model.trial import Tally
+from flakebot.server import service
+from flakebot.server.context import open_bot
+from flakebot.server.jobs.retry import retry
 from flakebot.settings.bot import BotSettings
 from tests.support.results import FLAKE, TEST
 from tests.support.world import until
@@ -189,7 +189,7 @@ def start_bot(tmp_path, monkeypatch):
         then = retry(*args, **kwargs)
         return replace(then, delay=min(then.delay, 0.2))
 
-    monkeypatch.setattr("flakebot.bot.jobs.runner.retry", retry_soon)
+    monkeypatch.setattr("flakebot.server.jobs.runner.retry", retry_soon)
 
     def start(world, **options):
         started.append(RunningBot(world, tmp_path / f"data{len(started)}", **options))

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import pytest
 
-from flakebot.bot import experiments, routing
-from flakebot.bot.jobs.task import TRIALS, Task, Ticket
-from flakebot.bot.lab import Bench
 from flakebot.model.question import Question
+from flakebot.server import experiments, routing
+from flakebot.server.jobs.task import TRIALS, Task, Ticket
+from flakebot.server.lab import Bench
 from tests.support.results import TEST
 
 

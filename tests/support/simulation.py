@@ -1,23 +1,23 @@
 """The real method, on a test that is only a few rates and a duration. Its clock is simulated too."""
 
-import contextlib
+import itertools
 import random
+import threading
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from flakebot.method.engine import Engine
 from flakebot.model.failure import HANG, Failure, Signature
+from flakebot.model.interventions import Resume, WholeSuite
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
 from flakebot.model.trial import Isolation, Order, Outcome, Trial
 from flakebot.runners.protocol import Checkout
-from flakebot.soak.bench import Bench
-from flakebot.soak.lab import Lab
-from flakebot.triage import loop, verify
+from flakebot.trials.source import Dice, Revision
 
 TEST, EARLIER = "test_it.py::test_it", "test_first.py::test_first"
-STARTUP, FORK, BATCH = 0.3, 0.004, 0.0003
-CORES = 2
+OVERHEAD = {Isolation.PROCESS: 0.3, Isolation.FORK: 0.004, Isolation.BATCH: 0.0003}
 
 
 @dataclass(frozen=True)
@@ -35,28 +35,13 @@ class Commit:
     """Commits with one stream draw the same numbers from a seed. With None, no seed replays a trial."""
 
 
-@dataclass
-class World:
-    dice: random.Random
-    now: float = 0.0
-    sides: dict = field(default_factory=dict)
+class SimulatedRunner:
+    name, isolations = "simulated", tuple(Isolation)
+    instruments = frozenset({WholeSuite.instrument, Resume.instrument})
+    serial, seeded, sees_reads = True, False, True
 
-
-class SimulatedSide:
-    """A side, its runner and its worker in one."""
-
-    isolations = tuple(Isolation)
-    probes = frozenset({"suite", "resume", "footprint"})
-
-    def __init__(self, world, commit, checkout):
-        self.world, self.commit, self.checkout = world, commit, checkout
-        self.name, self.runner = "simulated", self
-
-    def worker(self, slot):
-        return self
-
-    def workers(self):
-        return []
+    def __init__(self, commit):
+        self.commit = commit
 
     def tests(self, selection):
         return [TEST] if self.commit.polluted is None else [EARLIER, TEST]
@@ -70,24 +55,46 @@ class SimulatedSide:
     def repro(self, recipe):
         return None
 
-    def run(self, request):
-        condition, commit = request.condition, self.commit
-        overhead = {Isolation.PROCESS: STARTUP, Isolation.FORK: FORK, Isolation.BATCH: BATCH}
-        after = condition.order is not Order.ALONE and commit.polluted is not None
-        for seeds in request.seeds:
-            dice = self.world.dice if commit.stream is None else random.Random(seeds.test + commit.stream)
-            trial = self._trial(dice, seeds, commit.polluted if after else commit.fails, request.timeout)
-            # The lab has one job, so that a run is repeatable. Two cores would halve its time.
-            self.world.now += (overhead[condition.isolation] + trial.seconds) / (
-                1 if condition.solo else CORES
-            )
-            if self.world.now > request.deadline or request.stop.is_set():
-                self.world.now = min(self.world.now, request.deadline)
-                return
-            yield trial
 
-    def _trial(self, dice, seeds, fails, timeout):
-        commit = self.commit
+class Simulation:
+    """A `TrialSource` with two cores. One seed fixes all that it does."""
+
+    jobs = 2
+
+    def __init__(self, head, base, seed, changed):
+        self.commits = {Revision.HEAD: head} | ({Revision.BASE: base} if base else {})
+        self.checkouts = dict.fromkeys(self.commits, Checkout(Path("/nonexistent"), Path("/nonexistent")))
+        self.profile, self.changed, self.dice, self.stop = Profile(), changed, Dice(seed), threading.Event()
+        self._luck, self._now = random.Random(seed), 0.0
+
+    def now(self):
+        return self._now
+
+    def runner(self, revision):
+        return SimulatedRunner(self.commits[revision])
+
+    def run(self, batch):
+        condition, results = batch.condition, [[] for _ in batch.revisions]
+        free_at = [self._now] * (1 if condition.solo else self.jobs)
+        for seeds, (side, revision) in itertools.product(batch.seeds, enumerate(batch.revisions)):
+            commit, core = self.commits[revision], free_at.index(min(free_at))
+            if free_at[core] >= batch.ends:
+                break
+            dice = self._luck if commit.stream is None else random.Random(seeds.test + commit.stream)
+            after = condition.order is not Order.ALONE and commit.polluted is not None
+            trial = self._trial(
+                commit, dice, seeds, commit.polluted if after else commit.fails, batch.timeout()
+            )
+            ends = free_at[core] + OVERHEAD[condition.isolation] + trial.seconds
+            self._now = free_at[core] = min(ends, batch.deadline)
+            if ends <= batch.deadline:
+                results[side].append(trial)
+                if batch.on_trial(trial):
+                    break
+        self._now = max(free_at)
+        return results
+
+    def _trial(self, commit, dice, seeds, fails, timeout):
         skip, hang, fail, error = (dice.random() for _ in range(4))
         if skip < commit.skips:
             return Trial(Outcome.SKIPPED, seeds, note="not today")
@@ -98,30 +105,14 @@ class SimulatedSide:
         return Trial(Outcome.FAILED if kind else Outcome.PASSED, seeds, commit.seconds, failure)
 
 
-@contextlib.contextmanager
-def _lab(head, base, seed, changed):
-    world, nowhere = World(random.Random(seed)), Checkout(Path("/nonexistent"), Path("/nonexistent"))
-    commits = {"head": head, "base": base}
-    lab = Lab(
-        nowhere,
-        base and nowhere,
-        Profile(jobs=1, seed=seed),
-        changed,
-        side=lambda name, checkout, _: SimulatedSide(world, commits[name], checkout),
-    )
-    lab.clock, lab.burners = lambda: world.now, lambda *_: contextlib.nullcontext()
-    with contextlib.closing(lab):
-        yield lab
-
-
 def triage(head, base, seed=0, budget=60, changed=("setup.py",), question=None):
-    with _lab(head, base, seed, changed) as lab:
-        return loop.triage(Bench(lab, TEST, budget), question or Question(TEST))
+    source = Simulation(head, base, seed, changed)
+    source.profile = Profile(budget=budget)
+    return Engine(source).triage(question or Question(TEST))
 
 
-def prove(head, base, seed=0, budget=60):
-    with _lab(head, base, seed, ("setup.py",)) as lab:
-        return verify.verify(Bench(lab, TEST, budget, lab.base))
+def prove(head, base, seed=0):
+    return Engine(Simulation(head, base, seed, ("setup.py",))).verify(TEST)
 
 
 def verdicts(head, base, times, **more):

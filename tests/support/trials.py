@@ -7,8 +7,9 @@ import textwrap
 import threading
 import time
 
+from flakebot.model.condition import Condition
 from flakebot.model.profile import Profile
-from flakebot.model.trial import Condition, Seeds
+from flakebot.model.trial import Seeds
 from flakebot.runners.protocol import Checkout, Request
 
 CARGO_TOML = '[package]\nname = "demo"\nversion = "0.1.0"\nedition = "2021"\n'

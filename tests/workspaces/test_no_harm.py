@@ -8,8 +8,8 @@ import time
 
 import pytest
 
+from flakebot.executors.side import Side
 from flakebot.model.profile import Profile
-from flakebot.soak.side import Side
 from flakebot.workspaces import inventory
 from tests.support.copies import copies_of, says, state_of, write_large
 from tests.support.projects import ENVIRON, FLAKEBOT, Project

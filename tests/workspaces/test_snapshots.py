@@ -6,8 +6,8 @@ import sysconfig
 
 import pytest
 
+from flakebot.executors.cores import usable_cores
 from flakebot.runners.protocol import Checkout
-from flakebot.soak.cores import usable_cores
 from flakebot.workspaces.repository import Repository
 from flakebot.workspaces.snapshots import snapshots
 from tests.support.projects import Project

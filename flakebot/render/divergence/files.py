@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from flakebot.diverge.results import Comparison
 from flakebot.model.errors import UserError
-from flakebot.precision.results import Comparison
 from flakebot.render.divergence.outline import Outline
 from flakebot.render.divergence.plot import draw
 

@@ -2,7 +2,7 @@
 
 import base64
 
-from flakebot.precision.results import Comparison
+from flakebot.diverge.results import Comparison
 from flakebot.render.divergence.outline import Outline
 from flakebot.render.divergence.plot import draw
 from flakebot.render.html import templates

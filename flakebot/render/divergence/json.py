@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from flakebot.diverge.results import AddedError, Comparison, Difference, Divergence, Place
 from flakebot.model.trial import Tally
-from flakebot.precision.results import AddedError, Comparison, Difference, Divergence, Place
 from flakebot.render.json import SCHEMA
 
 

@@ -1,6 +1,6 @@
 """A report on two runs, as a comment on a forge."""
 
-from flakebot.precision.results import Divergence
+from flakebot.diverge.results import Divergence
 from flakebot.render import escape
 from flakebot.render.divergence.outline import Section, of_divergence
 from flakebot.render.text import clip

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from flakebot.precision.results import AddedError, Comparison, Difference, Divergence, Gap, Origin, Place
+from flakebot.diverge.results import AddedError, Comparison, Difference, Divergence, Gap, Origin, Place
 from flakebot.render.text import clip, number, plural
 from flakebot.stats.intervals import percent, upper_bound
 

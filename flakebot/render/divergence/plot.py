@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from flakebot.precision.results import Comparison, Curve
+from flakebot.diverge.results import Comparison, Curve
 from flakebot.render.text import clip, one_line
 
 MAX_PANELS = 3

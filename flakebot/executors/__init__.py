@@ -1,0 +1,1 @@
+"""Where trials run. Each executor is a `TrialSource`."""

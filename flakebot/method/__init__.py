@@ -1,0 +1,1 @@
+"""Find the failure, compare the commits, pass the gate, check a repro, prove a fix."""

@@ -1,0 +1,75 @@
+"""The questions that can be asked of a source of trials. It knows nothing of forges."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from flakebot.method import soak, sweep, triage, verify
+from flakebot.model.errors import CannotRun
+from flakebot.model.failure import HANG
+from flakebot.model.profile import BUILT_IN
+from flakebot.model.question import Question, Replay
+from flakebot.model.result import Progress, Result, Sweep, Verdict
+from flakebot.model.trial import Order, Seeds
+from flakebot.trials.source import Revision, TrialSource
+from flakebot.trials.trials import Trials
+
+MOST_SWEEPS = 200
+
+
+class Engine:
+    """The profile's budget is for each call. Once the source is stopped, a call returns what is known."""
+
+    def __init__(self, source: TrialSource, watch: Callable[[Progress], None] | None = None) -> None:
+        self._source, self._watch = source, watch
+        self._budget = source.profile.budget or BUILT_IN["default"].budget
+
+    def tests(self, selection: Sequence[str] = (), *, on_base: bool = False) -> list[str]:
+        """The ids that files, folders or partial ids stand for. Raises `CannotRun`."""
+        on_base = on_base and Revision.BASE in self._source.checkouts
+        return self._source.runner(Revision.BASE if on_base else Revision.HEAD).tests(selection)
+
+    def triage(self, question: Question) -> Result:
+        trials = Trials(
+            self._source, question.test, self._budget, replay=replay_of(question), watch=self._watch
+        )
+        return self._answer(trials, lambda: triage.triage(trials, question))
+
+    def soak(self, test: str, until_fail: bool = False) -> Result:
+        trials = Trials(self._source, test, self._source.profile.budget, watch=self._watch)
+        return self._answer(trials, lambda: soak.soak(trials, until_fail))
+
+    def replay(self, test: str, seeds: Seeds) -> Result:
+        """One trial, in a fresh process."""
+        trials = Trials(self._source, test, None, watch=self._watch)
+        return self._answer(trials, lambda: soak.replay(trials, seeds))
+
+    def verify(self, test: str) -> Result:
+        if Revision.BASE not in self._source.checkouts:
+            return Result(
+                test, Verdict.ERROR, "there is no change to verify: head and base are the same tree"
+            )
+        trials = Trials(self._source, test, self._budget, subject=Revision.BASE, watch=self._watch)
+        return self._answer(trials, lambda: verify.verify(trials))
+
+    def sweep(self, order: Order = Order.SHUFFLED, rounds: int = MOST_SWEEPS) -> Sweep:
+        """Raises `CannotRun`."""
+        return sweep.sweep(Trials(self._source, "", self._budget, watch=self._watch), order, rounds)
+
+    def _answer(self, trials: Trials, ask: Callable[[], Result]) -> Result:
+        try:
+            result = ask()
+        except CannotRun as error:
+            result = Result(trials.test, Verdict.ERROR, str(error))
+        notes = [*result.notes, *(note for each in self._source.checkouts.values() for note in each.notes)]
+        return replace(
+            result,
+            notes=tuple(dict.fromkeys(notes)),
+            seconds=round(trials.budget.spent, 2),
+            interrupted=self._source.stop.is_set(),
+        )
+
+
+def replay_of(question: Question) -> Replay:
+    """The time that a test hung for says nothing of how long it takes."""
+    hung = question.signature is not None and question.signature.kind == HANG
+    return replace(question.replay, seconds=0.0) if hung else question.replay

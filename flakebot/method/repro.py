@@ -1,0 +1,181 @@
+"""Choosing a command that fails on demand, and running it before it is believed."""
+
+import io
+import math
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from flakebot.causes.evidence import Evidence, Found
+from flakebot.method.repro_output import PYTEST_OUTPUT, Expected
+from flakebot.model.condition import After, Condition
+from flakebot.model.failure import HANG, Failure
+from flakebot.model.interventions import Pause, WatchDraws
+from flakebot.model.result import Cause, Finding, Repro
+from flakebot.model.schedules import Stagger
+from flakebot.model.trial import Isolation, Order, Seeds, Tally
+from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, TORCH
+from flakebot.reports.junit import parse_junit
+from flakebot.reports.report import Report
+from flakebot.reports.sites import files_of
+from flakebot.runners.launcher import Finished
+from flakebot.runners.protocol import Recipe
+from flakebot.stats.intervals import lower_bound, runs_to_see
+from flakebot.trials.trials import Trials
+
+CERTAINTY = 0.999
+# A loop should end within this time even when every try passes, as it will once the test is fixed.
+LONGEST_LOOP = 30.0
+FEWEST_TRIES = 20
+CHECKS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    command: str | None
+    note: str = ""
+    needs_flakebot: bool = False
+    pinned: bool = False
+    """Whether it is one run, with no seed set but those that the causes asked for."""
+
+
+def find_repro(evidence: Evidence) -> tuple[Repro | None, tuple[Finding, ...]]:
+    """With the findings, which name a seed only once a command that sets it has failed."""
+    trials = evidence.trials
+    trials.show("checking the repro")
+    for candidate in _candidates(evidence):
+        if not trials.budget.left:
+            break
+        if candidate.command and (repro := _check(evidence, candidate)):
+            found = (answer for answer in evidence.answers if isinstance(answer, Found))
+            worded = (
+                f.with_seeds(repro.command) if f.with_seeds and candidate.pinned else f.finding for f in found
+            )
+            return repro, tuple(worded)
+    return None, evidence.findings
+
+
+def replay_command(test: str, seeds: Seeds) -> str:
+    return shlex.join(["flakebot", "soak", test, "--replay", ".".join(map(str, seeds))])
+
+
+def _candidates(evidence: Evidence) -> Iterator[Candidate]:
+    trials, witness = evidence.trials, evidence.witness
+    command = trials.runner.repro
+    # Rust and Go are forced by editing a copy of the source, which a repro must not do.
+    forced = None if trials.can(Pause) else evidence.forced
+    condition, tally = forced or (evidence.condition, evidence.tally)
+    if condition.order is Order.SHUFFLED and witness.siblings and trials.runner.serial:
+        condition = condition.plus(After(witness.siblings, scope=condition.scope))
+    hang = math.ceil(trials.timeout(condition)) if evidence.signature.kind == HANG else None
+    recipe = Recipe(trials.test, condition.fresh(), witness.seeds, evidence.pins, 1, hang)
+
+    # A busy machine can upset a forced order of threads, so that gets a loop.
+    sure = forced and not condition.get(Stagger)
+    # A command that sets no seed could pass its checks by luck.
+    unpinned = (
+        evidence.found(Cause.UNSEEDED_RNG)
+        and trials.can(WatchDraws)
+        and command(recipe) == command(replace(recipe, pins=frozenset()))
+    )
+    always = not tally.passes and not condition.load and (sure or not evidence.passed)
+    if not unpinned and (evidence.certain or always):
+        yield Candidate(command(recipe), pinned=evidence.certain)
+    if evidence.certain:
+        everything = {
+            "hash",
+            RANDOM,
+            ENTROPY,
+            INSTANCES,
+            *(g for g in (NUMPY, TORCH) if f"import {g}" in evidence.pins),
+        }
+        for pins in [everything] if unpinned else [{"hash"}, everything]:
+            yield Candidate(command(replace(recipe, pins=evidence.pins | pins)))
+        if condition.order is Order.ALONE:
+            yield Candidate(replay_command(trials.test, witness.seeds), needs_flakebot=True)
+        recipe, tally = replace(recipe, pins=frozenset()), evidence.tally
+
+    slowed = 1 + condition.load * (1 if condition.one_core else 0.5)
+    each = max(min(witness.seconds, (evidence.passed or witness).seconds), 0.002)
+    each += sum(intervention.delay for intervention in condition.interventions)
+    # With one kind of isolation, a trial's time is already that of a whole process.
+    whole = len(trials.runner.isolations) == 1
+    loops = [(Isolation.PROCESS, each * slowed if whole else trials.startup * slowed + each)]
+    if Isolation.BATCH in trials.runner.isolations and _repeatable(evidence, condition):
+        loops.append((Isolation.BATCH, each))
+    rate = max(lower_bound(tally, 0.9), 0.5 / max(tally.runs, 1))
+    needed = max(2 * runs_to_see(rate, CERTAINTY), FEWEST_TRIES)
+    if whole:
+        # A race's rate differs between machines, and these tries cost little.
+        needed = max(needed, int(LONGEST_LOOP / 6 / loops[0][1]))
+    for isolation, seconds in sorted(loops, key=lambda loop: max(needed * loop[1], LONGEST_LOOP * 2 / 3)):
+        tries = min(needed, max(int(LONGEST_LOOP / seconds), runs_to_see(rate, 0.5), 3))
+        note = f"It tries up to {tries:,} times, and stops at the first failure."
+        if tries < runs_to_see(rate, CERTAINTY):
+            note += f" The test failed {tally}, so a failure may take {seconds / rate:,.0f} s of trying."
+        looped = replace(recipe, condition=replace(condition, isolation=isolation), repeats=tries)
+        yield Candidate(command(looped), note)
+
+
+def _repeatable(evidence: Evidence, condition: Condition) -> bool:
+    """Whether repeating in one process gives new tries, and no failure of its own."""
+    if evidence.forced or evidence.pins or condition.order is not Order.ALONE:
+        return False
+    return evidence.found_under.isolation is not Isolation.PROCESS and bool(evidence.once(_passes_again))
+
+
+def _passes_again(evidence: Evidence) -> bool:
+    calm = replace(evidence.found_under.idle().uninstrumented(), isolation=Isolation.BATCH, solo=True)
+    return any(
+        trial.position and trial.ran and not trial.failure for trial in evidence.trials.run(calm, 6, 3)
+    )
+
+
+def _check(evidence: Evidence, candidate: Candidate) -> Repro | None:
+    assert candidate.command
+    trials, checks, seconds = evidence.trials, Tally(), 0.0
+    while (
+        checks.runs < CHECKS
+        and trials.budget.left
+        and (not checks.runs or seconds < min(2, trials.budget.left / 2))
+    ):
+        started = trials.budget.spent
+        if candidate.needs_flakebot:
+            fresh = evidence.condition.fresh()
+            failed = any(map(evidence.fails, trials.run(fresh, [evidence.witness.seeds])))
+        else:
+            failed = _shows(evidence, candidate.command)
+        if not failed:
+            return None
+        checks, seconds = checks + Tally(1, 1), seconds + trials.budget.spent - started
+    if not checks.runs:
+        return None
+    return Repro(candidate.command, checks, seconds / checks.runs, candidate.needs_flakebot, candidate.note)
+
+
+def _run(trials: Trials, command: str) -> Finished:
+    checkout = trials.checkout
+    environ, source = checkout.launcher.environ, checkout.tree / checkout.root / "src"
+    env = {}
+    if trials.runner.name == "pytest":
+        env["PYTEST_ADDOPTS"] = f"{environ.get('PYTEST_ADDOPTS', '')} {PYTEST_OUTPUT}"
+    if checkout.origin and source.is_dir() and not trials.foreign:
+        # An editable install points at the original, where even bytecode must not be written.
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(source), environ.get("PYTHONPATH")]))
+    return trials.source.shell(trials.subject, command, env, trials.budget.left)
+
+
+def _shows(evidence: Evidence, command: str) -> bool:
+    trials, checkout = evidence.trials, evidence.trials.checkout
+    failure = replace(evidence.witness.failure or Failure(evidence.signature), signature=evidence.signature)
+    source = files_of(checkout.tree, checkout.root)
+    expected = Expected(trials.runner.name, failure, evidence.condition, source)
+    if not checkout.junit or expected.runner != "command":
+        return expected.shown_by(_run(trials, command))
+    # The launcher's processes remove and read the report, so a link in its place gains nothing.
+    report = shlex.quote(os.path.join(checkout.root, checkout.junit))
+    _run(trials, f"rm -f -- {report}")
+    finished, written = _run(trials, command), _run(trials, f"cat -- {report}")
+    junit = Report() if written.status else parse_junit(io.BytesIO(written.output.encode()), checkout.junit)
+    return expected.shown_by(finished, junit)

@@ -1,0 +1,66 @@
+"""Running a test as CI does: after those that precede it, in the widest scope that time allows."""
+
+from dataclasses import dataclass, field
+
+from flakebot.model.condition import InOrder
+from flakebot.model.errors import CannotRun
+from flakebot.model.failure import Signature
+from flakebot.model.trial import Isolation
+from flakebot.trials.counting import AuditedCount
+
+SHARE = 0.2
+"""Of the budget."""
+# A quick suite is run this often, but never for longer than this many seconds.
+REPEATS, LONGEST_REPEATS = 30, 3.0
+
+
+@dataclass(frozen=True, slots=True)
+class Scopes:
+    suite: AuditedCount | None = None
+    """In the widest scope that was reached."""
+    costs: dict[tuple[str, ...], float] = field(default_factory=dict)
+    """The seconds that each of those scopes took, from the narrowest."""
+    accompanied: bool = False
+    """Whether another test runs or is imported first. If not, the test is as good as alone."""
+    notes: tuple[str, ...] = ()
+
+
+def widen(alone: AuditedCount, signature: Signature | None) -> Scopes:
+    trials, suite, costs = alone.trials, None, {}
+    scopes = trials.runner.scopes(trials.test, trials.source.changed)
+    time = trials.budget.part(max(trials.budget.total * SHARE, 3 * alone.pace))
+    for scope in scopes:
+        trials.show("running it as CI does")
+        started = time.spent
+        count = alone.successor(
+            condition=trials.natural().plus(InOrder(scope=scope)), cheapest=Isolation.FORK
+        )
+        count.extend(2, limit=min(time.left, trials.budget.left * 0.6))
+        if not count.tally().runs:
+            break
+        suite, costs[scope] = count, time.spent - started
+        explained = not count.tally(signature).passes and alone.tally().passes
+        # The next scope costs more than this one did.
+        if explained or time.left < 1.5 * costs[scope]:
+            break
+
+    accompanied = suite is not None and _accompanied(suite)
+    if suite and suite.pace < 0.2 and (accompanied or not suite.tally().passes):
+        suite.extend(REPEATS, 0.4, limit=LONGEST_REPEATS)
+    if list(costs) == scopes or (suite and suite.tally().failures):
+        return Scopes(suite, costs, accompanied)
+    far = suite.condition.words if suite else "alone"
+    return Scopes(
+        suite, costs, accompanied, (f"There was no time for the whole suite, so it ran only {far}.",)
+    )
+
+
+def _accompanied(suite: AuditedCount) -> bool:
+    runner = suite.trials.runner
+    if not runner.serial:
+        return True  # Its tests run side by side.
+    try:
+        tests = runner.tests(suite.condition.scope)
+    except CannotRun:
+        return True
+    return tests[:1] != [suite.trials.test] or len({test.partition("::")[0] for test in tests}) > 1

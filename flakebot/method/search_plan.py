@@ -1,0 +1,115 @@
+"""The conditions in which a failure is sought, and how they share the time."""
+
+from dataclasses import dataclass
+
+from flakebot.causes.amplify import loaded
+from flakebot.causes.samples import readings
+from flakebot.method.scopes import Scopes
+from flakebot.model.condition import After, Condition, InOrder, Shuffled, company
+from flakebot.model.errors import CannotRun
+from flakebot.model.interventions import SlowClock
+from flakebot.model.question import Replay
+from flakebot.model.schedules import Schedule, Stagger
+from flakebot.model.trial import Isolation, Order
+from flakebot.trials.counting import AuditedCount, Controls
+
+# A scope that takes no longer than this is searched at once.
+CHEAP_SECONDS = 3.0
+
+
+@dataclass
+class Option:
+    """A condition in which the failure may be found."""
+
+    count: AuditedCount
+    weight: float
+    """Its share of the time."""
+    amplifies: bool = True
+    fresh: bool = False
+    wait: float = 0.0
+    """Dear trials wait, so that cheap ones have had their chance first."""
+    spent: float = 0.0
+
+    @property
+    def due(self) -> float:
+        return self.wait + self.spent / self.weight
+
+
+def choose_options(alone: AuditedCount, scopes: Scopes, replay: Replay) -> list[Option]:
+    # With an unseeded generator, the likeliest way to a failure is one more seed.
+    options = [Option(alone, 8.0 if alone.draws_unseeded else 2.0, amplifies=False)]
+    if replay != Replay():
+        options.insert(0, _replayed(alone, scopes, replay))
+    options += [*_among_others(alone, scopes), *pressures(alone, scopes)]
+    if alone.condition.isolation is not alone.trials.runner.isolations[-1]:
+        # Only fresh processes vary the hash seed, and what happens as the tests are imported.
+        weight = 3.0 if alone.startup.get("drew") or alone.startup.get("threads") else 1.0
+        options.append(Option(alone, weight, amplifies=False, fresh=True))
+    return options
+
+
+def pressures(alone: AuditedCount, scopes: Scopes) -> list[Option]:
+    """The likeliest to make a rare failure common comes last."""
+    natural, runner = alone.trials.natural(), alone.trials.runner
+    # Where tests run side by side, pressure on the suite finds more than pressure on one test.
+    if scopes.costs and not runner.serial:
+        natural = natural.plus(InOrder(scope=next(iter(scopes.costs))))
+    weighted = [(condition, 0.3) for condition in runner.amplifiers(natural)]
+    clocks, threads = _signs(alone)
+    weighted.append((loaded(natural), 6.0 if clocks else 1.0))
+    if threads and not clocks:
+        weighted.append((natural.plus(Stagger()), 1.0))
+    return [Option(alone.successor(condition=condition), weight) for condition, weight in weighted]
+
+
+def _signs(alone: AuditedCount) -> tuple[bool, bool]:
+    """Whether the test reads a clock, and whether it starts threads."""
+    trials = alone.trials
+    if trials.slow or not trials.can(SlowClock, Schedule):
+        return False, False
+    ran = trials.run(alone.condition.unbatched().plus(SlowClock(), Schedule()), 1, trials.budget.left / 10)
+    threads = any(seen.get("threads") for seen in readings(ran, Schedule))
+    return any(readings(ran, SlowClock)), threads
+
+
+def _replayed(alone: AuditedCount, scopes: Scopes, replay: Replay) -> Option:
+    """With the order and the seeds that CI's log shows."""
+    trials = alone.trials
+    seeds = trials.seeds(1, Isolation.PROCESS)[0]
+    seeds = seeds._replace(test=seeds.test if replay.seed is None else replay.seed)
+    seeds = seeds._replace(hash=seeds.hash if replay.hash_seed is None else replay.hash_seed)
+    order = Order.LISTED if replay.before else Order.SUITE if replay.seed is None else Order.SHUFFLED
+    scope = scopes.suite.condition.scope if scopes.suite and not replay.before else ()
+    condition = trials.natural().plus(company(order, scope, replay.before))
+    count = AuditedCount(trials, condition, cheapest=Isolation.FORK, controls=Controls(1), first=seeds)
+    count.extend(1, limit=trials.budget.left / 4)
+    return Option(count, 0.1, amplifies=order is not Order.SUITE)
+
+
+def _among_others(alone: AuditedCount, scopes: Scopes) -> list[Option]:
+    options = [
+        Option(alone.successor(condition=condition, cheapest=Isolation.FORK), weight)
+        for scope in scopes.costs
+        for condition, weight in _reordered(alone, scope)
+    ]
+    if scopes.suite and scopes.accompanied:
+        weight = 0.15 if len(alone.trials.runner.isolations) > 1 else 1.0
+        options.append(Option(scopes.suite, weight, amplifies=False))
+    for option in options:
+        option.wait = max(scopes.costs[option.count.condition.scope] - CHEAP_SECONDS, 0) / 2
+    return options
+
+
+def _reordered(alone: AuditedCount, scope: tuple[str, ...]) -> list[tuple[Condition, float]]:
+    trials, runner = alone.trials, alone.trials.runner
+    try:
+        others = tuple(test for test in runner.tests(scope) if test != trials.test)
+    except CannotRun:
+        return []
+    if not others:
+        return []
+    shuffled = trials.natural().plus(Shuffled(scope=scope)), 0.7
+    if not runner.serial:
+        return [shuffled]
+    # Running last finds most polluters in one trial.
+    return [(trials.natural().plus(After(others, scope=scope)), 0.02), shuffled]

@@ -1,0 +1,90 @@
+"""The method: find the failure, compare the commits, name the cause, check a repro, and pass the gate."""
+
+from dataclasses import replace
+
+from flakebot.causes.evidence import Evidence
+from flakebot.causes.registry import ORDER, explain
+from flakebot.method.excuse import Circumstances, Judged
+from flakebot.method.first_trials import FirstTrials, first_trials
+from flakebot.method.gate import through_gate
+from flakebot.method.judging import judge_change
+from flakebot.method.not_reproduced import not_reproduced
+from flakebot.method.report import report
+from flakebot.method.repro import find_repro
+from flakebot.method.search import Reproduction, Search
+from flakebot.model.question import Question
+from flakebot.model.result import Result, Verdict
+from flakebot.model.trial import Order, Tally
+from flakebot.trials.budget import Budget
+from flakebot.trials.counts import Counts
+from flakebot.trials.trials import Trials
+
+# Causes are sought until this share of the budget is spent. The rest is for the repro.
+CAUSES_SHARE = 0.88
+
+
+def triage(trials: Trials, question: Question) -> Result:
+    first = first_trials(trials)
+    if first.no_longer_builds:
+        return _no_longer_builds(trials, first)
+    circumstances = Circumstances(trials, question, first.runnable(trials.test))
+
+    search = Search(trials, question.signature, question.replay)
+    found = search.run(first.head)
+    if found is None:
+        return not_reproduced(circumstances, search, triage)
+
+    for_causes = trials.budget.until(CAUSES_SHARE)
+    evidence = explain(found.evidence(for_causes), ORDER)
+    judged = judge_change(circumstances, search, found, evidence.found_under)
+    evidence = explain(_after(judged, evidence, search, found, for_causes))
+    repro, findings = find_repro(evidence)
+
+    result = replace(report(question, search, found, judged, evidence, repro), findings=findings)
+    return through_gate(result, circumstances.excuse(judged))
+
+
+def _after(
+    judged: Judged, evidence: Evidence, search: Search, found: Reproduction, budget: Budget
+) -> Evidence:
+    """The comparison's trials are many, and fresh: causes start from them."""
+    comparison = judged.comparison
+    counts, condition, signature = comparison.pairs.head, comparison.condition, comparison.signature
+    if comparison is judged.in_order or signature != found.signature:
+        evidence = explain(
+            Evidence.of(evidence.trials, budget, condition, counts, signature, judged.as_ci), ORDER
+        )
+    evidence = replace(
+        evidence, worse=comparison.pairs.base is not None and comparison.decision.verdict.blames
+    )
+    if not evidence.findings:  # An order that was minimised is a condition of its own.
+        settled = replace(evidence.condition, isolation=condition.isolation, solo=condition.solo)
+        failing, tally = counts.failing.get(signature), counts.tally(signature)
+        evidence = replace(
+            evidence,
+            condition=settled,
+            found_under=settled,
+            passed=next(iter(counts.passing), evidence.passed),
+            witness=failing[0] if failing else evidence.witness,
+            tally=tally if failing else evidence.tally + tally,
+        )
+    if judged.as_ci and not evidence.passed and evidence.condition.order is Order.ALONE:
+        # Pressure may fail every trial.
+        return replace(evidence, passed=next(iter(search.alone.counts().passing), None))
+    return evidence
+
+
+def _no_longer_builds(trials: Trials, first: FirstTrials) -> Result:
+    assert first.head.failure
+    evidence = Evidence.of(
+        trials, trials.budget, trials.natural(), Counts.of([first.head]), first.head.failure.signature
+    )
+    return Result(
+        trials.test,
+        Verdict.REGRESSION,
+        "It builds and imports on base, and does not on head.",
+        head=Tally(1, 1),
+        base=Tally(0, 1),
+        failure=first.head.failure,
+        repro=find_repro(evidence)[0],
+    )

@@ -1,0 +1,213 @@
+"""Rust: cargo builds once, and trials run the test binaries themselves.
+
+An id is a test's name as libtest prints it, which stands for that name in every binary; the name after
+nextest's id of one binary; a target's main file, for that binary as a whole; or `Cargo.toml`, for the build.
+"""
+
+import difflib
+import posixpath
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from flakebot.model.condition import Condition, Threads
+from flakebot.model.errors import CannotRun
+from flakebot.model.interventions import Pause
+from flakebot.model.profile import Profile
+from flakebot.model.trial import Isolation, Order, Outcome, Seeds, Trial
+from flakebot.reports.cargo_log import THE_BUILD
+from flakebot.runners import pauses, shell
+from flakebot.runners.builds import Builds, DoesNotBuild
+from flakebot.runners.cargo import build, maps
+from flakebot.runners.cargo.build import PACKAGE_FLAGS, TARGET_FLAGS, Binary, has_flag, runner_flag
+from flakebot.runners.cargo.trial import UNSTABLE, CargoTrials, arguments, read_output, selected
+from flakebot.runners.compiled import (
+    EDITS,
+    edit_variables,
+    edits_source,
+    quietly_until_failure,
+    shuffle_that_ends_with,
+    worst,
+)
+from flakebot.runners.outline import own_files
+from flakebot.runners.protocol import Checkout, Recipe
+from flakebot.runners.session import Program, Session
+from flakebot.runners.session_worker import Place, SessionWorker, source_of
+
+THREAD_COUNTS = (2, 4, 16)
+OWN_FLAGS = ("--test-threads", "--format", "--color")
+
+
+class CargoRunner:
+    name = "cargo"
+    isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
+    instruments = frozenset(kind.instrument for kind in EDITS)
+    serial = seeded = sees_reads = False
+
+    def __init__(self, checkout: Checkout, profile: Profile) -> None:
+        self._checkout, self._profile = checkout, profile
+        self._builds, self._source = Builds(checkout), source_of(checkout)
+        split = profile.args.index("--") if "--" in profile.args else len(profile.args)
+        self._cargo_args, self._binary_args = profile.args[:split], profile.args[split + 1 :]
+        if has_flag(self._binary_args, (*OWN_FLAGS, "-q", "--quiet")):
+            raise CannotRun(f"flakebot sets {', '.join(OWN_FLAGS)} itself; for the first, use `threads`")
+        self._shuffles: dict[tuple[str, ...], int] = {}
+
+    def worker(self, tree: Path, scratch: Path) -> SessionWorker:
+        return SessionWorker(self._checkout, self._profile, self._builds, self._prepare, tree, scratch)
+
+    def tests(self, selection: Sequence[str]) -> list[str]:
+        wanted = [name.strip() for name in selection]
+        with self._builds.patiently() as session:
+            try:
+                return list(dict.fromkeys(t for name in wanted or ["."] for t in self._expand(name, session)))
+            except DoesNotBuild:
+                return wanted or [THE_BUILD]  # Trials will fail as builds, which may be a regression.
+
+    def scopes(self, test: str, changed: Sequence[str]) -> list[tuple[str, ...]]:
+        return [(".",)]
+
+    def with_options(self, options: Sequence[str]) -> dict[str, str]:
+        return {}
+
+    def amplifiers(self, condition: Condition) -> list[Condition]:
+        if condition.order is Order.ALONE:
+            return []
+        return [condition.plus(Threads(count)) for count in THREAD_COUNTS if count != condition.threads]
+
+    def repro(self, recipe: Recipe) -> str | None:
+        if edits_source(recipe.condition):
+            return None
+        env = {**self._profile.env, **recipe.condition.env}
+        with self._builds.patiently() as session:
+            try:
+                found = self._find(recipe.test, session)
+            except (DoesNotBuild, CannotRun):
+                found = []
+        commands = [self._repro(recipe, binary, name, env) for binary, name in found]
+        building = shell.with_env(shlex.join(["cargo", "test", "--no-run", *self._cargo_args]), env)
+        return shell.in_folder(" && ".join(commands) or building, self._checkout.root)
+
+    def _repro(self, recipe: Recipe, binary: Binary, name: str, env: dict[str, str]) -> str:
+        condition, cargo = recipe.condition, ["cargo", "test", *self._args_for(binary)]
+        shuffle = self._shuffles.get(_key(binary, name, condition)) if condition.threads == 1 else None
+        rest = [*self._binary_args, *arguments(binary, name, condition, shuffle)]
+        if condition.order is Order.SHUFFLED:
+            rest += [
+                "-Zunstable-options",
+                *(["--shuffle-seed", str(recipe.seeds.test)] if recipe.seeds else ["--shuffle"]),
+            ]
+        # The variable is set for the binary alone: in cargo's own environment it would change the build.
+        run = shell.with_env('"$0" "$@"', UNSTABLE if "-Zunstable-options" in rest else {})
+        if recipe.timeout:
+            run = run.replace('"$0"', f'timeout -v {recipe.timeout:.2f} "$0"')
+        script = quietly_until_failure(run, recipe.repeats)
+        wrapped = runner_flag(script) if script != '"$0" "$@"' else ()
+        command = shell.with_env(shlex.join([*cargo, *wrapped, *(["--", *rest] if rest else [])]), env)
+        if not condition.load:
+            return command
+        building = shell.with_env(shlex.join([*cargo, "--no-run"]), env)
+        return f"{building} && {shell.under_load(command, condition)}"
+
+    def _binaries(self, session: Session, wanted: Callable[[Binary], object]) -> list[Binary]:
+        """What plain `cargo test` builds and, only if that is not enough, the rest of the workspace."""
+        found = list(filter(wanted, self._build(session, self._cargo_args)))
+        in_workspace = "[workspace" in (self._source(THE_BUILD) or "")
+        if found or not in_workspace or has_flag(self._cargo_args, PACKAGE_FLAGS):
+            return found
+        return list(filter(wanted, self._build(session, (*self._cargo_args, "--workspace"))))
+
+    def _build(self, session: Session, args: tuple[str, ...]) -> list[Binary]:
+        checkout, env = self._checkout, self._profile.env
+        return self._builds.get(args, lambda own: build.build(own, checkout, args, env), session)
+
+    def _find(self, test: str, session: Session) -> list[tuple[Binary, str]]:
+        if test == THE_BUILD:
+            self._binaries(session, lambda _: False)
+            return []
+        if "(line " in test:
+            raise CannotRun(f"{test} is a documentation test, which has no binary to run again")
+        if test.endswith(".rs"):
+            found = self._binaries(session, lambda binary: f"/{binary.source}".endswith(f"/{test}"))
+            name = ""
+        else:
+            target, _, name = test.rpartition(" ")
+            found = self._binaries(session, lambda b: name in b.tests and target in ("", b.nextest_id))
+        if not found:
+            known = [name for binary in self._binaries(session, bool) for name in binary.tests]
+            close = [t for t in known if t.endswith(f"::{name}")] or difflib.get_close_matches(name, known, 1)
+            raise CannotRun(f"cargo builds no test {test}" + (f"; did you mean {close[0]}?" if close else ""))
+        return [(binary, name) for binary in found]
+
+    def _expand(self, name: str, session: Session) -> list[str]:
+        path = posixpath.normpath(name)
+
+        def matching(binary: Binary) -> list[str]:
+            if path == "." or f"{binary.source}/".startswith(f"{path}/"):
+                return list(binary.tests)
+            return [test for test in binary.tests if f"{test}::".startswith(f"{name.rstrip(':')}::")]
+
+        found = [test for binary in self._binaries(session, matching) for test in matching(binary)]
+        if not found:
+            self._find(name, session)
+        return found or [name]
+
+    def _prepare(self, place: Place) -> Callable[[Seeds], Trial]:
+        request = place.request
+        runs, condition = [], request.condition
+        for binary, name in self._find(request.test, place.session):
+            if edits_source(condition):
+                binary = self._edited(place.session, binary, name, condition)
+            program = binary.program(place.root, place.env)
+            args = [*self._binary_args, *arguments(binary, name, request.condition, None)]
+            shuffle = self._siblings_first(place, binary, name, program, args)
+            runs.append(CargoTrials(place, binary, name, program, args, shuffle, self._source))
+
+        def run_one(seeds: Seeds) -> Trial:
+            env = edit_variables(condition, seeds)
+            return worst([run(seeds, env) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
+
+        return run_one
+
+    def _edited(self, session: Session, binary: Binary, name: str, condition: Condition) -> Binary:
+        checkout = self._checkout
+        after = pause.after if (pause := condition.get(Pause)) else None
+
+        def make(own: Session) -> list[Binary]:
+            if after is None:
+                edits = maps.with_seeded_maps(binary.source, self._source(binary.source) or "")
+            else:
+                edits = pauses.with_pauses(own_files(checkout.tree, checkout.root, ".rs"), name, after)
+            return build.build_edited(own, checkout, self._args_for(binary), self._profile.env, edits)
+
+        built = self._builds.get((binary.path, after is not None and name, after), make, session)
+        return next(edited for edited in built if edited.source == binary.source)
+
+    def _args_for(self, binary: Binary) -> list[str]:
+        args = self._cargo_args
+        package = ["-p", binary.package] if binary.folder != "." and not has_flag(args, PACKAGE_FLAGS) else []
+        return [*args, *package, *(() if has_flag(args, TARGET_FLAGS) else binary.selector)]
+
+    def _siblings_first(
+        self, place: Place, binary: Binary, name: str, program: Program, args: Sequence[str]
+    ) -> int | None:
+        """On one thread, listed siblings must run before the test, whatever their names."""
+        condition = place.request.condition
+        key = _key(binary, name, condition)
+        if condition.order is not Order.LISTED or condition.threads != 1 or not name or key[-1] == name:
+            return None
+
+        def order(seed: int) -> list[str]:
+            shuffled = [*args, "-Zunstable-options", "--shuffle-seed", str(seed)]
+            run = read_output(
+                place.session.run(program, shuffled, UNSTABLE, timeout=place.request.timeout).output
+            )
+            return [*run.outcomes, run.running]
+
+        if key not in self._shuffles:
+            self._shuffles[key] = shuffle_that_ends_with(name, len(key) - 4, order)
+        return self._shuffles[key]
+
+
+def _key(binary: Binary, name: str, condition: Condition) -> tuple[str, ...]:
+    return binary.path, name, condition.order, *selected(binary, name, condition)

@@ -1,0 +1,1 @@
+"""pytest: its workers, its ids and its repros."""

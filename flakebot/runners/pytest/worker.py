@@ -1,0 +1,355 @@
+"""Runs pytest trials through the probe: in fresh processes, in forks of a collected one, or in batches."""
+
+import re
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from flakebot.model.condition import After, Condition, InOrder
+from flakebot.model.errors import CannotRun
+from flakebot.model.failure import BUILD, Failure, Signature
+from flakebot.model.interventions import WholeSuite
+from flakebot.model.profile import Profile
+from flakebot.model.trial import Isolation, Outcome, Seeds, Trial
+from flakebot.runners.protocol import Checkout, Request
+from flakebot.runners.pytest.ids import FOLDER, function_of, ids_of
+from flakebot.runners.pytest.known import Known
+from flakebot.runners.pytest.process import Gone, ProbeProcess
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# Collected processes that a worker keeps. Each may hold a few hundred megabytes of libraries.
+KEPT_PROCESSES = 3
+TICK = 0.05
+# For the collections that show whether an id changes. They are the same on both commits.
+SAMPLE_SEEDS = [Seeds(n, n, n) for n in (1_000_003, 1_000_033, 1_000_037)]
+
+
+def variables(condition: Condition, profile: Profile) -> dict[str, str]:
+    threads = dict.fromkeys(THREAD_VARIABLES, str(condition.threads)) if condition.threads else {}
+    return {**profile.env, **threads, **condition.env}
+
+
+def file_of(test: str) -> str:
+    return test.split("::")[0]
+
+
+def paths_to_collect(test: str, condition: Condition) -> list[str]:
+    """Arguments that make pytest load the test, its siblings and the scope, each once and in CI's order."""
+    if "." in condition.scope:
+        return []
+    paths = {*condition.scope, *map(file_of, (test, *condition.siblings))} - {""}
+    outermost = [path for path in paths if not any(path.startswith(f"{other}/") for other in paths)]
+    return sorted(outermost, key=lambda path: path.split("/"))
+
+
+class PytestWorker:
+    def __init__(self, checkout: Checkout, profile: Profile, tree: Path, scratch: Path, known: Known) -> None:
+        """`known` is shared by a runner's workers."""
+        self._known = known
+        self._checkout, self._profile, self._python = checkout, profile, checkout.python or "python3"
+        self._tree, self._scratch = tree, scratch
+        self._kept: dict[object, ProbeProcess] = {}
+
+    def run(self, request: Request) -> Iterator[Trial]:
+        waiting = list(request.seeds)
+        while waiting and not _over(request):
+            fresh = request.condition.isolation is Isolation.PROCESS
+            shared = next((i for i, s in enumerate(waiting) if s[1:] != waiting[0][1:]), len(waiting))
+            done = 0
+            for trial in self._run_in_one(request, waiting[: 1 if fresh else shared], fresh):
+                done += 1
+                yield trial
+            if not done and not _over(request):
+                done = 1
+                yield Trial(Outcome.NOT_RUN, waiting[0], note="pytest ended without running the test")
+            del waiting[:done]
+
+    def collect(self, names: Sequence[str], deadline: float) -> dict[str, Any]:
+        """What the probe says of the names' paths: its `tests`, and the `broken` and `skipped` files."""
+        request = Request(
+            "",
+            Condition().plus(InOrder(scope=tuple(map(file_of, names)))),
+            [],
+            0,
+            deadline,
+            threading.Event(),
+        )
+        known = self._known.collections.get(tuple(paths_to_collect("", request.condition)))
+        collected = known or self._collect(request, Seeds(0, 0, 0)) or {"late": True}
+        self._study(names, collected, request)
+        return collected
+
+    def _study(self, names: Sequence[str], collected: dict[str, Any], request: Request) -> None:
+        """Where a name is missing and its function has parameters, find out whether their ids change."""
+        known, tests = self._known, collected.get("tests", ())
+        functions = [f for f in set(map(function_of, known.missing(names, collected))) if ids_of(f, tests)]
+        if not functions:
+            return
+        new = tuple(function for function in functions if not known.studied(function))
+        samples = [self._portable(tests)]
+        again = replace(request, test="", condition=request.condition.plus(After(new)))
+        for seeds in SAMPLE_SEEDS if new else ():
+            if not (sample := self._collect(again, seeds)):
+                return
+            samples.append(self._portable(sample.get("tests", ())))
+            # A draw from a few values may come out the same twice.
+            drew = sample.get("startup", {}).get("drew")
+            if not drew and all(set(ids_of(f, samples[0])) == set(ids_of(f, samples[-1])) for f in new):
+                break
+        for function in functions:
+            known.learn(function, samples)
+
+    def close(self) -> None:
+        while self._kept:
+            self._kept.popitem()[1].close()
+
+    def _collect(self, request: Request, seeds: Seeds) -> dict[str, Any] | None:
+        process = self._start(request, seeds, None)
+        try:
+            return self._await_collection(process, request)
+        finally:
+            process.close()
+
+    def _portable(self, tests: Sequence[str]) -> list[str]:
+        folders = re.compile("|".join(re.escape(str(path)) for path in (self._scratch / "tmp", self._tree)))
+        return [folders.sub(FOLDER, test) for test in tests]
+
+    def _run_in_one(
+        self, request: Request, seeds: list[Seeds], fresh: bool, tries: int = 2
+    ) -> Iterator[Trial]:
+        condition = request.condition
+        names = [request.test, *condition.siblings]
+        aliases = self._known.aliases(names)
+        if not (self._root / file_of(request.test)).exists():
+            yield Trial(Outcome.NOT_RUN, seeds[0], note=f"there is no file {file_of(request.test)}")
+            return
+        message = {
+            "test": request.test,
+            "seeds": [s.test for s in seeds],
+            "isolation": condition.isolation,
+            "order": condition.order,
+            "siblings": condition.siblings,
+            "aliases": aliases,
+            "probes": condition.instruments,
+            "core": request.core,
+        }
+        key = (
+            tuple(paths_to_collect(request.test, condition)),
+            seeds[0][1:],
+            str(variables(condition, self._profile)),
+        )
+        process = None if fresh else self._kept.pop(key, None)
+        process = process or self._start(request, seeds[0], message if fresh else None)
+        reusable = False
+        try:
+            collected = process.collected or self._await_collection(process, request)
+            if collected is None:
+                return
+            self._study(names, collected, request)
+            message["aliases"] = self._known.aliases(names)
+            if _over(request):
+                return
+            if fresh and message["aliases"] != aliases and tries:
+                # The process was told what to run before it was known what the names stand for.
+                process.close()
+                yield from self._run_in_one(request, seeds, fresh, tries - 1)
+                return
+            absent = bool(self._known.missing([request.test], collected)) or "::" not in request.test
+            if absent and (trial := _without_running(request, collected, seeds[0])):
+                reusable = "tests" in collected
+                yield trial
+                return
+            if not fresh:
+                process.send(message)
+            exchange = _Exchange(process, request, seeds, collected.get("startup", {}) if fresh else None)
+            for trial in exchange.trials():
+                if "suite" in trial.seen:
+                    results = self._known.as_first_collected(key[0], collected["tests"], trial.seen["suite"])
+                    trial = replace(trial, seen={**trial.seen, "suite": results})
+                if exchange.masks:
+                    self._known.masks.setdefault(request.test, set()).update(exchange.masks)
+                yield trial
+            reusable = exchange.complete
+        finally:
+            if reusable and not fresh:
+                self._keep(key, process)
+            else:
+                process.close()
+
+    def _keep(self, key: object, process: ProbeProcess) -> None:
+        self._kept[key] = process
+        if len(self._kept) > KEPT_PROCESSES:
+            self._kept.pop(next(iter(self._kept))).close()
+
+    @property
+    def _root(self) -> Path:
+        return self._tree / self._checkout.root
+
+    def _start(self, request: Request, seeds: Seeds, message: dict[str, Any] | None) -> ProbeProcess:
+        basetemp = str(self._scratch / "tmp" / "pytest")
+        wanted = paths_to_collect(request.test, request.condition)
+        paths = [f"./{path}" for path in wanted if (self._root / path).exists()]
+        origin = self._checkout.origin or self._checkout.tree
+        setup = {
+            "tree": str(self._tree),
+            "origin": str(origin) if origin != self._tree else None,
+            "args": [*self._profile.args, "--capture=no", "-qq", f"--basetemp={basetemp}", *paths],
+            "startup_seed": seeds.startup,
+            "watched": list(request.watched),
+            "request": message,
+        }
+        # A project that pins its hash seed never meets another.
+        pinned = self._checkout.launcher.environ.get("PYTHONHASHSEED", "")
+        env = {
+            "TMPDIR": str(self._scratch / "tmp"),
+            "PYTHONDONTWRITEBYTECODE": "",
+            "FLAKEBOT_BASETEMP": basetemp,
+            "PYTHONHASHSEED": pinned if pinned.isdigit() else str(seeds.hash),
+            **variables(request.condition, self._profile),
+        }
+        return ProbeProcess(self._checkout.launcher, self._python, self._root, env, setup)
+
+    def _await_collection(self, process: ProbeProcess, request: Request) -> dict[str, Any] | None:
+        try:
+            while (message := process.receive(TICK)) is None:
+                if _over(request):
+                    return None
+        except Gone:
+            raise CannotRun(
+                f"{self._python} cannot run pytest (3.9 or later is needed): {process.log()}"
+            ) from None
+        if message.get("refused") == "no-pytest":
+            raise CannotRun(
+                f"the interpreter {self._python} has no pytest; install it there, or pass --python"
+            )
+        if message.get("refused") == "old-pytest":
+            raise CannotRun(f"the interpreter {self._python} has a pytest older than 7")
+        process.collected = message if "tests" in message else {**message, "log": process.log()}
+        self._known.collections.setdefault(
+            tuple(paths_to_collect(request.test, request.condition)), process.collected
+        )
+        return process.collected
+
+
+def _over(request: Request) -> bool:
+    return request.stop.is_set() or time.monotonic() >= request.deadline
+
+
+def import_error(test: str, collected: dict[str, Any]) -> str | None:
+    """Why the test's module does not load, if it does not."""
+    if "tests" not in collected:
+        crashed = collected.get("failure", {}).get("message")
+        return str(crashed or collected["log"]) if crashed or "conftest" in collected["log"] else None
+    return _covering(test, collected["broken"])
+
+
+def _covering(test: str, by_collector: dict[str, str]) -> str | None:
+    found = (
+        text
+        for at, text in by_collector.items()
+        if at == "." or f"{test}::".startswith((f"{at}::", f"{at}/"))
+    )
+    return next(found, None)
+
+
+def _without_running(request: Request, collected: dict[str, Any], seeds: Seeds) -> Trial | None:
+    """The trial, if collection already decides it."""
+    test, tests = request.test, collected.get("tests", ())
+    if test in tests or (tests and request.condition.get(WholeSuite)):
+        return None
+    if error := import_error(test, collected):
+        return Trial(Outcome.FAILED, seeds, failure=Failure(Signature(test, BUILD), error, file_of(test)))
+    if "tests" not in collected:
+        return Trial(Outcome.NOT_RUN, seeds, note=f"pytest did not start: {collected['log']}")
+    if reason := _covering(test, collected["skipped"]):
+        return Trial(Outcome.SKIPPED, seeds, note=reason)
+    if test and "::" not in test:
+        return Trial(Outcome.PASSED, seeds)  # A module stands for its own import.
+    return Trial(Outcome.NOT_RUN, seeds, note=f"pytest does not collect {test}")
+
+
+def read_failure(test: str, said: dict[str, Any]) -> Failure:
+    parts = (str(said.get(part, "")) for part in ("kind", "function", "statement"))
+    return Failure(
+        Signature(test, *parts), str(said["message"]), str(said.get("file", "")), int(said.get("line", 0))
+    )
+
+
+class _Exchange:
+    """Follows one request to its end, and interrupts it when a trial hangs or time is up."""
+
+    def __init__(
+        self, process: ProbeProcess, request: Request, seeds: list[Seeds], startup: dict[str, Any] | None
+    ) -> None:
+        self.complete = False
+        self.masks: set[str] = set()
+        self._process, self._request, self._seeds, self._startup = process, request, seeds, startup
+        self._at = ""
+        self._count = 0
+        self._interrupted = self._hung = False
+
+    def trials(self) -> Iterator[Trial]:
+        request = self._request
+        heard = time.monotonic()
+        batch = request.condition.isolation is Isolation.BATCH
+        try:
+            while not self.complete:
+                message = self._process.receive(TICK, bunch=batch and 0 < self._count < len(self._seeds))
+                now = time.monotonic()
+                if message is not None:
+                    heard = now
+                    if trial := self._read(message):
+                        yield trial
+                hung = self._at == request.test and now - heard > request.timeout
+                if not self._interrupted and not self.complete and (hung or _over(request)):
+                    self._process.send({"interrupt": True})
+                    heard, self._interrupted, self._hung = now, True, hung
+                elif self._interrupted and now - heard > 5:
+                    return
+        except (Gone, LookupError, TypeError, ValueError, AttributeError):
+            return
+
+    def _read(self, message: dict[str, Any]) -> Trial | None:
+        test = self._request.test
+        if "outcome" in message and self._interrupted:
+            return None  # The signal that asks for its stack wakes a sleep in C, and the test then goes on.
+        if "outcome" in message:
+            failure = read_failure(test, message["failure"]) if message["outcome"] == "failed" else None
+            trial = Trial(
+                Outcome(message["outcome"]),
+                self._seeds[self._count],
+                float(message.get("seconds", 0)),
+                failure,
+                str(message.get("note", "")),
+                int(message["position"]),
+                tuple(map(str, message.get("siblings", ()))),
+                dict(message.get("seen", ())),
+            )
+            self._count += 1
+            self.masks.update(map(str, message.get("masks", ())))
+            return (
+                trial
+                if self._startup is None
+                else replace(trial, seen={**trial.seen, "startup": self._startup})
+            )
+        self._at = str(message.get("at", self._at))
+        fresh = self._startup is not None
+        self.complete = "ended" in message if fresh and self._hung else "done" in message
+        self.complete |= fresh and "ended" in message
+        if "ended" not in message or self._count == len(self._seeds):
+            return None
+        outcome, seeds = Outcome(message["ended"]), self._seeds[self._count]
+        self._count += 1
+        if self._interrupted and not self._hung:
+            return None
+        if self._at != test and not self._hung:
+            return Trial(
+                Outcome.NOT_RUN, seeds, note=f"the process died in {self._at or 'flakebot'}, before the test"
+            )
+        seconds = self._request.timeout if outcome is Outcome.TIMED_OUT else 0.0
+        return Trial(
+            outcome, seeds, seconds, read_failure(test, message["failure"]), position=self._count - 1
+        )

@@ -1,0 +1,135 @@
+"""Downloading what a run left behind, and reading it into the jobs that the store keeps."""
+
+import logging
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from flakebot.forges.errors import NotFound, TooLarge
+from flakebot.forges.values import Artifact, Job, Run, Tested
+from flakebot.model.errors import UserError
+from flakebot.model.trial import Outcome
+from flakebot.reports import ids
+from flakebot.reports.read import read_archive, read_log
+from flakebot.reports.report import Report, combine
+from flakebot.server.ci.attribution import FAILED, attribute
+from flakebot.server.ci.replays import without_repeats
+from flakebot.server.context import Bot
+from flakebot.server.environments import environment_named, environment_of
+from flakebot.server.masking import Masker
+from flakebot.server.untested.reading import never_ran, steps_in
+from flakebot.server.untested.steps import Failed
+from flakebot.server.workspaces import UnknownCommit
+from flakebot.settings.project import ProjectSettings
+from flakebot.store.runs import CiFailure, CiJob
+
+log = logging.getLogger(__name__)
+
+MAX_LOG = 64 * 1024**2
+MAX_ARTIFACT = 64 * 1024**2
+MAX_ARTIFACTS = 100
+
+_LIKELY_REPORT = re.compile(r"junit|xunit|test|report|result|xml", re.IGNORECASE)
+
+
+def read_jobs(
+    bot: Bot, repo: str, run: Run, jobs: Sequence[Job], project: ProjectSettings, tested: Tested, latest: bool
+) -> list[CiJob]:
+    reader, logs, steps, artifacts = bot.repo(repo), {}, {}, []
+    failed = [job for job in jobs if job.conclusion in FAILED]
+    with tempfile.TemporaryDirectory(prefix="flakebot-") as folder:
+        file = Path(folder, "file")
+        for job in failed:
+            try:
+                reader.save_log(job, file, MAX_LOG)
+                logs[job.id], steps[job.id] = read_log(file, job.name), steps_in(file)
+            except NotFound:
+                log.info("%s: the log of job %s is gone", repo, job.name)
+        for artifact in _worth_reading(reader.artifacts(run) if latest else (), any_failed=bool(failed)):
+            try:
+                reader.save_artifact(artifact, file, MAX_ARTIFACT)
+            except (NotFound, TooLarge) as error:
+                log.info("%s: artifact %s is left out: %s", repo, artifact.name, error)
+                continue
+            report = read_archive(file, artifact.name)
+            if report.cases or (_LIKELY_REPORT.search(artifact.name) and _damaged(report)):
+                artifacts.append((artifact, report))
+
+    given = attribute(jobs, logs, artifacts)
+    reports = {job.id: combine([*given[job.id], logs.get(job.id, Report())]) for job in jobs}
+    resolve = _resolver(bot, repo, tested.head) if any(report.cases for report in reports.values()) else None
+    read = {}
+    for job in jobs:
+        name, report = environment_of(project, job.name), reports[job.id]
+        if resolve:
+            report = resolve(report, environment_named(project, name).root if name else ".")
+        read[job.id] = as_stored(job, name, report, bot.mask, reported=bool(given[job.id]))
+
+    red = {
+        job.id: Failed(job.name, tests, bool(logs.get(job.id, Report()).cases), *steps.get(job.id, ((), 0)))
+        for job in failed
+        if (tests := tuple(each.failure.signature.test for each in read[job.id].failures if not each.retried))
+    }
+    unrun = dict(zip(red, never_ran(bot, repo, run, tested, list(red.values())), strict=True)) if red else {}
+    return [replace(job, unrun=unrun.get(number, ())) for number, job in read.items()]
+
+
+def as_stored(job: Job, environment: str | None, report: Report, mask: Masker, *, reported: bool) -> CiJob:
+    # A log also shows tests that were allowed to fail. In a job that passed, they broke nothing.
+    red = report.failures if job.conclusion in FAILED else ()
+    broke = {case.test for case in red}
+    retried = {case.test: case for case in report.cases if case.flaky and case.test not in broke}
+    failures = [
+        CiFailure(
+            replace(case.failure, message=mask(case.failure.message)),
+            replace(case.replay, options=tuple(map(mask, case.replay.options))),
+            retried=index >= len(red),
+        )
+        for index, case in enumerate((*red, *retried.values()))
+        if case.failure
+    ]
+    seconds = (job.ended_at - job.started_at).total_seconds() if job.started_at and job.ended_at else 0.0
+    cut_short = report.cut_short or _damaged(report)
+    return CiJob(
+        name=job.name,
+        environment=environment,
+        conclusion=job.conclusion or "cancelled",
+        seconds=max(seconds, 0.0),
+        url=job.url,
+        reported=reported,
+        infrastructure=next((f"{each.kind}: {mask(each.line)}" for each in report.infrastructure), ""),
+        cut_short=cut_short or ("the job ran out of time" if job.conclusion == "timed_out" else ""),
+        failures=without_repeats(failures),
+        passed=[case.test for case in report.cases if case.outcome is Outcome.PASSED],
+    )
+
+
+def _damaged(report: Report) -> str:
+    return next((f"a report is unreadable ({each})" for each in report.unreadable if not each.foreign), "")
+
+
+def _worth_reading(artifacts: Sequence[Artifact], *, any_failed: bool) -> list[Artifact]:
+    """Most runs are green, and their wheels and images are not worth a download each time."""
+    small = [each for each in artifacts if each.size <= MAX_ARTIFACT]
+    likely = [each for each in small if _LIKELY_REPORT.search(each.name)]
+    return [*likely, *(each for each in small if any_failed and each not in likely)][:MAX_ARTIFACTS]
+
+
+def _resolver(bot: Bot, repo: str, commit: str) -> Callable[[Report, str], Report] | None:
+    mirror = bot.mirror(repo)
+    try:
+        mirror.fetch(commit)
+    except UnknownCommit:
+        return None
+    files = mirror.files(commit)
+
+    def source(path: str) -> str | None:
+        try:
+            content = mirror.read(commit, path)
+        except UserError:
+            return None
+        return None if content is None else content.decode(errors="replace")
+
+    return lambda report, root: ids.resolve(report, files, root, source)

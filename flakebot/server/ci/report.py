@@ -1,0 +1,113 @@
+"""Bringing a commit's status, check run and comment into line with what the store knows of it."""
+
+import logging
+import posixpath
+from collections.abc import Sequence
+
+from flakebot.forges.errors import Refused, Unsupported
+from flakebot.forges.values import Annotation, Check, Run, Status
+from flakebot.model.result import Verdict
+from flakebot.render import escape
+from flakebot.render.text import clip
+from flakebot.server.ci.comment import triage_comment
+from flakebot.server.ci.standing import Standing, counted, standing
+from flakebot.server.context import Bot
+from flakebot.server.issues.tracker import Tracker
+from flakebot.settings.project import Environment
+from flakebot.store.runs import CiRun
+
+log = logging.getLogger(__name__)
+
+CONTEXT = "flakebot/triage"
+MAX_ANNOTATIONS = 50
+
+
+def report(bot: Bot, repo: str, sha: str) -> None:
+    """Safe to call at any time and in any order, since it says only what is so now."""
+    with bot.store.db.lock(repo, "report"):
+        runs = counted(bot.store.runs.on_commit(repo, sha))
+        pulls = list(dict.fromkeys(run.pull for run in runs if run.pull))
+        if not pulls and not any(job.failed for run in runs for job in run.jobs):
+            return
+        now, publisher, url = standing(runs), bot.publisher(repo), None
+        if now.state == "success" and (unread := _unread(bot, repo, sha)):
+            publisher.set_status(sha, unread)
+            return
+        current = [pull for pull in pulls if bot.repo(repo).pull(pull).head_sha == sha]
+        if not now.waiting:
+            known, prefix = Tracker(bot, repo).known, bot.settings.command_prefix
+            text = triage_comment(now, sha, known, prefix, on_default=not pulls)
+            try:
+                for pull in current:
+                    # A linter's failure is plain from CI itself, and a green run needs no word at all.
+                    worth = bool(now.judged or now.untried or now.infrastructure)
+                    url = publisher.comment(pull, "triage", text, create=worth)
+                # Also once a rerun has cleared every verdict, or the last check would stay red.
+                if any(each.result for run in runs for job in run.jobs for each in job.failures):
+                    publisher.set_check(sha, _check(bot, repo, now, text))
+            except Refused as error:  # A locked conversation must not cost the status.
+                log.warning("%s: %s", repo, error)
+            if current or not pulls:
+                _rerun_flakes(bot, runs)
+        summary = clip(escape.title(now.summary), 140)
+        publisher.set_status(sha, Status(CONTEXT, now.state, summary, url or runs[-1].url))
+
+
+def report_unread(bot: Bot, repo: str, run: Run, why: str) -> None:
+    """A red run could not be stored. It is noted, so that another workflow's green one does not hide it."""
+    said, note = clip(escape.title(f"Could not read the CI run: {why}"), 140), f"unread:{run.sha}"
+    with bot.store.db.lock(repo, "report"):
+        entry = {"attempt": run.attempt, "said": said, "url": run.url}
+        bot.store.notes.set(repo, note, (bot.store.notes.get(repo, note) or {}) | {str(run.id): entry})
+        bot.publisher(repo).set_status(run.sha, Status(CONTEXT, "error", said, run.url))
+
+
+def _unread(bot: Bot, repo: str, sha: str) -> Status | None:
+    for run_id, entry in (bot.store.notes.get(repo, f"unread:{sha}") or {}).items():
+        stored = bot.store.runs.on_commit(repo, sha)
+        if not any(run.forge_id == int(run_id) and run.attempt >= entry["attempt"] for run in stored):
+            return Status(CONTEXT, "error", entry["said"], entry["url"])
+    return None
+
+
+def _check(bot: Bot, repo: str, now: Standing, text: str) -> Check:
+    environments = bot.project_or_default(repo).environments if bot.forge.me().is_app else {}
+    annotations = {}
+    for job, each in now.judged:
+        failure = each.result and (each.result.failure or each.failure)
+        if each.result and failure and failure.file and failure.line:
+            root = environments.get(job.environment or "", Environment()).root
+            annotations[each.result_id] = Annotation(
+                posixpath.normpath(posixpath.join(root, failure.file)),
+                failure.line,
+                "failure" if each.result.blocks else "warning",
+                clip(f"{each.result.verdict}: {each.result.test}", 250),
+                clip(each.result.reason or failure.message or "This test failed.", 2000),
+            )
+    title, listed = clip(escape.title(now.summary), 140), tuple(annotations.values())[:MAX_ANNOTATIONS]
+    return Check("flakebot", "success" if now.state == "success" else "failure", title, text, listed)
+
+
+def _rerun_flakes(bot: Bot, runs: Sequence[CiRun]) -> None:
+    """Once, and only where the repository asks for it and every failure of the run is a proven flake."""
+    for run in runs:
+        if (
+            not only_flakes(run)
+            or run.attempt > 1
+            or not bot.project_or_default(run.repo).issues.rerun_flakes
+        ):
+            continue
+        note, live = f"rerun:{run.forge_id}", bot.repo(run.repo).run(run.forge_id)
+        if live.attempt == 1 and live.conclusion and not bot.store.notes.get(run.repo, note):
+            try:
+                bot.publisher(run.repo).rerun_failed(run.forge_id)
+            except (Unsupported, Refused) as error:
+                log.warning("%s: run %d cannot be rerun: %s", run.repo, run.forge_id, error)
+            bot.store.notes.set(run.repo, note, True)
+
+
+def only_flakes(run: CiRun) -> bool:
+    alone = standing([run])
+    others = alone.waiting or alone.untried or alone.unexplained or alone.infrastructure
+    found = {(result.verdict, result.blocks) for result in alone.results}
+    return not others and found == {(Verdict.FLAKE, False)}

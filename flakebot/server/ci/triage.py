@@ -1,0 +1,196 @@
+"""Experiments on the failures of one CI run."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from flakebot.forges.errors import RetryLater
+from flakebot.model.profile import Profile
+from flakebot.model.question import Question
+from flakebot.model.result import Result, Verdict
+from flakebot.server import experiments
+from flakebot.server.ci.history import History, passed_on_same_tree
+from flakebot.server.ci.report import report
+from flakebot.server.ci.standing import ONE_OF_MANY, UNTIL_OPEN, blames
+from flakebot.server.ci.suspects import Suspect, choose, is_mass, suspects
+from flakebot.server.context import Bot
+from flakebot.server.environments import environment_named
+from flakebot.server.issues import digest
+from flakebot.server.issues.lifecycle import Sighting, as_of_base
+from flakebot.server.issues.mass import file_mass_failure
+from flakebot.server.issues.tracker import Tracker
+from flakebot.server.jobs.task import QUICK, TRIALS, Running, Task, Ticket
+from flakebot.server.lab import Bench
+from flakebot.server.pulls import current_pull, out_of_date
+from flakebot.settings.project import FILE_NAME, Environment
+from flakebot.store.runs import CiRun
+
+NO_BASE = "There is no base to compare this commit with. Open a pull request into a branch that lacks it."
+
+
+def request_triage(bot: Bot, run: CiRun, *, again: str = "", approved: str = "") -> None:
+    """One job for each environment with failures. `again` and `approved` name the reason, to make a new job.
+
+    `approved` is for a maintainer's command: it lets a fork's code run, and repeats what ended in `error`.
+    """
+    if (run.from_fork and not approved) or not (run.pull or run.on_default):
+        return
+    wanted = (each for each in suspects(run) if approved or not _is_held(each))
+    for environment in dict.fromkeys(each.environment for each in wanted):
+        task = TriageRun(
+            repo=run.repo,
+            run_id=run.forge_id,
+            attempt=run.attempt,
+            environment=environment,
+            pull=run.pull,
+            sha=run.sha if run.pull else None,
+            again=again,
+            approved=approved,
+        )
+        bot.queue.submit(task)
+
+
+class TriageRun(Task):
+    kind: ClassVar[str] = "triage"
+    run_id: int
+    attempt: int
+    environment: str | None
+    pull: int | None = None
+    sha: str | None = None
+    again: str = ""
+    """Tells a later look from the first: the job has since passed, or the pull request is open again."""
+    approved: str = ""
+    only: tuple[str, ...] = ()
+    """The tests that a command named."""
+    profile: Profile | None = None
+    """In place of the repository's default one."""
+
+    def ticket(self) -> Ticket:
+        return Ticket(
+            f"{self.run_id}:{self.attempt}:{self.environment or ''}:{self.again}{self.approved}",
+            f"Triage CI run {self.run_id}",
+            queue=TRIALS if self.environment else QUICK,
+            number=self.pull,
+            sha=self.sha,
+        )
+
+    def run(self, job: Running) -> None:
+        bot, run = job.bot, self._stored(job.bot)
+        if run.pull and (why := out_of_date(current_pull(bot, self.repo, run.pull), run.sha)):
+            raise job.cancel(why)
+        if run.pull and not run.base:
+            run = replace(run, base=bot.repo(self.repo).merge_base(bot.repo(self.repo).pull(run.pull)))
+        history = History(bot, run)
+        due = [each for each in self._choose(bot, run) if self._is_due(history, each)]
+        if self.environment is None:
+            self._fail(job, run, due, "")
+        elif not run.on_default and run.base in (None, run.head or run.sha):
+            self._fail(job, run, due, NO_BASE)
+        elif due:
+            asks = [experiments.Ask("triage", history.question(each)) for each in due]
+            project = bot.project(self.repo)
+            environment = environment_named(project, self.environment)
+            bench = self._bench(run, environment, self.profile or project.profile("default"))
+            answers = experiments.run(job, bench, asks)
+            if self._stored(bot).base not in (None, run.base):
+                raise RetryLater("the pull request has another base now", after=0)
+            for each, stored in zip(due, answers, strict=True):
+                bot.store.runs.explain(each.ids, stored.id)
+        self._publish(job)
+
+    def abandon(self, job: Running, why: str) -> None:
+        bot, run = job.bot, self._stored(job.bot)
+        waiting = [each for each in self._mine(run) if not (each.first.result or each.first.untried)]
+        if job.record.cancel:
+            bot.store.runs.set_untried([number for each in waiting for number in each.ids], why)
+        else:
+            self._fail(job, run, waiting, why)
+        report(bot, self.repo, run.sha)
+        if run.on_default and not job.record.cancel:
+            digest.show_errors(bot, self._stored(bot))
+
+    def _stored(self, bot: Bot) -> CiRun:
+        if run := bot.store.runs.get(self.repo, self.run_id, self.attempt):
+            return run
+        raise LookupError(f"run {self.run_id} is no longer stored")
+
+    def _mine(self, run: CiRun) -> list[Suspect]:
+        mine = (each for each in suspects(run) if each.environment == self.environment)
+        return [each for each in mine if not self.only or each.signature.test in self.only]
+
+    def _choose(self, bot: Bot, run: CiRun) -> list[Suspect]:
+        picked = self._mine(run) if self.only else choose(suspects(run), bot.settings.mass_failure)
+        sample = {each.ids[0] for each in picked}
+        mine = [each for each in self._mine(run) if self.approved or not _is_held(each)]
+        chosen = [each for each in mine if each.ids[0] in sample]
+        left = [number for each in mine if each.ids[0] not in sample for number in each.ids]
+        bot.store.runs.set_untried(left, ONE_OF_MANY)
+        if held := [number for each in chosen if each.first.untried for number in each.ids]:
+            bot.store.runs.set_untried(held, "")
+            report(bot, self.repo, run.sha)
+        return chosen
+
+    def _is_due(self, history: History, suspect: Suspect) -> bool:
+        result = suspect.first.result
+        if result is None:
+            return True
+        if self.approved:
+            return _is_unsettled(result) or result.verdict is Verdict.ERROR
+        return bool(self.again) and _is_unsettled(result) and history.shows_intermittent(suspect)
+
+    def _bench(self, run: CiRun, environment: Environment, profile: Profile) -> Bench:
+        head, name = run.head or run.sha, self.environment or ""
+        return Bench(head, run.base, name, environment, profile, run.pull, run.from_fork, run.merge)
+
+    def _fail(self, job: Running, run: CiRun, failed: list[Suspect], why: str) -> None:
+        bench = self._bench(run, Environment(), Profile())
+        for each in failed[: job.bot.settings.mass_failure]:
+            ask = experiments.Ask("triage", Question(each.signature.test, each.signature))
+            reason = why or f"No environment in `{FILE_NAME}` matches the job `{each.jobs[0]}`."
+            stored = experiments.record(job, bench, ask, experiments.cannot_run(ask, reason))
+            job.bot.store.runs.explain(each.ids, stored.id)
+        rest = [number for each in failed[job.bot.settings.mass_failure :] for number in each.ids]
+        job.bot.store.runs.set_untried(rest, ONE_OF_MANY)
+
+    def _publish(self, job: Running) -> None:
+        """Issues first, so that the pull request's comment can link to them."""
+        bot, run = job.bot, self._stored(job.bot)
+        if not is_mass(suspects(run), bot.settings.mass_failure):
+            seen = (_sighting(bot, run, each) for each in self._mine(run))
+            Tracker(bot, self.repo).record([each for each in seen if each])
+        elif run.on_default:
+            file_mass_failure(bot, run, [each.first for each in suspects(run)])
+        if run.on_default:
+            digest.show_errors(bot, run)
+        report(bot, self.repo, run.sha)
+
+
+def _is_held(suspect: Suspect) -> bool:
+    """A reason that ends with an open pull request is none: a job runs only if the pull request is open."""
+    return suspect.first.untried not in ("", *UNTIL_OPEN)
+
+
+def _is_unsettled(result: Result) -> bool:
+    return result.blocks and not blames(result) and result.verdict is not Verdict.ERROR
+
+
+def _sighting(bot: Bot, run: CiRun, suspect: Suspect) -> Sighting | None:
+    first = suspect.first
+    result = first.result
+    if result is None or suspect.environment is None:
+        return None
+    sighting = Sighting(
+        first.failure,
+        suspect.environment,
+        run.ended_at,
+        result,
+        first.result_id,
+        commit=run.sha if run.on_default else None,
+        last_green=run.base if run.on_default else None,
+        intermittent=run.on_default and passed_on_same_tree(bot, run, suspect),
+        run=run.url,
+        pull=run.pull,
+    )
+    on_base = not result.blocks and result.base and result.base.failures
+    if run.pull and run.base and on_base and Tracker(bot, run.repo).on_default(run.base):
+        return replace(sighting, commit=run.base, result=as_of_base(result))
+    return sighting

@@ -1,0 +1,97 @@
+"""All that a job works with."""
+
+import logging
+from dataclasses import dataclass
+from typing import Protocol
+
+from flakebot.forges.connect import connect
+from flakebot.forges.errors import TooLarge
+from flakebot.forges.protocol import Actions, Code, Forge, Tracker
+from flakebot.model.errors import UserError
+from flakebot.server.fleet.member import Member
+from flakebot.server.jobs.queue import Queue
+from flakebot.server.lab import Lab, SandboxedLab, open_workspaces
+from flakebot.server.masking import Masker
+from flakebot.server.publisher import Publisher
+from flakebot.server.workspaces import Mirror, Workspaces
+from flakebot.settings.bot import BotSettings
+from flakebot.settings.project import FILE_NAME, ProjectSettings, parse_project
+from flakebot.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Reader(Code, Actions, Tracker, Protocol):
+    """A repository without its writes, which are the publisher's alone."""
+
+
+@dataclass(frozen=True)
+class Bot:
+    settings: BotSettings
+    store: Store
+    queue: Queue
+    forge: Forge
+    workspaces: Workspaces
+    lab: Lab
+    mask: Masker
+    member: Member
+
+    def repo(self, name: str) -> Reader:
+        return self.forge.repo(name)
+
+    def publisher(self, repo: str) -> Publisher:
+        return Publisher(self.forge, repo, self.store, self.mask, dry_run=self.settings.dry_run)
+
+    def mirror(self, repo: str) -> Mirror:
+        reader = self.repo(repo)
+        return self.workspaces.mirror(repo, reader.git_access().url, lambda: reader.git_access().secrets[0])
+
+    def default_branch(self, repo: str) -> str:
+        return self.repo(repo).info().default_branch
+
+    def project(self, repo: str) -> ProjectSettings:
+        """From the default branch, never from a pull request. Raises `UserError` if the file is wrong."""
+        try:
+            content = self.repo(repo).file(FILE_NAME, self.default_branch(repo))
+        except TooLarge:
+            raise UserError(f"{FILE_NAME} is too large") from None
+        return parse_project(content or b"")
+
+    def project_or_default(self, repo: str) -> ProjectSettings:
+        """For work that must go on when the file is wrong, such as reporting that it is."""
+        try:
+            return self.project(repo)
+        except UserError as error:
+            log.warning("%s: %s", repo, error)
+            return ProjectSettings()
+
+    def close(self) -> None:
+        self.forge.close()
+        self.store.close()
+
+
+def open_forge(settings: BotSettings) -> Forge:
+    """Makes no request."""
+    token = settings.token.get_secret_value() if settings.token else None
+    return connect(settings.forge, settings.url, token=token, app_id=settings.app_id, app_key=_key(settings))
+
+
+def _key(settings: BotSettings) -> str | None:
+    try:
+        return settings.app_key.read_text(errors="replace") if settings.app_key else None
+    except OSError as error:
+        raise UserError(f"cannot read the App's key in {settings.app_key}: {error.strerror}") from None
+
+
+def open_bot(settings: BotSettings) -> Bot:
+    """Opens the database. Makes no request to the forge, and runs no job."""
+    try:
+        settings.data.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        raise UserError(f"cannot use {error.filename}: {error.strerror}") from None
+    forge = open_forge(settings)
+    store = Store(settings.database)
+    workspaces = open_workspaces(settings)
+    mask = Masker([*settings.secrets(), _key(settings) or ""])
+    member = Member(settings, store)
+    return Bot(settings, store, Queue(store), forge, workspaces, SandboxedLab(workspaces), mask, member)

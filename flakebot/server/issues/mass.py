@@ -1,0 +1,70 @@
+"""Many failures in one run on the default branch are one event, with one issue for the workflow."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flakebot.model.result import Verdict
+from flakebot.render import escape
+from flakebot.render.markdown import results_markdown
+from flakebot.render.text import clip
+from flakebot.server.context import Bot
+from flakebot.server.issues.lifecycle import MAX_RUNS, Step
+from flakebot.server.issues.text import REPORT_LIMIT
+from flakebot.server.issues.tracker import Tracker
+from flakebot.store.cases import Case, CaseState
+from flakebot.store.runs import CiFailure, CiRun
+
+
+def file_mass_failure(bot: Bot, run: CiRun, failures: Sequence[CiFailure]) -> None:
+    reproduced = [each.result for each in failures if each.result and each.result.head.failures]
+    if not reproduced:
+        return
+    tracker = Tracker(bot, run.repo)
+    with tracker.current():
+        old = bot.store.cases.get(run.repo, _key(run))
+        if old is None or old.state is CaseState.WAITING:
+            step = Step.OPEN
+        elif old.state is CaseState.OPEN and run.ended_at >= old.last_seen:
+            step = Step.UPDATE
+        elif old.state is CaseState.CLOSED and tracker.contains_fix(old, run.sha):
+            step = Step.REOPEN
+        else:
+            return
+        case = old or Case(_key(run), run.ended_at, run.ended_at)
+        if step is not Step.UPDATE:
+            case = replace(case, since_sha=run.base, until_sha=run.sha)
+        verdicts = [result.verdict for result in reproduced if isinstance(result.verdict, Verdict)]
+        runs = tuple(dict.fromkeys((*case.runs, run.url)))[-MAX_RUNS:]
+        case = replace(case, verdict=verdicts[0], sha=run.sha, last_seen=run.ended_at, runs=runs)
+        title = f"Many tests fail at once in {escape.title(run.workflow)}"
+        tracker.apply(step, old, case, title, {"report": _report(failures), "history": tracker.history(case)})
+
+
+def close_if_green(bot: Bot, run: CiRun) -> None:
+    """For a fault that fails many tests every time, a later green run is proof enough."""
+    case = bot.store.cases.get(run.repo, _key(run))
+    live = case and case.state in (CaseState.OPEN, CaseState.WAITING) and run.ended_at >= case.last_seen
+    if case and live and run.on_default and run.conclusion == "success" and run.sha != case.sha:
+        tracker = Tracker(bot, run.repo)
+        if tracker.contains_fix(replace(case, fix=case.sha), run.sha):
+            tracker.close(
+                case.key, run.sha, f"**Closed.** [The workflow passes again]({run.url}) on {run.sha}."
+            )
+
+
+def _key(run: CiRun) -> str:
+    return f"mass:{run.workflow}"
+
+
+def _report(failures: Sequence[CiFailure]) -> str:
+    errors = Counter(each.failure.message.strip().partition("\n")[0] or "no message" for each in failures)
+    rows = [(escape.code(clip(error, 200)), f"{count:,}") for error, count in errors.most_common(5)]
+    sample = [each.result for each in failures if each.result]
+    tests = {each.failure.signature.test for each in failures}
+    return (
+        f"**{len(tests):,} tests failed in one run.** They get this one issue, and not one each.\n"
+        "**Next:** Look for the one cause that they share.\n\n"
+        f"{escape.table(('Commonest errors', 'Tests'), rows, 'lr')}\n\n"
+        f"### A sample\n\n{results_markdown(sample, on_default_branch=True, limit=REPORT_LIMIT)}"
+    )

@@ -1,0 +1,247 @@
+"""Carrying out what `lifecycle` decides, under one lock for each repository."""
+
+import logging
+import posixpath
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import ClassVar
+
+from pydantic import Field
+
+from flakebot.forges.errors import NotFound, TooLarge
+from flakebot.forges.values import Issue
+from flakebot.model.failure import Signature
+from flakebot.model.trial import Tally
+from flakebot.server import markers
+from flakebot.server.context import Bot
+from flakebot.server.issues import codeowners, digest, lifecycle, text
+from flakebot.server.issues.lifecycle import Sighting, Step
+from flakebot.server.jobs.task import Running, Task, Ticket
+from flakebot.server.publisher import CapReached
+from flakebot.server.workspaces import UnknownCommit
+from flakebot.settings.project import Environment, ProjectSettings
+from flakebot.store.cases import Case, CaseState
+from flakebot.store.runs import surely_same
+
+log = logging.getLogger(__name__)
+
+# Issues are listed from this long before the last look, for clocks that differ.
+_OVERLAP = timedelta(minutes=30)
+
+
+class Tracker:
+    """One repository's issues. Make one for each piece of work: it remembers settings and branches."""
+
+    def __init__(self, bot: Bot, repo: str) -> None:
+        self._bot = bot
+        self._repo = repo
+        self._cases = bot.store.cases
+        self._reader = bot.repo(repo)
+        self._publisher = bot.publisher(repo)
+
+    def filed(self, signature: Signature) -> Case | None:
+        """The case that this failure would join."""
+        return lifecycle.find(self._known, signature)
+
+    def known(self, signature: Signature) -> Case | None:
+        """The case that is surely about this failure."""
+        shared = lifecycle.family(signature)
+        sure = (c for c in self._known if any(surely_same(lifecycle.family(s), shared) for s in c.signatures))
+        return lifecycle.find(sure, signature)
+
+    def record(self, sightings: Sequence[Sighting]) -> None:
+        """Open, update or reopen the issue of each. Recording one again changes nothing."""
+        if not sightings:
+            return
+        with self.current():
+            for sighting in sightings:
+                self._record(sighting)
+
+    def sync(self) -> None:
+        with self.current():
+            pass
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Hold the lock, with the store knowing what people, or a write that seemed to fail, have done."""
+        with self._bot.store.db.lock(self._repo, "issues"):
+            now, last = datetime.now(UTC), self._bot.store.notes.time(self._repo, "issues-synced")
+            for issue in sorted(self._reader.own_issues(last and last - _OVERLAP), key=_number):
+                self._observe(issue)
+            self._bot.store.notes.set(self._repo, "issues-synced", now)
+            yield
+            digest.show_waiting(self._bot, self._repo)
+
+    def _observe(self, issue: Issue) -> None:
+        stored = self._cases.by_number(self._repo, issue.number)
+        if stored is None:
+            marked = markers.read_case(issue.body)
+            stored = marked and (self._cases.get(self._repo, marked.key) or marked)
+            if stored is None or stored.number:
+                return
+        case = lifecycle.observe(stored, issue)
+        if case.state is CaseState.CLOSED and case.fix is None:
+            case = replace(
+                case, fix=self._reader.closing_commit(issue) or self._tip_at(case, issue.closed_at)
+            )
+        if case != stored:
+            self._cases.save(self._repo, case)
+
+    def _tip_at(self, case: Case, moment: datetime | None) -> str:
+        """The default branch as it was then. A poll may notice a closing many pushes later."""
+        mirror = self._bot.mirror(self._repo)
+        commit = mirror.tip(self._branch)
+        if moment and mirror.has(case.sha):
+            later = {each.sha for each in mirror.commits(case.sha, commit, 1000) if each.time > moment}
+            while commit in later and (parent := mirror.first_parent(commit)):
+                commit = parent
+        return commit
+
+    def _record(self, sighting: Sighting) -> None:
+        old = lifecycle.find(self._cases.all(self._repo), sighting.failure.signature, sighting.culprits)
+        closed = old is not None and old.state in (CaseState.CLOSED, CaseState.DELETED)
+        fixed = bool(old and closed and sighting.commit and self.contains_fix(old, sighting.commit))
+        step = lifecycle.decide(old, sighting, fixed)
+        if step is Step.IGNORE:
+            return
+        shown = lifecycle.shows(old, sighting, step)
+        case = lifecycle.absorb(old, sighting, shown)
+        blocks = {"report": text.report(sighting.result)} if shown else {}
+        self.apply(step, old, case, text.title(case), blocks | {"history": self.history(case)})
+
+    def apply(self, step: Step, old: Case | None, case: Case, title: str, blocks: Mapping[str, str]) -> None:
+        """Within `current`. The store is written last, so that a repeat after any failure does the rest."""
+        try:
+            if step is Step.OPEN:
+                cap = self._project.issues.daily_cap
+                issue = self._publisher.open_issue(case, title, blocks, text.labels(case), cap=cap)
+                case = lifecycle.observe(case, issue)
+            elif old and case.number is not None:
+                case = self._update(step, old, case, case.number, blocks)
+        except CapReached:
+            log.info("%s: the daily cap sends %s to the digest", self._repo, title)
+        self._cases.save(self._repo, case)
+
+    def _update(self, step: Step, old: Case, case: Case, number: int, blocks: Mapping[str, str]) -> Case:
+        was, now = text.labels(old), text.labels(case)
+        try:
+            self._publisher.edit_issue(number, blocks, case)
+        except NotFound:  # Whoever deletes an issue wants it even less than one who closes it.
+            return replace(case, state=CaseState.DISMISSED)
+        gone = [label.name for label in was if label not in now]
+        self._publisher.relabel(number, [label for label in now if label not in was], gone)
+        if step is not Step.REOPEN:
+            return case
+        where = f"[Failed again]({case.runs[-1]})" if case.runs and case.runs != old.runs else "Failed again"
+        said = f"**Reopened.** {where} on {case.sha}, which contains {old.fix}."
+        self._publisher.comment(number, f"reopened:{old.fix}:{_stamp(old.closed_at)}", said)
+        self._publisher.reopen_issue(number)
+        return replace(case, state=CaseState.OPEN, closed_at=None)
+
+    def close(self, key: str, fix: str, why: str, state: CaseState = CaseState.CLOSED) -> None:
+        """Close with a comment that shows why. If someone was quicker, only the comment is added."""
+        with self.current():
+            case = self._cases.get(self._repo, key)
+            if case is None or case.state is CaseState.DISMISSED:
+                return
+            if case.number is None:
+                self._cases.remove(self._repo, key)
+                return
+            # Once for each fix, so that a person who disagrees and reopens has the last word.
+            if self._bot.store.notes.get(self._repo, f"closed:{key}") == fix:
+                return
+            self._publisher.comment(case.number, f"closed:{fix}", why)
+            if case.state is CaseState.OPEN:
+                self._publisher.close_issue(case.number)
+            self._cases.save(self._repo, replace(case, state=state, fix=fix, fixed_at=datetime.now(UTC)))
+            self._bot.store.notes.set(self._repo, f"closed:{key}", fix)
+
+    def refresh(self, key: str) -> None:
+        """Bring an open issue's rates up to date, after a soak."""
+        with self.current():
+            if (case := self._cases.get(self._repo, key)) and case.state is CaseState.OPEN and case.tests:
+                self.apply(Step.UPDATE, case, case, "", {"history": self.history(case)})
+
+    def contains_fix(self, case: Case, commit: str) -> bool:
+        return case.fix is not None and self.contains(commit, case.fix)
+
+    def contains(self, commit: str, ancestor: str) -> bool:
+        mirror = self._bot.mirror(self._repo)
+        try:
+            mirror.fetch(ancestor, commit)
+        except UnknownCommit:
+            return commit == ancestor
+        return mirror.is_ancestor(ancestor, commit)
+
+    def on_default(self, commit: str) -> bool:
+        mirror = self._bot.mirror(self._repo)
+        tip = mirror.tip(self._branch)
+        return mirror.has(commit) and mirror.is_ancestor(commit, tip)
+
+    def history(self, case: Case) -> str:
+        store, test = self._bot.store, next(iter(case.tests), "")
+        soaks = (
+            each.result.head
+            for each in store.results.of_test(self._repo, test)
+            if each.kind != "verify" and not each.pull and each.environment in case.environments
+            if each.result.head.runs
+        )
+        return text.history(
+            case,
+            in_ci=store.runs.rate(self._repo, test),
+            in_soak=next(soaks, Tally()),
+            owners=self._owners(case),
+            mention=self._project.issues.mention_owners,
+            home=f"{self._bot.settings.url}/{self._repo}",
+        )
+
+    def path(self, case: Case) -> str:
+        """The test's file, from the top of the repository."""
+        root = self._project.environments.get(next(iter(case.environments), ""), Environment()).root
+        return posixpath.normpath(posixpath.join(root, case.file or case.tests[0].partition("::")[0]))
+
+    def _owners(self, case: Case) -> list[str]:
+        kind = self._bot.forge.kind
+        for place in codeowners.PLACES[kind] if case.tests else ():
+            try:
+                if content := self._reader.file(place, self._branch):
+                    return codeowners.owners(content, self.path(case), kind)
+            except TooLarge:
+                log.info("%s: %s is too large to read", self._repo, place)
+        return []
+
+    @cached_property
+    def _known(self) -> list[Case]:
+        return self._cases.all(self._repo)
+
+    @cached_property
+    def _project(self) -> ProjectSettings:
+        return self._bot.project_or_default(self._repo)
+
+    @cached_property
+    def _branch(self) -> str:
+        return self._bot.default_branch(self._repo)
+
+
+def _number(issue: Issue) -> int:
+    return issue.number
+
+
+def _stamp(moment: datetime | None) -> int:
+    return int(moment.timestamp()) if moment else 0
+
+
+class SyncIssues(Task):
+    kind: ClassVar[str] = "issues"
+    nonce: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    """A delivery does not say which closing it is, and looking twice does no harm."""
+
+    def ticket(self) -> Ticket:
+        return Ticket(self.nonce, "Look at issues that people changed")
+
+    def run(self, job: Running) -> None:
+        Tracker(job.bot, self.repo).sync()

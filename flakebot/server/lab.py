@@ -1,0 +1,115 @@
+"""From commits and an environment to an engine that is ready to run trials."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from flakebot.executors.sandbox import GIB, Limits, Sandbox
+from flakebot.model.profile import Profile
+from flakebot.model.question import Question
+from flakebot.model.result import Progress, Result, Sweep
+from flakebot.runners.protocol import Checkout
+from flakebot.server.workspaces import DEFAULT_BRANCH, Mirror, Scope, Workspaces
+from flakebot.settings.bot import BotSettings
+from flakebot.settings.project import Environment
+
+Watch = Callable[[Progress], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Bench:
+    """Where trials run: these commits, in this environment, under this profile."""
+
+    head: str
+    base: str | None
+    name: str
+    """The environment's name. Evidence from one never counts for another."""
+    environment: Environment
+    profile: Profile
+    pull: int | None = None
+    fork: bool = False
+    """Head is a fork's code. Build such a bench only for a commit that `forks.approved_commit` gave."""
+    merge: bool = False
+    """Head is to be merged with base first, as CI did."""
+
+
+class Engine(Protocol):
+    def tests(self, selection: Sequence[str] = ()) -> list[str]: ...
+
+    def triage(self, question: Question) -> Result: ...
+
+    def soak(self, test: str, until_fail: bool = False) -> Result: ...
+
+    def verify(self, test: str) -> Result: ...
+
+    def sweep(self) -> Sweep: ...
+
+
+class Lab(Protocol):
+    def open(
+        self, mirror: Mirror, default_branch: str, bench: Bench, watch: Watch, stop: threading.Event
+    ) -> AbstractContextManager[Engine]:
+        """Raises `CannotRun` if a commit is gone or its set-up fails."""
+
+
+class SandboxedLab:
+    def __init__(self, workspaces: Workspaces) -> None:
+        self._workspaces = workspaces
+
+    @contextmanager
+    def open(
+        self, mirror: Mirror, default_branch: str, bench: Bench, watch: Watch, stop: threading.Event
+    ) -> Iterator[Engine]:
+        from flakebot import api  # Its numerical imports would delay the first webhook.
+
+        with (
+            checkouts(self._workspaces, mirror, default_branch, bench, stop) as (new, old, changed),
+            api.open_engine(new, old, bench.profile, changed=changed, watch=watch, stop=stop) as opened,
+        ):
+            yield opened
+
+
+@contextmanager
+def checkouts(
+    workspaces: Workspaces, mirror: Mirror, default_branch: str, bench: Bench, stop: threading.Event
+) -> Iterator[tuple[Checkout, Checkout | None, list[str]]]:
+    """Head and base, set up in their sandboxes, and the paths that differ."""
+    tip = mirror.tip(default_branch)
+    mirror.fetch(*filter(None, (bench.head, bench.base)))
+    head = mirror.merge(bench.base, bench.head) if bench.merge and bench.base else bench.head
+    change = Scope(f"pull/{bench.pull}" if bench.pull else f"commit/{head}", bench.fork)
+    # Both commits are on the same branch, so that a test which asks git meets the same conditions.
+    branch = default_branch if mirror.is_ancestor(head, tip) else change.change
+    with ExitStack() as stack:
+
+        def checkout(commit: str, otherwise: Scope) -> Checkout:
+            scope = DEFAULT_BRANCH if mirror.is_ancestor(commit, tip) else otherwise
+            opened = workspaces.checkout(mirror, commit, bench.environment, scope, stop=stop, branch=branch)
+            return stack.enter_context(opened)
+
+        old = checkout(bench.base, Scope(f"commit/{bench.base}")) if bench.base else None
+        yield checkout(head, change), old, mirror.changed_paths(bench.base, head) if bench.base else []
+
+
+def sandbox_for(settings: BotSettings) -> Sandbox:
+    return Sandbox(
+        Limits(memory=int(settings.sandbox_memory * GIB), processes=settings.sandbox_processes),
+        hidden=[path for path in (settings.data, settings.app_key, settings.config) if path],
+        visible=[Path(path) for path in settings.sandbox_paths],
+        devices=[Path(path) for path in settings.sandbox_devices],
+        trial_network=settings.trial_network,
+        enabled=settings.sandbox != "none",
+    )
+
+
+def open_workspaces(settings: BotSettings) -> Workspaces:
+    return Workspaces(
+        settings.data / "workspaces",
+        sandbox_for(settings),
+        setup_env=settings.setup_variables(),
+        fork_safe=settings.fork_setup_env,
+        setup_timeout=settings.setup_timeout,
+    )

@@ -1,0 +1,191 @@
+"""One night: sweep the suite, soak the candidates, triage what fails, and write the digest."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from datetime import UTC, datetime, timedelta
+from typing import ClassVar
+
+from pydantic import TypeAdapter
+
+from flakebot.model.errors import CannotRun
+from flakebot.model.failure import Failure
+from flakebot.model.question import Question
+from flakebot.model.result import Result, Verdict
+from flakebot.server import experiments
+from flakebot.server.changed_tests import changed_tests
+from flakebot.server.environments import environment_named, first_environment
+from flakebot.server.issues.lifecycle import Sighting
+from flakebot.server.issues.tracker import Tracker
+from flakebot.server.jobs.order import URGENT, USUAL, queues_served
+from flakebot.server.jobs.task import QUICK, REMOTE, TRIALS, Running, Task, Ticket
+from flakebot.server.jobs.ticker import meanwhile
+from flakebot.server.lab import Bench, Watch
+from flakebot.server.nightly import digest
+from flakebot.server.nightly.candidates import LATELY, candidates, is_crowd
+from flakebot.server.nightly.plan import SHORTEST_STEP, SWEEP_SHARE, Candidate, Log, Row, Why, share
+from flakebot.store.cases import CaseState
+from flakebot.store.jobs import JobState
+
+PRIORITY = 30
+"""Behind all else."""
+LOOK_INTERVAL = 2.0
+# An idle worker would have taken the other job by then.
+PATIENCE = timedelta(seconds=3)
+
+_LOG = TypeAdapter(Log)
+
+
+class Night(Task):
+    kind: ClassVar[str] = "nightly"
+    slot: str
+    budget: float | None = None
+    """In place of the repository's."""
+
+    def ticket(self) -> Ticket:
+        return Ticket(self.slot, "Nightly triage", TRIALS, PRIORITY)
+
+    def run(self, job: Running) -> None:
+        Shift(job, self.budget).work()
+
+    def abandon(self, job: Running, why: str) -> None:
+        if not job.record.cancel:
+            job.bot.publisher(self.repo).digest(digest.SECTION, digest.failed(why))
+
+
+class Shift:
+    """One turn at a night. It ends early, and goes back to the queue, when other work is waiting."""
+
+    def __init__(self, job: Running, budget: float | None = None, watch: Watch | None = None) -> None:
+        self._job, self._bot, self._repo, self._watch = job, job.bot, job.record.repo, watch
+        self._project = self._bot.project(self._repo)
+        self._profile = self._project.profile("nightly")
+        self._note = f"job:{job.record.id}:night"
+        stored = self._bot.store.notes.get(self._repo, self._note)
+        self.log = _LOG.validate_python(stored) if stored else self._begin(budget)
+
+    def work(self) -> Log:
+        log = self.log
+        if log.waiting is None:
+            with self._step():
+                log.waiting = candidates(self._bot, self._repo, log, self._sweep())
+        while log.waiting and log.left >= min(SHORTEST_STEP, log.budget / 10):
+            with self._step():
+                log.rows.append(self._examine(log.waiting[0], len(log.waiting)))
+                del log.waiting[0]
+        publisher = self._bot.publisher(self._repo)
+        # A repository with nothing to tell is spared the issue.
+        if digest.has_news(log) or self._bot.store.notes.get(self._repo, "digest"):
+            publisher.digest(digest.SECTION, digest.night(log), reopen=digest.has_news(log))
+        return log
+
+    def _begin(self, budget: float | None) -> Log:
+        now, tip = datetime.now(UTC), self._bot.repo(self._repo).tip(self._bot.default_branch(self._repo))
+        # Environments take turns: a share of the budget for each would sweep none of them to its end.
+        names = list(self._project.environments) or [first_environment(self._project)]
+        swept = names[now.toordinal() % len(names)]
+        return Log(self._job.record.id, tip, swept, now, budget or self._project.nightly.budget)
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        """A step that is cut short is done again, but its time is spent, so that a busy night ends too."""
+        started = time.monotonic()
+        try:
+            self._give_way(USUAL)
+            self._job.check()
+            with meanwhile(self._give_way, LOOK_INTERVAL):
+                yield
+        finally:
+            self.log.spent += time.monotonic() - started
+            self._bot.store.notes.set(self._repo, self._note, asdict(self.log))
+
+    def _give_way(self, to_priority: int = URGENT) -> float:
+        """A person's command does not wait for the step to end, and CI's triage only for that.
+
+        Once for each job, since one that no worker takes must not keep the night from ending.
+        """
+        jobs, settings, mine = self._bot.store.jobs, self._bot.settings, self._job.record
+        if mine.queue == REMOTE:  # It holds no worker's slot.
+            return LOOK_INTERVAL
+        served = set(queues_served(settings.labels, settings.concurrency)) - {QUICK, REMOTE}
+        ahead = [
+            other.id
+            for other in jobs.unfinished()
+            if other.state is JobState.QUEUED and other.queue in served and other.priority <= to_priority
+            if other.created_at < datetime.now(UTC) - PATIENCE and other.id not in self.log.gave_way_to
+        ]
+        if ahead:
+            self.log.gave_way_to += ahead
+            self._job.stop.set()
+        return LOOK_INTERVAL
+
+    def _bench(self, name: str, budget: float) -> Bench:
+        environment = environment_named(self._project, name)
+        return Bench(self.log.tip, None, name, environment, replace(self._profile, budget=budget))
+
+    def _sweep(self) -> list[str]:
+        """Returns the tests that changed lately, which the same engine can list."""
+        log, mirror, changed = self.log, self._bot.mirror(self._repo), []
+        # Attempts that were cut short come out of the sweep's share, and not out of the soaks'.
+        bench = self._bench(log.environment, max(log.budget * SWEEP_SHARE - log.spent, 1))
+        mirror.fetch(log.tip)
+        old, paths = (
+            mirror.as_of(log.tip, log.began - LATELY),
+            mirror.changed_since(log.tip, log.began - LATELY),
+        )
+        try:
+            with experiments.open_engine(self._job, bench, self._watch) as engine:
+                changed = changed_tests(engine, mirror, old, log.tip, paths, bench.environment.root)
+                log.sweep = self._bot.mask.within(engine.sweep())
+        except CannotRun as error:
+            self._job.check()
+            log.problem = self._bot.mask(str(error))
+        self._job.check()
+        return changed
+
+    def _examine(self, candidate: Candidate, waiting: int) -> Row:
+        """What failed in the sweep may need its siblings to fail, so it goes straight to a triage."""
+        log, test, tracker = self.log, candidate.test, Tracker(self._bot, self._repo)
+        started, soak, triage = time.monotonic(), None, None
+        most = self._profile.budget or log.left
+        swept = log.sweep.failures if log.sweep and candidate.why is Why.SWEPT else ()
+        failure = next((each for each in swept if each.signature.test == test), None)
+        if not failure or self._is_filed(tracker, failure, candidate.environment):
+            ask = experiments.Ask("soak", Question(test))
+            soak, _ = self._ask(candidate, ask, share(log.left, waiting, most))
+            failure = soak.failure or failure
+        left = log.left - (time.monotonic() - started)
+        if failure and left > 0 and not self._is_filed(tracker, failure, candidate.environment):
+            ask = experiments.Ask("triage", Question(test, failure.signature))
+            triage, number = self._ask(candidate, ask, min(most, max(left / 2, min(left, SHORTEST_STEP))))
+            if self._deserves_issue(candidate, failure, triage):
+                now = datetime.now(UTC)
+                tracker.record([Sighting(failure, candidate.environment, now, triage, number, log.tip)])
+        cases = [case for case in self._bot.store.cases.all(self._repo, CaseState.OPEN) if test in case.tests]
+        for case in cases if soak else ():
+            tracker.refresh(case.key)
+        return Row(candidate, soak, triage, cases[0].number if cases else None)
+
+    def _ask(self, candidate: Candidate, ask: experiments.Ask, budget: float) -> tuple[Result, int | None]:
+        try:
+            bench = self._bench(candidate.environment, budget)
+        except CannotRun as error:  # The environment is no longer in the settings.
+            return experiments.cannot_run(ask, str(error)), None
+        (stored,) = experiments.run(self._job, bench, [ask], self._watch)
+        return stored.result, stored.id
+
+    def _is_filed(self, tracker: Tracker, failure: Failure, environment: str) -> bool:
+        case = tracker.filed(failure.signature)
+        return bool(case and case.state is CaseState.OPEN and environment in case.environments)
+
+    def _deserves_issue(self, candidate: Candidate, failure: Failure, triage: Result) -> bool:
+        """A test that always fails here and never in CI says more about the sandbox than about the test."""
+        swept = self.log.sweep.failures if self.log.sweep and candidate.why is Why.SWEPT else ()
+        if not triage.head.failures or is_crowd(swept, self._bot.settings.mass_failure):
+            return False
+        in_ci = self._bot.store.runs.rate(self._repo, failure.signature.test)
+        always = triage.verdict is Verdict.BROKEN or (
+            triage.verdict is not Verdict.FLAKE and triage.head.failures == triage.head.runs
+        )
+        return not always or in_ci.failures > 0

@@ -1,0 +1,94 @@
+"""The first `.flakebot.toml` of a repository."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+
+from flakebot.server.onboarding.workflows import TestJob, Variant
+from flakebot.settings.project import Environment, ProjectSettings
+from flakebot.settings.toml import Section
+
+Guess = Callable[[Environment], Sequence[str]]
+
+HEADER = """\
+# flakebot reads this file from the default branch. Every setting is optional, and one that is
+# commented out shows its default. For an editor, `flakebot init --schema` prints the JSON Schema.
+"""
+ENVIRONMENTS = """\
+# An environment is where a CI job ran. Evidence from one never excuses a failure in another,
+# and a failure in a job that none covers is reported as an `error`.
+"""
+UNMAPPED = """\
+# With no environments, each Linux job is one, on the Python version in its name.
+# To say more, such as how to install the project:
+#
+# [environments.linux]
+# jobs = ["test (*)"]
+"""
+PROFILES = """\
+# A profile is a named set of conditions, for `--profile` and `/bot soak`.
+# Built in: quick, default, contention and nightly. For one of your own:
+#
+# [profiles.busy]
+# runs = 2000
+# load = 4
+"""
+
+
+def starter(jobs: Sequence[TestJob], guess_setup: Guess) -> str:
+    """`guess_setup` gives the commands with which the bot would install an environment."""
+    tables: dict[str, str] = {}
+    # A mapping that left out the jobs of a computed matrix would turn their failures into errors.
+    if all(job.variants is not None for job in jobs):
+        covered = set()
+        for job in jobs:
+            for variant in job.variants or ():
+                if variant.on_linux and variant.names not in covered:
+                    covered.add(variant.names)
+                    name = _unused(_slug(variant.names[0]) or _slug(job.key) or "tests", tables)
+                    tables[name] = _environment(name, job, variant, guess_setup)
+    parts = [ENVIRONMENTS, *tables.values()] if tables else [UNMAPPED + _setup(guess_setup(Environment()))]
+    sections = [_defaults(name, table) for name, table in ProjectSettings() if isinstance(table, Section)]
+    return "\n".join([HEADER, *parts, *sections, PROFILES])
+
+
+def _environment(name: str, job: TestJob, variant: Variant, guess_setup: Guess) -> str:
+    settings = {
+        "jobs": variant.names,
+        "runner": job.runner,
+        "root": variant.root if variant.root != "." else None,
+        "python": variant.python and f"python{variant.python}",
+        "command": job.command if job.runner == "command" else None,
+    }
+    given = {key: value for key, value in settings.items() if value}
+    lines = [f"[environments.{name}]", *(f"{key} = {_toml(value)}" for key, value in given.items())]
+    if job.runner == "command":
+        lines.append('# junit = "junit.xml"  # The report that the command writes.')
+    if re.search(r"gpu|cuda|self-hosted", variant.machine, re.IGNORECASE):
+        lines.append('# executor = "ci"  # Set this to run trials on the same runners as the job.')
+    return "\n".join(lines) + "\n" + _setup(guess_setup(Environment.model_validate(given)))
+
+
+def _setup(commands: Sequence[str]) -> str:
+    return f"# setup = {_toml(commands)}\n"
+
+
+def _defaults(name: str, section: Section) -> str:
+    lines = [f"[{name}]"]
+    for key, field in type(section).model_fields.items():
+        about = f"  # {field.description.splitlines()[0]}" if field.description else ""
+        lines.append(f"# {key} = {_toml(getattr(section, key))}{about}")
+    return "\n".join(lines) + "\n"
+
+
+def _toml(value: object) -> str:
+    """JSON's strings, numbers and lists are TOML's too, but for one character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _slug(text: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))[:60]
+
+
+def _unused(name: str, taken: dict[str, str]) -> str:
+    return f"{name}-{len(taken) + 1}" if name in taken else name

@@ -1,0 +1,76 @@
+"""The pages as JSON. The keys are a promise: see docs/dashboard.md."""
+
+from typing import Any
+
+from flakebot.render.json import SCHEMA, counts, to_object
+from flakebot.render.ranking import standing_object
+from flakebot.server.web.pages import History, Queue, Ranking
+from flakebot.store.jobs import JobRecord
+from flakebot.store.results import StoredResult
+from flakebot.store.standings import Commit
+
+
+def ranking(page: Ranking) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "total": page.total,
+        "next_page": page.filters.page + 1 if page.has_more else None,
+        "tests": [standing_object(each, ci) for each, ci in page.rows],
+    }
+
+
+def history(page: History) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        **standing_object(page.standing, page.ci),
+        "commits": [_commit(commit) for commit in page.commits],
+        "results": [_result(stored) for stored in page.results],
+    }
+
+
+def queue(page: Queue) -> dict[str, Any]:
+    return {"schema": SCHEMA, "jobs": [_job(job) for job in (*page.running, *page.queued, *page.ended)]}
+
+
+def _commit(commit: Commit) -> dict[str, Any]:
+    return {
+        "sha": commit.sha,
+        "on_default_branch": commit.on_default,
+        "pull": commit.pull,
+        "at": commit.at.isoformat(),
+        "url": commit.url,
+        "runs": commit.tally.runs,
+        "failures": commit.tally.failures,
+    }
+
+
+def _result(stored: StoredResult) -> dict[str, Any]:
+    return {
+        "id": stored.id,
+        "kind": stored.kind,
+        "environment": stored.environment,
+        "head_sha": stored.head,
+        "base_sha": stored.base,
+        "pull": stored.pull,
+        "at": stored.created_at.isoformat(),
+        "result": to_object(stored.result),
+    }
+
+
+def _job(job: JobRecord) -> dict[str, Any]:
+    now = job.progress
+    return {
+        "id": job.id,
+        "kind": job.kind,
+        "repo": job.repo,
+        "title": job.title,
+        "number": job.number,
+        "state": job.state,
+        "note": job.cancel or job.note,
+        "created_at": job.created_at.isoformat(),
+        "started_at": job.started_at and job.started_at.isoformat(),
+        "ended_at": job.ended_at and job.ended_at.isoformat(),
+        "progress": now
+        and {"test": now.test, "step": now.step, "done": now.done}
+        | {"head": counts(now.head), "base": counts(now.base)},
+    }

@@ -1,0 +1,175 @@
+"""A build: what one set-up left behind. Once it is finished, nothing writes to it again."""
+
+import shlex
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import uv
+from pydantic import BaseModel, ValidationError
+
+from flakebot.executors.sandbox import Sandbox, View
+from flakebot.executors.sandbox.toolchains import find_toolchains, installation
+from flakebot.runners.launcher import Launcher
+from flakebot.server.masking import Masker
+from flakebot.server.workspaces.errors import SetupFailed
+from flakebot.server.workspaces.reuse import Depends
+from flakebot.settings.project import Environment
+from flakebot.workspaces.commands import ADD_PIP, run_command
+from flakebot.workspaces.disk import raise_if_full
+from flakebot.workspaces.folders import copy, remove
+from flakebot.workspaces.plan import Plan
+from flakebot.workspaces.variables import for_installers, named_files
+
+LOG_LINES = 60
+# Trials cannot write to the virtual environment, so each would compile every import anew.
+# The packages' own tests are half of the scientific stack, and nothing imports them.
+COMPILE = 'python -I -m compileall -qq -j0 -x "packages/.*/tests/" "$VIRTUAL_ENV/lib" || true'
+
+
+class Receipt(BaseModel):
+    """Written last, where no sandbox reaches. A build without one is the remains of a killed job."""
+
+    format: Literal[1] = 1
+    recipe: str
+    fingerprints: dict[Depends, str]
+    depends: Depends
+    made: tuple[str, ...]
+    finished: float
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """All that goes into a build, apart from the commit's files."""
+
+    environment: Environment
+    plan: Plan
+    python: Path | None
+    variables: Mapping[str, str]
+    objects: Path
+    """The mirror's, which the tree's `.git` borrows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    folder: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.folder / "tree"
+
+    @property
+    def virtualenv(self) -> Path:
+        return self.folder / "venv"
+
+    @property
+    def downloads(self) -> Path:
+        """Crates and Go modules, which trials only read."""
+        return self.folder / "downloads"
+
+    @property
+    def home(self) -> Path:
+        """Compilers' caches among other things. Each checkout gets a copy."""
+        return self.folder / "home"
+
+    @property
+    def scratch(self) -> Path:
+        """What a checkout's scratch folder starts with: for Rust, the compiled dependencies."""
+        return self.folder / "scratch"
+
+    def receipt(self) -> Receipt | None:
+        try:
+            return Receipt.model_validate_json((self.folder / "receipt.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def finish(self, receipt: Receipt) -> None:
+        (self.folder / "receipt.json").write_text(receipt.model_dump_json())
+
+    def run_setup(
+        self,
+        recipe: Recipe,
+        sandbox: Sandbox,
+        cache: Path,
+        timeout: float,
+        stop: threading.Event,
+    ) -> None:
+        """`tree` holds the commit. Raises `SetupFailed`, or `OSError` if the disk is full."""
+        temporary = self.folder / "tmp"  # On disk: some wheels unpack to gigabytes.
+        writable = [self.tree, self.virtualenv, self.downloads, self.home, self.scratch, temporary, cache]
+        for folder in writable:
+            folder.mkdir(exist_ok=True)
+        installer = Path(uv.find_uv_bin())
+        environ = self._environ(recipe, self.home)
+        own = environ | {
+            "PATH": f"{environ['PATH']}:{installer.parent}",
+            "FLAKEBOT_SCRATCH": str(self.scratch),
+            "TMPDIR": str(temporary),
+            "PIP_CACHE_DIR": str(cache / "pip"),
+            "npm_config_cache": str(cache / "npm"),
+            "UV_CACHE_DIR": str(cache / "uv"),
+            "UV_PROJECT_ENVIRONMENT": str(self.virtualenv),
+            "UV_PYTHON": str(self.virtualenv / "bin/python"),
+            "UV_SYSTEM_PYTHON": "0",
+            "UV_LINK_MODE": "copy",
+        }
+        given = {name: value for name, value in for_installers(recipe.variables).items() if name not in own}
+        view = View(
+            writable, [installer, recipe.objects, *_interpreter(recipe), *named_files(given)], network=True
+        )
+        launcher = sandbox.launcher(view, given | own | recipe.environment.env)
+        deadline = time.monotonic() + timeout
+        for command in self._commands(recipe):
+            problem, log = run_command(launcher, command, self.tree / recipe.environment.root, deadline, stop)
+            if problem:
+                raise_if_full(self.folder, log)
+                mask = Masker(recipe.variables.values())
+                end = "\n".join(mask(log).splitlines()[-LOG_LINES:])
+                raise SetupFailed(mask(f"set-up {problem}: {command}"), end)
+        remove(temporary)
+
+    def _commands(self, recipe: Recipe) -> list[str]:
+        if recipe.python is None:
+            return list(recipe.plan.commands)
+        python, virtualenv = shlex.quote(str(recipe.python)), shlex.quote(str(self.virtualenv))
+        create = f"uv venv --quiet --no-project --python {python} {virtualenv}"
+        return [create, *([] if recipe.plan.guessed else [ADD_PIP]), *recipe.plan.commands, COMPILE]
+
+    def add_made_files(self, receipt: Receipt, tree: Path) -> None:
+        """Put what set-up generated into another commit's tree."""
+        for path in receipt.made:
+            target = tree / path
+            # That commit may have a link where this one had a folder, and the link may lead anywhere.
+            inside = target.parent.is_dir() and target.parent.resolve() == target.parent
+            if inside and not target.is_symlink() and not target.exists():
+                copy(self.tree / path, target)
+
+    def launcher(self, recipe: Recipe, sandbox: Sandbox, tree: Path, scratch: Path, home: Path) -> Launcher:
+        """For trials. Whatever remembers the build's own folders finds the checkout's there."""
+        view = View(
+            writable=[tree, scratch, home],
+            readable=[self.virtualenv, self.downloads, recipe.objects, *_interpreter(recipe)],
+            aliases={self.tree: tree, self.home: home, self.scratch: scratch},
+            network=sandbox.trial_network,
+        )
+        offline = {} if sandbox.trial_network else {"CARGO_NET_OFFLINE": "true", "GOPROXY": "off"}
+        return sandbox.launcher(view, self._environ(recipe, home) | offline | recipe.environment.env)
+
+    def _environ(self, recipe: Recipe, home: Path) -> dict[str, str]:
+        first = [self.virtualenv / "bin"] if recipe.python else []
+        path = [*first, self.downloads / "cargo/bin", find_toolchains().environ["PATH"]]
+        return {
+            "CI": "true",
+            "HOME": str(home),
+            "PATH": ":".join(map(str, path)),
+            "CARGO_HOME": str(self.downloads / "cargo"),
+            "GOMODCACHE": str(self.downloads / "go"),
+            **({"VIRTUAL_ENV": str(self.virtualenv)} if recipe.python else {}),
+        }
+
+
+def _interpreter(recipe: Recipe) -> list[Path]:
+    return installation(recipe.python) if recipe.python else []

@@ -1,1 +1,0 @@
-"""Running many trials: workspaces, sandbox, load and parallel workers."""

@@ -1,1 +1,0 @@
-"""The experiment loop, verdicts and fix verification."""

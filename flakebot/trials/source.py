@@ -1,0 +1,88 @@
+"""Where trials come from. The method knows nothing else of where or how they run."""
+
+import random
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from flakebot.model.condition import Condition
+from flakebot.model.profile import Profile
+from flakebot.model.trial import Isolation, Seeds, Trial
+from flakebot.runners.launcher import Finished
+from flakebot.runners.protocol import Checkout, Runner
+
+SEED_BITS = 31
+MOST_WATCHED = 200
+"""Of the changed paths. A source records which of them a trial reads."""
+
+
+class Revision(StrEnum):
+    HEAD = "head"
+    BASE = "base"
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """The same seeds on each revision, interleaved. Times are on the source's clock."""
+
+    test: str
+    revisions: Sequence[Revision]
+    condition: Condition
+    seeds: Sequence[Seeds]
+    ends: float
+    """No trial starts later."""
+    deadline: float
+    """A trial that is still running then is dropped."""
+    last: float
+    """The end of the whole budget, by which preparations must end too."""
+    turn: float
+    """The most trials that a revision runs at a stretch."""
+    timeout: Callable[[], float]
+    """Asked anew for each turn, since trials teach it."""
+    on_trial: Callable[[Trial], bool]
+    """Returns whether the batch is to stop."""
+    on_tick: Callable[[], None]
+
+
+class Dice:
+    """Every trial's seeds follow from the one that it is made with."""
+
+    def __init__(self, seed: int | None) -> None:
+        self._random = random.Random(seed)
+        self.renew()
+
+    def seeds(self, count: int, isolation: Isolation) -> list[Seeds]:
+        """Trials that are forked share their process's seeds, so any worker can replay them cheaply."""
+        if isolation is Isolation.PROCESS:
+            return [Seeds(self._draw(), self._draw(), self._draw()) for _ in range(count)]
+        return [Seeds(self._draw(), *self._shared) for _ in range(count)]
+
+    def renew(self) -> None:
+        """Later forks and batches come from new processes."""
+        self._shared = self._draw(), self._draw()
+
+    def _draw(self) -> int:
+        return self._random.getrandbits(SEED_BITS)
+
+
+class TrialSource(Protocol):
+    profile: Profile
+    checkouts: Mapping[Revision, Checkout]
+    """With no base, head is itself the base."""
+    changed: Sequence[str]
+    jobs: int
+    """Trials at the same time."""
+    dice: Dice
+    stop: threading.Event
+
+    def now(self) -> float: ...
+
+    def runner(self, revision: Revision) -> Runner: ...
+
+    def run(self, batch: Batch) -> list[list[Trial]]:
+        """For each revision. Fewer come back if the batch is stopped or its time ends."""
+
+    def shell(self, revision: Revision, command: str, env: Mapping[str, str], seconds: float) -> Finished:
+        """Run a command as a user would, at the checkout's root."""

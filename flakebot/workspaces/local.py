@@ -1,0 +1,121 @@
+"""The checkout that the user stands in, with its settings."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from flakebot.model.errors import CannotRun, UserError
+from flakebot.model.gap import Gap
+from flakebot.model.profile import BUILT_IN, Profile, unknown_profile
+from flakebot.runners.protocol import Checkout
+from flakebot.runners.registry import detect
+from flakebot.workspaces.default_base import default_base
+from flakebot.workspaces.interpreter import find_python
+from flakebot.workspaces.repository import Repository
+from flakebot.workspaces.snapshots import Snapshots, snapshots
+from flakebot.workspaces.wishes import Wishes
+
+SETTINGS_FILE = ".flakebot.toml"
+PROJECT_FILES = ("pyproject.toml", "setup.py", "pytest.ini", "Cargo.toml", "go.mod")
+
+
+@dataclass(frozen=True, slots=True)
+class LocalProject:
+    repository: Repository
+    tests: tuple[str, ...]
+    """Relative to the project's root."""
+    profile: Profile
+    like: Checkout
+    """A checkout that lacks only its folders."""
+    wishes: Wishes
+    stop: threading.Event
+
+    @classmethod
+    def at(
+        cls,
+        folder: Path,
+        tests: Sequence[str],
+        profile: str,
+        python: str | None,
+        environment: str | None,
+        say: Callable[[str], None] | None = None,
+        stop: threading.Event | None = None,
+    ) -> Self:
+        here = folder.resolve()
+        if not here.is_dir():
+            raise UserError(f"{folder} is not a folder")
+        repository, stop = Repository(here), stop or threading.Event()
+        chosen, like, wishes = _settings(here, repository.top, profile, environment)
+        root = repository.top / like.root
+        ids = tuple(_from_root(test, here, root) for test in tests)
+        runner = like.runner or (None if like.command else detect(root, next(iter(ids), "")))
+        like = replace(like, runner=runner, python=find_python(python, root, repository.top))
+        return cls(repository, ids, chosen, like, replace(wishes, say=say or wishes.say, stop=stop), stop)
+
+    def overridden(self, **given: Any) -> Self:
+        """With those of the profile's settings that are not None."""
+        settings = {name: value for name, value in given.items() if value is not None}
+        return replace(self, profile=replace(self.profile, **settings))
+
+    def with_base(self, named: str | None) -> tuple[Self, str | None]:
+        """The commit to compare with. If none is found, head is tried alone and nothing is excused."""
+        found = self.repository.commit(named) if named else default_base(self.repository)
+        if isinstance(found, Gap):
+            return replace(self, like=replace(self.like, flaws=(found,))), None
+        return self, found
+
+    def copies(self, base: str | None) -> AbstractContextManager[Snapshots]:
+        return snapshots(self.repository, base, self.like, self.wishes)
+
+
+def _settings(
+    here: Path, top: Path, profile: str, environment: str | None
+) -> tuple[Profile, Checkout, Wishes]:
+    """The profile, a checkout that lacks only its folders, and how those are to be made."""
+    nearest = next(
+        (f for f in (here, *here.parents) if f == top or any((f / n).exists() for n in PROJECT_FILES)), top
+    )
+    like = Checkout(top, top, root=os.path.relpath(nearest, top))
+    if not (top / SETTINGS_FILE).is_file():
+        # Loading the settings' models takes longer than many a soak.
+        if environment:
+            raise UserError(f"--environment {environment}: there is no {SETTINGS_FILE} in {top}")
+        if profile.strip().lower() not in BUILT_IN:
+            raise unknown_profile(profile, BUILT_IN)
+        return BUILT_IN[profile.strip().lower()], like, Wishes.of({})
+
+    from flakebot.settings.project import parse_project
+
+    settings = parse_project((top / SETTINGS_FILE).read_bytes())
+    chosen, known = settings.profile(profile), settings.environments
+    if environment and environment not in known:
+        raise UserError(f"--environment {environment}: {SETTINGS_FILE} has {', '.join(known) or 'none'}")
+    around = [
+        e
+        for e in known.values()
+        if e.root == like.root or (e.root != "." and here.is_relative_to(top / e.root))
+    ]
+    only = list(known.values()) if len(known) == 1 else []
+    wishes = Wishes.of(settings.copies.model_dump())
+    for found in [known[environment]] if environment else (around or only)[:1]:
+        like = replace(like, root=found.root, runner=found.runner, command=found.command, junit=found.junit)
+        chosen = replace(chosen, env={**found.env, **chosen.env})
+        wishes = replace(wishes, environment=found)
+    return chosen, like, wishes
+
+
+def _from_root(test: str, here: Path, root: Path) -> str:
+    """An id is typed relative to where the user stands."""
+    file, separator, rest = test.strip().partition("::")
+    if not file:
+        raise CannotRun(f"{test!r} is not a test's id")
+    if not (here / file).exists() or not (file.endswith(".py") or (here / file).is_dir()):
+        return test.strip()
+    path = os.path.relpath((here / file).parent.resolve() / (here / file).name, root)
+    if path.startswith("../"):
+        raise CannotRun(f"{test} is outside the project in {root}")
+    return path + separator + rest
