@@ -119,9 +119,9 @@ def decide(counted: Counted, last: bool = False) -> Decision:
     # With no failure on base in these trials, it takes less to be a sign.
     no_sign = base.runs > 1 and p > (SIGN if base.failures else 2 * SIGN)
     if counted.replayed and not always:
-        if not 0 < head.failures == counted.shared:
+        if not 0 < base.runs == counted.shared:
             return Decision(Verdict.INCONCLUSIVE, _NOT_COMPARED, False)
-        reason = "Every seed that failed on head failed in the same way on base."
+        reason = "Base ran seeds that had failed on head, and failed on each in the same way."
         return Decision(Verdict.FLAKE, reason, False)
     if always and not counted.base_passes and base.failures and no_sign:
         return Decision(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 from flakebot.model.script import Script
@@ -133,7 +134,7 @@ Kind = TypeVar("Kind", bound=Intervention)
 _SAID_FIRST = ("Company", "Threads", "Load")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Condition:
     isolation: Isolation = Isolation.PROCESS
     solo: bool = False
@@ -176,7 +177,7 @@ class Condition:
         """The options of each, by name."""
         return {each.instrument: each.options for each in self.interventions if each.instrument}
 
-    @property
+    @cached_property
     def undisturbed(self) -> bool:
         """Whether a trial takes as long as the test does."""
         return not (self.load or self.instruments)
@@ -199,7 +200,7 @@ class Condition:
     def threads(self) -> int | None:
         return found.count if (found := self.get(Threads)) else None
 
-    @property
+    @cached_property
     def load(self) -> int:
         return found.burners if (found := self.get(Load)) else 0
 

@@ -1,5 +1,6 @@
 """Exact intervals for a failure rate."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -12,6 +13,7 @@ def interval(tally: Tally, confidence: float = 0.95) -> tuple[float, float]:
     return 1 - upper_bound(Tally(tally.passes, tally.runs), 1 - tail), upper_bound(tally, 1 - tail)
 
 
+@functools.lru_cache(maxsize=4096)
 def upper_bound(tally: Tally, confidence: float = 0.95) -> float:
     """The highest rate under which so few failures are still plausible."""
     if tally.passes == 0:

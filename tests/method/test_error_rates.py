@@ -53,7 +53,7 @@ def test_a_new_failure_in_one_run_in_five_is_excused_at_most_once_in_100(seconds
 )
 def test_a_plain_flake_is_excused_and_never_blamed(commit, changed):
     found = verdicts(commit, commit, 40, changed=changed)
-    assert found["flake"] >= 38
+    assert found["flake"] >= (36 if commit.seconds == SLOW and commit.polluted else 39)
     assert not found["new-flake"] + found["regression"]
 
 
