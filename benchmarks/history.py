@@ -12,8 +12,8 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
+from flakebot.ci.runs import CiJob, CiRun
 from flakebot.store import Store
-from flakebot.store.runs import CiJob, CiRun
 from flakebot.store.tables import ci_jobs, outcomes, tests
 
 QUICK = "--quick" in sys.argv

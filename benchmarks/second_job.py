@@ -8,10 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from flakebot.executors.sandbox import Sandbox
 from flakebot.runners.launcher import run_to_end
-from flakebot.server.workspaces import DEFAULT_BRANCH, Scope, Workspaces
+from flakebot.sandbox import Sandbox
 from flakebot.settings.project import Environment
+from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Scope, Workspaces
 
 QUICK = "--quick" in sys.argv
 PYPROJECT = """

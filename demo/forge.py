@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 
 from demo.ci import RedRun
-from flakebot.executors.sandbox import NoSandbox, Sandbox
+from flakebot.sandbox import NoSandbox, Sandbox
 from tests.support.gitea import GiteaServer, free_port
 from tests.support.gitea_world import GiteaWorld
 from tests.support.world import until

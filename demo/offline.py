@@ -6,12 +6,12 @@ from pathlib import Path
 
 from demo.ci import RedRun
 from flakebot.api import open_engine
+from flakebot.ci.cases import Case
 from flakebot.model.profile import Profile
 from flakebot.reports.ids import resolve
 from flakebot.reports.junit import parse_junit
 from flakebot.runners.protocol import Checkout
 from flakebot.server.issues import text
-from flakebot.store.cases import Case
 
 
 def unfiled_issue(project: Path, files: dict[str, str], run: RedRun) -> tuple[str, str]:

@@ -41,15 +41,15 @@ def backfill(
     from flakebot.forges.errors import ForgeError
     from flakebot.render.json import SCHEMA, to_object
     from flakebot.render.progress import live_progress
-    from flakebot.render.ranking import print_ranking, standing_object
     from flakebot.render.terminal import print_result
     from flakebot.render.text import plural
     from flakebot.server import backfill as history
     from flakebot.server.context import open_bot
     from flakebot.server.lab import sandbox_for
+    from flakebot.server.ranking import print_ranking, standing_object
     from flakebot.server.service import start_logging
-    from flakebot.server.workspaces import FetchFailed
     from flakebot.store.standings import ACTIVE, Standings
+    from flakebot.workspaces.sandboxed import FetchFailed
 
     since, results = datetime.now(UTC) - timedelta(days), []
     with closing(open_bot(settings)) as bot:

@@ -29,8 +29,8 @@ def doctor(
 
     settings = load_bot_settings(config)
 
-    from flakebot.server.masking import Masker
     from flakebot.server.onboarding.doctor import examine
+    from flakebot.settings.masking import Masker
 
     mask, findings = Masker(settings.secrets()), []
     for finding in examine(settings, run_test=not no_test, test=test, environment=environment):

@@ -37,9 +37,9 @@ def init(
 
     from flakebot.forges.connect import web_address
     from flakebot.server.onboarding import init as steps
+    from flakebot.server.onboarding.checkout import choose_forge, find_jobs
     from flakebot.server.onboarding.github_app import manifest, registration_link
     from flakebot.server.onboarding.schema import schema_text
-    from flakebot.server.onboarding.workflows import choose_forge, find_jobs
     from flakebot.settings.bot import load_bot_settings
 
     on_forge = webhook is not None or labels

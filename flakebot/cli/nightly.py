@@ -72,10 +72,11 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None) -> "Log":
 
     from flakebot.forges.errors import ForgeError
     from flakebot.render.progress import live_progress
-    from flakebot.server.jobs.task import REMOTE, Moved, Running, Stopped
+    from flakebot.server.jobs.task import Moved, Running, Stopped
     from flakebot.server.nightly.night import PRIORITY, Night, Shift
-    from flakebot.server.workspaces import FetchFailed
+    from flakebot.server.queue.ticket import REMOTE
     from flakebot.store.jobs import JobRecord
+    from flakebot.workspaces.sandboxed import FetchFailed
 
     # The job is in no queue, and holds no worker's slot. Its id keeps its results apart from other nights'.
     job = Running(

@@ -29,8 +29,8 @@ def worker(
 
     from flakebot.server import service
     from flakebot.server.context import open_bot
-    from flakebot.server.fleet.worker import work
     from flakebot.server.lab import sandbox_for
+    from flakebot.server.worker import work
 
     with closing(open_bot(settings)) as bot:
         sandbox_for(settings).check()

@@ -19,7 +19,6 @@ LONGEST_RUN = timedelta(hours=24)
 MAX_RUNS = 300
 # The checkout is among a job's first steps.
 LOG_START = 512 * 1024
-PULL_EVENTS = ("pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment")
 
 
 class Run(BaseModel):
@@ -45,7 +44,7 @@ class Run(BaseModel):
 
     @property
     def branch(self) -> str | None:
-        return None if self.from_fork or self.event in PULL_EVENTS else self.head_branch
+        return None if self.from_fork or self.event in values.PULL_EVENTS else self.head_branch
 
 
 class Pointer(BaseModel):
@@ -125,7 +124,7 @@ class GitHubActions(RestRepo):
 
     def _value(self, run: Run) -> values.Run:
         conclusion = shapes.conclusion(run.status, run.conclusion)
-        on_pull = run.event in PULL_EVENTS
+        on_pull = run.event in values.PULL_EVENTS
         return values.Run(
             id=run.id,
             attempt=run.run_attempt,

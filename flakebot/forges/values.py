@@ -10,6 +10,8 @@ State = Literal["pending", "success", "failure", "error"]
 CloseReason = Literal["completed", "not_planned", "duplicate"]
 Reaction = Literal["eyes", "+1", "-1", "rocket", "confused"]
 
+PULL_EVENTS = ("pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment")
+
 # GitHub's limits, in characters. They are applied on Gitea too, so that a report reads alike on both.
 MAX_TITLE = 256
 MAX_BODY = 65_536

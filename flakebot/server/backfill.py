@@ -6,6 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from flakebot.ci.attribution import FAILED
+from flakebot.ci.environments import environment_named
+from flakebot.ci.lifecycle import Sighting
 from flakebot.forges.errors import BadCredentials, Refused, RetryLater
 from flakebot.forges.values import Run
 from flakebot.model.question import Question
@@ -13,14 +16,12 @@ from flakebot.model.result import Progress, Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.render.text import plural
 from flakebot.server import experiments
-from flakebot.server.ci.attribution import FAILED
 from flakebot.server.ci.storing import ingest
 from flakebot.server.context import Bot
-from flakebot.server.environments import environment_named
-from flakebot.server.issues.lifecycle import Sighting
 from flakebot.server.issues.tracker import Tracker
-from flakebot.server.jobs.task import TRIALS, Running
+from flakebot.server.jobs.task import Running
 from flakebot.server.lab import Bench, Watch
+from flakebot.server.queue.ticket import TRIALS
 from flakebot.settings.project import ProjectSettings
 from flakebot.store.jobs import JobRecord
 from flakebot.store.standings import Standing

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from flakebot.model.errors import CannotRun, UserError
 from flakebot.server.lab import Engine
-from flakebot.server.workspaces import Mirror
+from flakebot.workspaces.sandboxed import Mirror
 
 MOST_FILES = 50
 

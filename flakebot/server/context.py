@@ -8,15 +8,15 @@ from flakebot.forges.connect import connect
 from flakebot.forges.errors import TooLarge
 from flakebot.forges.protocol import Actions, Code, Forge, Tracker
 from flakebot.model.errors import UserError
-from flakebot.server.fleet.member import Member
-from flakebot.server.jobs.queue import Queue
 from flakebot.server.lab import Lab, SandboxedLab, open_workspaces
-from flakebot.server.masking import Masker
+from flakebot.server.member import Member
 from flakebot.server.publisher import Publisher
-from flakebot.server.workspaces import Mirror, Workspaces
+from flakebot.server.queue.client import Queue
 from flakebot.settings.bot import BotSettings
+from flakebot.settings.masking import Masker
 from flakebot.settings.project import FILE_NAME, ProjectSettings, parse_project
 from flakebot.store import Store
+from flakebot.workspaces.sandboxed import Mirror, Workspaces
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,9 @@ from typing import ClassVar
 from flakebot.server.ci.report import report
 from flakebot.server.ci.review import catch_up, review
 from flakebot.server.issues.fixes import follow_fixes
-from flakebot.server.jobs.task import Running, Task, Ticket
+from flakebot.server.jobs.task import Running, Task
 from flakebot.server.pulls import current_pull, out_of_date
+from flakebot.server.queue.ticket import Ticket
 
 
 class FollowPull(Task):

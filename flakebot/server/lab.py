@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from flakebot.executors.sandbox import GIB, Limits, Sandbox
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
 from flakebot.model.result import Progress, Result, Sweep
 from flakebot.runners.protocol import Checkout
-from flakebot.server.workspaces import DEFAULT_BRANCH, Mirror, Scope, Workspaces
+from flakebot.sandbox import GIB, Limits, Sandbox
 from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import Environment
+from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Mirror, Scope, Workspaces
 
 Watch = Callable[[Progress], None]
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from flakebot.store.cases import CASE, Case
+from flakebot.ci.cases import Case
+from flakebot.store.cases import CASE
 
 DIGEST = "<!-- flakebot:digest v1 -->"
 

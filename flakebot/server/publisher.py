@@ -10,14 +10,14 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, ParamSpec, TypeVar
 
+from flakebot.ci.cases import Case
 from flakebot.forges.errors import NotFound
 from flakebot.forges.protocol import Forge
 from flakebot.forges.values import MAX_BODY, Check, Issue, Label, Reaction, Status
 from flakebot.render.text import clip
 from flakebot.server import markers
-from flakebot.server.masking import Masker
+from flakebot.settings.masking import Masker
 from flakebot.store import Store
-from flakebot.store.cases import Case
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
+from flakebot.ci.standing import CLOSED, SUPERSEDED
 from flakebot.forges.values import Pull
-from flakebot.server.ci.standing import CLOSED, SUPERSEDED
 from flakebot.server.context import Bot
 
 

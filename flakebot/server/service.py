@@ -16,15 +16,15 @@ from fastapi import FastAPI
 from flakebot.model.errors import UserError
 from flakebot.server import poll, webhook
 from flakebot.server.context import Bot
-from flakebot.server.fleet.member import BEATS
 from flakebot.server.fleet.takeover import Lookout
 from flakebot.server.jobs.runner import Runner
-from flakebot.server.masking import MaskingFormatter
+from flakebot.server.member import BEATS
 from flakebot.server.nightly import clock
 from flakebot.server.operations import monitoring, retention
 from flakebot.server.operations.logs import JsonFormatter
 from flakebot.server.routing import KINDS
 from flakebot.server.web.routes import dashboard
+from flakebot.settings.masking import MaskingFormatter
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from fastapi.responses import JSONResponse
 from flakebot.forges.errors import BadSignature, MalformedPayload
 from flakebot.forges.webhooks import read_delivery
 from flakebot.server.context import Bot
-from flakebot.server.jobs.inbox import Inbox
-from flakebot.server.jobs.queue import QueueFull
 from flakebot.server.jobs.retry import is_outage
 from flakebot.server.jobs.task import Task
+from flakebot.server.queue.client import QueueFull
+from flakebot.server.queue.inbox import Inbox
 from flakebot.server.routing import task_for
 
 log = logging.getLogger(__name__)

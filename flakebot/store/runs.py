@@ -2,96 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from flakebot.model.failure import Failure, Signature
-from flakebot.model.question import Replay
+from flakebot.ci.runs import MERGED, CiFailure, CiJob, CiRun, surely_same
+from flakebot.model.failure import Signature
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store.database import Database, number_for
 from flakebot.store.tables import ci_jobs, failures, outcomes, results, runs, tests
-
-# Their runs test the commit that they name. One that a comment or another run started names the
-# default branch's tip, and may have checked out anything.
-BRANCH_EVENTS = ("push", "schedule", "workflow_dispatch")
-
-_MERGED = "pull_request"
-
-
-@dataclass(frozen=True, slots=True)
-class CiFailure:
-    failure: Failure
-    replay: Replay = Replay()
-    retried: bool = False
-    """The job's own retry passed, so this failure did not turn it red."""
-    untried: str = ""
-    """Why it gets no experiments. With neither this nor a result, it is waiting for them."""
-    result: Result | None = None
-    result_id: int | None = None
-    id: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class CiJob:
-    name: str
-    environment: str | None
-    conclusion: str
-    seconds: float = 0.0
-    url: str = ""
-    reported: bool = False
-    """A report listed the tests that passed, too."""
-    infrastructure: str = ""
-    cut_short: str = ""
-    """How we know that tests went unrun, if they did."""
-    failures: tuple[CiFailure, ...] = ()
-    passed: Sequence[str] = field(default=(), compare=False)
-    """Written by `Runs.add`, and read back only through `Runs.history`."""
-    unrun: tuple[str, ...] = ()
-    """Each a sentence, about a command, a step or a job that this job's failure kept from running."""
-
-    @property
-    def failed(self) -> bool:
-        return self.conclusion in ("failure", "timed_out")
-
-
-@dataclass(frozen=True, slots=True)
-class CiRun:
-    """One attempt of a workflow run, with the jobs that ran in that attempt."""
-
-    repo: str
-    forge_id: int
-    attempt: int
-    workflow: str
-    sha: str
-    conclusion: str
-    ended_at: datetime
-    url: str = ""
-    event: str = "push"
-    on_default: bool = False
-    pull: int | None = None
-    from_fork: bool = False
-    head: str | None = None
-    """What CI checked out. Only for a failed run is it looked up, and `base` with it."""
-    base: str | None = None
-    merge: bool = False
-    """`base` must be merged into `head` to get the tree that CI ran."""
-    jobs: tuple[CiJob, ...] = ()
-
-    @property
-    def green(self) -> set[str]:
-        """The names of the jobs that passed. Jobs of a matrix may share a name, and then all must have."""
-        return {job.name for job in self.jobs} - {
-            job.name for job in self.jobs if job.conclusion != "success"
-        }
-
-    def same_tree(self, other: "CiRun") -> bool:
-        """Two runs for one pull request head may have been merged with different bases."""
-        plain = _MERGED not in (self.event, other.event)
-        return self.forge_id == other.forge_id or (self.sha == other.sha and plain)
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,11 +182,6 @@ class Runs:
         return list(dict.fromkeys(found))
 
 
-def surely_same(one: Signature, other: Signature) -> bool:
-    """Without the statement, a match may be any other failure of the test."""
-    return one.matches(other) and bool(one.statement and other.statement)
-
-
 def _came_and_went(result: Result | None, signature: Signature) -> bool:
     if result is None or (result.failure and not result.failure.signature.matches(signature)):
         return False
@@ -285,7 +202,7 @@ def passed_on_the_same_commit() -> sa.Exists:
     return sa.exists().where(
         *(run.c.repo == runs.c.repo, run.c.sha == runs.c.sha, run.c.workflow == runs.c.workflow),
         # As in `CiRun.same_tree`: two runs for one pull request may have been merged with different bases.
-        (run.c.forge_id == runs.c.forge_id) | ((run.c.event != _MERGED) & (runs.c.event != _MERGED)),
+        (run.c.forge_id == runs.c.forge_id) | ((run.c.event != MERGED) & (runs.c.event != MERGED)),
         *(job.c.run_id == run.c.id, job.c.name == ci_jobs.c.name, job.c.id != ci_jobs.c.id),
         silently_green(job) | passed.correlate(failures, job),
     )

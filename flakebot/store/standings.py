@@ -9,9 +9,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from flakebot.ci.cases import Case, CaseState
 from flakebot.model.result import Cause, Result, Verdict
 from flakebot.model.trial import Tally
-from flakebot.store.cases import Case, Cases, CaseState
+from flakebot.store.cases import Cases
 from flakebot.store.database import Database, number_for
 from flakebot.store.runs import passed_on_the_same_commit, silently_green
 from flakebot.store.tables import ci_jobs, failures, outcomes, results, runs, tests

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from flakebot.executors.sandbox import Limits, NoSandbox, Sandbox, View
-from flakebot.executors.sandbox.toolchains import installation
-from flakebot.executors.sandbox.view import PROBE
 from flakebot.runners.launcher import kill, run_to_end
+from flakebot.sandbox import Limits, NoSandbox, Sandbox, View
+from flakebot.sandbox.toolchains import installation
+from flakebot.sandbox.view import PROBE
 from tests.support.programs import need
 
 MIB = 1024**2
@@ -222,8 +222,8 @@ def test_what_it_started_ends_with_it(tree, ending):
 BOT = """
 import sys
 from pathlib import Path
-from flakebot.executors.sandbox import Sandbox, View
-from flakebot.executors.sandbox.limiter_client import limiter_client
+from flakebot.sandbox import Sandbox, View
+from flakebot.sandbox.limiter_client import limiter_client
 argv = ["sh", "-c", "sleep 100 & echo; wait"]
 process = Sandbox(enabled={}).launcher(View([Path.cwd()])).start(argv, cwd=Path.cwd(), env={{}}, output=1)
 print(limiter_client().process.pid, file=sys.stderr, flush=True)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from flakebot.executors.sandbox.toolchains import find_python, find_toolchains, installation
+from flakebot.sandbox.toolchains import find_python, find_toolchains, installation
 
 
 def program(path, *beside):

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flakebot.ci.cases import Case
 from flakebot.forges.errors import BadCredentials, NotFound, RetryLater
 from flakebot.forges.values import Pull
 from flakebot.model.errors import UserError
@@ -15,9 +16,8 @@ from flakebot.model.failure import Signature
 from flakebot.server import markers
 from flakebot.server.forks import approved_commit
 from flakebot.server.jobs.retry import MAX_FAULTS, Retry, retry
-from flakebot.server.masking import Masker
 from flakebot.server.routing import KINDS
-from flakebot.store.cases import Case
+from flakebot.settings.masking import Masker
 from tests.support.results import saying
 
 NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)

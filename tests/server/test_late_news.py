@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from flakebot.ci.runs import CiRun
 from flakebot.forges.events import Commented, RunEnded
 from flakebot.model.errors import CannotRun
 from flakebot.server.ci.ingest import IngestRun
@@ -15,7 +16,6 @@ from flakebot.server.issues.fixes import close_if_proven
 from flakebot.server.jobs.task import Running
 from flakebot.server.routing import route
 from flakebot.store.jobs import JobRecord
-from flakebot.store.runs import CiRun
 from tests.support.bot import PROJECT, TEST
 from tests.support.world import until
 

@@ -3,15 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from flakebot.forges.values import Issue
-from flakebot.model.failure import Signature
-from flakebot.model.result import Proof, Result, Verdict
-from flakebot.model.trial import Tally
-from flakebot.server.issues import text
-from flakebot.server.issues.codeowners import owners
-from flakebot.server.issues.deleted import may_be_gone
-from flakebot.server.issues.fixes import claimed_issues
-from flakebot.server.issues.lifecycle import (
+from flakebot.ci.cases import CaseState
+from flakebot.ci.lifecycle import (
     Sighting,
     Step,
     absorb,
@@ -22,7 +15,14 @@ from flakebot.server.issues.lifecycle import (
     observe,
     shows,
 )
-from flakebot.store.cases import CaseState
+from flakebot.forges.values import Issue
+from flakebot.model.failure import Signature
+from flakebot.model.result import Proof, Result, Verdict
+from flakebot.model.trial import Tally
+from flakebot.server.issues import text
+from flakebot.server.issues.codeowners import owners
+from flakebot.server.issues.deleted import may_be_gone
+from flakebot.server.issues.fixes import claimed_issues
 from tests.support.bot import scripted
 from tests.support.results import FLAKE, TEST
 

@@ -1,7 +1,7 @@
 """Conversations on pull requests, with real webhooks."""
 
 from flakebot.server.ci.triage import request_triage
-from flakebot.server.workspaces import SetupFailed
+from flakebot.workspaces.sandboxed import SetupFailed
 from tests.support.bot import PROJECT, TEST, junit
 from tests.support.world import until
 

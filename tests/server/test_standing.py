@@ -5,6 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from flakebot.ci.attribution import attribute
+from flakebot.ci.cases import Case as Filed
+from flakebot.ci.environments import environment_named, environment_of
+from flakebot.ci.replays import MAX_REPLAYS, replay_of, without_repeats
+from flakebot.ci.runs import CiFailure, CiJob, CiRun
+from flakebot.ci.standing import CLOSED, FORK, ONE_OF_MANY, counted, standing
+from flakebot.ci.suspects import choose, is_mass, suspects
 from flakebot.forges.values import Artifact, Job
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure, Signature
@@ -13,16 +20,9 @@ from flakebot.model.question import Replay
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Outcome
 from flakebot.reports.report import Case, Report
-from flakebot.server.ci.attribution import attribute
 from flakebot.server.ci.comment import triage_comment
-from flakebot.server.ci.replays import MAX_REPLAYS, replay_of, without_repeats
 from flakebot.server.ci.report import only_flakes
-from flakebot.server.ci.standing import CLOSED, FORK, ONE_OF_MANY, counted, standing
-from flakebot.server.ci.suspects import choose, is_mass, suspects
-from flakebot.server.environments import environment_named, environment_of
 from flakebot.settings.project import ProjectSettings, parse_project
-from flakebot.store.cases import Case as Filed
-from flakebot.store.runs import CiFailure, CiJob, CiRun
 
 NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)
 

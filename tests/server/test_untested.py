@@ -6,12 +6,12 @@ import subprocess
 
 import pytest
 
-from flakebot.server.onboarding.workflows import load_workflow
-from flakebot.server.untested.expressions import UNKNOWN, evaluate, holds
-from flakebot.server.untested.jobs import Occasion, Survey
-from flakebot.server.untested.reading import steps_in
-from flakebot.server.untested.script import after, commands
-from flakebot.server.untested.steps import GREEN, Failed
+from flakebot.ci.untested.expressions import UNKNOWN, evaluate, holds
+from flakebot.ci.untested.jobs import Occasion, Survey
+from flakebot.ci.untested.script import after, commands
+from flakebot.ci.untested.steps import GREEN, Failed
+from flakebot.ci.workflows import load_workflow
+from flakebot.server.ci.never_ran import steps_in
 
 PULL = Occasion("github", "o/r", "main", "pull_request", "change", 7, "main")
 MAIN = Occasion("github", "o/r", "main", "push", "main")

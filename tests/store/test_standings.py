@@ -3,10 +3,10 @@ from datetime import timedelta
 
 import pytest
 
+from flakebot.ci.cases import CaseState
 from flakebot.model.result import Cause, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store import Store
-from flakebot.store.cases import CaseState
 from flakebot.store.standings import Evidence, Standings
 from tests.support.history import Scribe
 from tests.support.results import FLAKE, TEST

@@ -11,16 +11,16 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.runs import CiFailure, CiJob, CiRun
 from flakebot.model.errors import UserError
 from flakebot.model.failure import Failure, Signature
 from flakebot.model.question import Replay
 from flakebot.model.result import Bin, Progress, Proof, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store import Store
-from flakebot.store.cases import Case, CaseState
 from flakebot.store.jobs import JobRecord, JobState
 from flakebot.store.results import StoredResult
-from flakebot.store.runs import CiFailure, CiJob, CiRun
 from flakebot.store.tables import metadata
 from tests.support.results import ERRORS, FLAKE, TEST
 

@@ -6,8 +6,9 @@ import pytest
 
 from flakebot.model.question import Question
 from flakebot.server import experiments, routing
-from flakebot.server.jobs.task import TRIALS, Task, Ticket
+from flakebot.server.jobs.task import Task
 from flakebot.server.lab import Bench
+from flakebot.server.queue.ticket import TRIALS, Ticket
 from tests.support.results import TEST
 
 

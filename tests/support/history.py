@@ -5,11 +5,11 @@ import itertools
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.runs import CiFailure, CiJob, CiRun
 from flakebot.model.failure import Failure, Signature
-from flakebot.store.cases import Case, CaseState
 from flakebot.store.jobs import JobRecord
 from flakebot.store.results import StoredResult
-from flakebot.store.runs import CiFailure, CiJob, CiRun
 
 
 class Scribe:

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.runs import CiFailure, CiJob
+from flakebot.ci.standing import FORK, ONE_OF_MANY, Standing, blames
 from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
 from flakebot.render import escape
 from flakebot.render.markdown import results_markdown
 from flakebot.render.text import clip, plural
-from flakebot.server.ci.standing import FORK, ONE_OF_MANY, Standing, blames
-from flakebot.store.cases import Case, CaseState
-from flakebot.store.runs import CiFailure, CiJob
 
 Known = Callable[[Signature], Case | None]
 

@@ -7,6 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from flakebot.ci.attribution import FAILED, attribute
+from flakebot.ci.environments import environment_named, environment_of
+from flakebot.ci.replays import without_repeats
+from flakebot.ci.runs import CiFailure, CiJob
+from flakebot.ci.untested.steps import Failed
 from flakebot.forges.errors import NotFound, TooLarge
 from flakebot.forges.values import Artifact, Job, Run, Tested
 from flakebot.model.errors import UserError
@@ -14,16 +19,11 @@ from flakebot.model.trial import Outcome
 from flakebot.reports import ids
 from flakebot.reports.read import read_archive, read_log
 from flakebot.reports.report import Report, combine
-from flakebot.server.ci.attribution import FAILED, attribute
-from flakebot.server.ci.replays import without_repeats
+from flakebot.server.ci.never_ran import never_ran, steps_in
 from flakebot.server.context import Bot
-from flakebot.server.environments import environment_named, environment_of
-from flakebot.server.masking import Masker
-from flakebot.server.untested.reading import never_ran, steps_in
-from flakebot.server.untested.steps import Failed
-from flakebot.server.workspaces import UnknownCommit
+from flakebot.settings.masking import Masker
 from flakebot.settings.project import ProjectSettings
-from flakebot.store.runs import CiFailure, CiJob
+from flakebot.workspaces.sandboxed import UnknownCommit
 
 log = logging.getLogger(__name__)
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
+from flakebot.ci.environments import environment_of, same_environment
+from flakebot.ci.replays import replay_of
+from flakebot.ci.runs import BRANCH_EVENTS, CiJob, CiRun
+from flakebot.ci.suspects import Suspect
 from flakebot.forges.values import Tested
 from flakebot.model.question import Question
 from flakebot.server.ci.evidence import read_jobs
-from flakebot.server.ci.replays import replay_of
-from flakebot.server.ci.suspects import Suspect
 from flakebot.server.context import Bot
-from flakebot.server.environments import environment_of, same_environment
 from flakebot.server.issues.tracker import Tracker
-from flakebot.store.runs import BRANCH_EVENTS, CiJob, CiRun
 
 # How long a failure on the default branch counts as history.
 MEMORY = timedelta(days=90)

@@ -2,15 +2,16 @@
 
 from typing import ClassVar
 
+from flakebot.ci.attribution import FAILED
+from flakebot.ci.runs import CiRun
 from flakebot.forges.errors import RetryLater
-from flakebot.server.ci.attribution import FAILED
 from flakebot.server.ci.report import report, report_unread
 from flakebot.server.ci.review import catch_up, review
 from flakebot.server.ci.storing import ingest
 from flakebot.server.ci.triage import request_triage
 from flakebot.server.issues.mass import close_if_green
-from flakebot.server.jobs.task import Running, Task, Ticket
-from flakebot.store.runs import CiRun
+from flakebot.server.jobs.task import Running, Task
+from flakebot.server.queue.ticket import Ticket
 
 
 class IngestRun(Task):

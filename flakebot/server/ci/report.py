@@ -4,17 +4,17 @@ import logging
 import posixpath
 from collections.abc import Sequence
 
+from flakebot.ci.runs import CiRun
+from flakebot.ci.standing import Standing, counted, standing
 from flakebot.forges.errors import Refused, Unsupported
 from flakebot.forges.values import Annotation, Check, Run, Status
 from flakebot.model.result import Verdict
 from flakebot.render import escape
 from flakebot.render.text import clip
 from flakebot.server.ci.comment import triage_comment
-from flakebot.server.ci.standing import Standing, counted, standing
 from flakebot.server.context import Bot
 from flakebot.server.issues.tracker import Tracker
 from flakebot.settings.project import Environment
-from flakebot.store.runs import CiRun
 
 log = logging.getLogger(__name__)
 

@@ -2,13 +2,13 @@
 
 import uuid
 
+from flakebot.ci.attribution import FAILED
+from flakebot.ci.runs import BRANCH_EVENTS, CiRun
+from flakebot.ci.standing import FORK, NO_PULL, UNTIL_OPEN
 from flakebot.forges.values import Pull
-from flakebot.server.ci.attribution import FAILED
-from flakebot.server.ci.standing import FORK, NO_PULL, UNTIL_OPEN
 from flakebot.server.ci.storing import ingest
 from flakebot.server.ci.triage import TriageRun, request_triage
 from flakebot.server.context import Bot
-from flakebot.store.runs import BRANCH_EVENTS, CiRun
 
 
 def catch_up(bot: Bot, repo: str, sha: str) -> None:

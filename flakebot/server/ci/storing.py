@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from flakebot.ci.attribution import FAILED
+from flakebot.ci.runs import BRANCH_EVENTS, CiJob, CiRun
+from flakebot.ci.standing import FORK, NO_PULL
 from flakebot.forges.values import Job, Run, Tested
-from flakebot.server.ci.attribution import FAILED
 from flakebot.server.ci.evidence import read_jobs
-from flakebot.server.ci.standing import FORK, NO_PULL
 from flakebot.server.context import Bot
-from flakebot.store.runs import BRANCH_EVENTS, CiJob, CiRun
 
 
 def ingest(bot: Bot, repo: str, live: Run, *, held: str = "", latest: bool = True) -> CiRun | None:

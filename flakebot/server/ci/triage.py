@@ -3,6 +3,11 @@
 from dataclasses import replace
 from typing import ClassVar
 
+from flakebot.ci.environments import environment_named
+from flakebot.ci.lifecycle import Sighting, as_of_base
+from flakebot.ci.runs import CiRun
+from flakebot.ci.standing import ONE_OF_MANY, UNTIL_OPEN, blames
+from flakebot.ci.suspects import Suspect, choose, is_mass, suspects
 from flakebot.forges.errors import RetryLater
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
@@ -10,19 +15,15 @@ from flakebot.model.result import Result, Verdict
 from flakebot.server import experiments
 from flakebot.server.ci.history import History, passed_on_same_tree
 from flakebot.server.ci.report import report
-from flakebot.server.ci.standing import ONE_OF_MANY, UNTIL_OPEN, blames
-from flakebot.server.ci.suspects import Suspect, choose, is_mass, suspects
 from flakebot.server.context import Bot
-from flakebot.server.environments import environment_named
 from flakebot.server.issues import digest
-from flakebot.server.issues.lifecycle import Sighting, as_of_base
 from flakebot.server.issues.mass import file_mass_failure
 from flakebot.server.issues.tracker import Tracker
-from flakebot.server.jobs.task import QUICK, TRIALS, Running, Task, Ticket
+from flakebot.server.jobs.task import Running, Task
 from flakebot.server.lab import Bench
 from flakebot.server.pulls import current_pull, out_of_date
+from flakebot.server.queue.ticket import QUICK, TRIALS, Ticket
 from flakebot.settings.project import FILE_NAME, Environment
-from flakebot.store.runs import CiRun
 
 NO_BASE = "There is no base to compare this commit with. Open a pull request into a branch that lacks it."
 

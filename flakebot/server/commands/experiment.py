@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
+from flakebot.ci.environments import environment_named, first_environment
 from flakebot.model.errors import UserError
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
@@ -16,11 +17,11 @@ from flakebot.server.commands.grammar import MOST_SECONDS, OPTIONS, USAGE, Comma
 from flakebot.server.commands.reply import Reply
 from flakebot.server.commands.target import Subject, Target, implied
 from flakebot.server.context import Bot
-from flakebot.server.environments import environment_named, first_environment
-from flakebot.server.jobs.order import URGENT
-from flakebot.server.jobs.task import TRIALS, Running, Task, Ticket
+from flakebot.server.jobs.task import Running, Task
 from flakebot.server.lab import Bench
 from flakebot.server.pulls import current_pull, out_of_date
+from flakebot.server.queue.order import URGENT
+from flakebot.server.queue.ticket import TRIALS, Ticket
 from flakebot.settings.project import ProjectSettings
 from flakebot.store.results import ResultKind, StoredResult
 

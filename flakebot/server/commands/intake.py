@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import ClassVar
 
+from flakebot.ci.environments import environment_named
 from flakebot.forges.errors import Refused, RetryLater, Unsupported
 from flakebot.forges.events import Commented
 from flakebot.forges.values import Reaction
@@ -24,8 +25,8 @@ from flakebot.server.commands.target import Target, approve
 from flakebot.server.commands.triage import Triage
 from flakebot.server.commands.verify import Verify
 from flakebot.server.context import Bot
-from flakebot.server.environments import environment_named
-from flakebot.server.jobs.task import Running, Task, Ticket
+from flakebot.server.jobs.task import Running, Task
+from flakebot.server.queue.ticket import Ticket
 
 EXPERIMENTS: dict[Verb, type[Experiment]] = {
     Verb.SOAK: Soak,

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import ClassVar
 
+from flakebot.ci.attribution import FAILED
 from flakebot.forges.values import Run
 from flakebot.model.errors import UserError
 from flakebot.model.profile import Profile
@@ -13,7 +14,6 @@ from flakebot.model.result import Result
 from flakebot.model.trial import Isolation, Order
 from flakebot.render import escape
 from flakebot.render.text import clip, excerpt, plural
-from flakebot.server.ci.attribution import FAILED
 from flakebot.server.ci.storing import ingest
 from flakebot.server.ci.triage import request_triage
 from flakebot.server.commands.experiment import Experiment

@@ -9,7 +9,7 @@ from flakebot.server.commands.reply import so_far
 from flakebot.server.commands.target import Target, implied
 from flakebot.server.context import Bot
 from flakebot.server.issues.text import day
-from flakebot.server.jobs.task import QUICK
+from flakebot.server.queue.ticket import QUICK
 from flakebot.stats.intervals import percent
 from flakebot.store.jobs import JobRecord, JobState
 

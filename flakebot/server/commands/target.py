@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from flakebot.ci.cases import Case
+from flakebot.ci.suspects import suspects
 from flakebot.model.errors import UserError
-from flakebot.server.ci.suspects import suspects
 from flakebot.server.context import Bot
 from flakebot.server.forks import approved_commit
 from flakebot.server.issues.fixes import claimed_issues
 from flakebot.server.pulls import current_pull, out_of_date
-from flakebot.store.cases import Case
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import ClassVar
 
+from flakebot.ci.lifecycle import Sighting
+from flakebot.ci.suspects import suspects
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
 from flakebot.render.text import plural
-from flakebot.server.ci.suspects import suspects
 from flakebot.server.ci.triage import TriageRun
 from flakebot.server.commands.experiment import Experiment
 from flakebot.server.commands.target import Subject, failed_in_ci
 from flakebot.server.context import Bot
-from flakebot.server.issues.lifecycle import Sighting
 from flakebot.server.issues.tracker import Tracker
 from flakebot.server.jobs.task import Running
 from flakebot.settings.project import ProjectSettings

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from flakebot.ci.cases import CaseState
+from flakebot.ci.lifecycle import is_proof
 from flakebot.model.errors import UserError
 from flakebot.server.commands.experiment import Experiment
 from flakebot.server.commands.target import Subject, claimed_cases, of_cases
 from flakebot.server.context import Bot
 from flakebot.server.issues.fixes import close_if_proven
-from flakebot.server.issues.lifecycle import is_proof
 from flakebot.server.issues.tracker import Tracker
 from flakebot.server.jobs.task import Running
 from flakebot.settings.project import ProjectSettings
-from flakebot.store.cases import CaseState
 
 
 class Verify(Experiment):

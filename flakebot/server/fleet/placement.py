@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 from flakebot.model.errors import CannotRun
 from flakebot.server.executor.engine import RemoteEngine
-from flakebot.server.jobs.order import labels_of, queue_for
-from flakebot.server.jobs.task import REMOTE, TRIALS, Moved, Running
+from flakebot.server.jobs.task import Moved, Running
 from flakebot.server.lab import Bench, Engine, Watch
+from flakebot.server.queue.order import labels_of, queue_for
+from flakebot.server.queue.ticket import REMOTE, TRIALS
 
 # Races and reduction order do not show on one core.
 LEAST_CORES = 2

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from dbos import DBOS
 
 from flakebot.server.context import Bot
-from flakebot.server.jobs.order import labels_of
 from flakebot.server.jobs.retry import MAX_FAULTS, is_outage
-from flakebot.server.jobs.task import QUICK
+from flakebot.server.queue.order import labels_of
+from flakebot.server.queue.ticket import QUICK
 from flakebot.store.jobs import JobState
 from flakebot.store.workers import LEFT
 

@@ -3,13 +3,14 @@
 import re
 from typing import ClassVar
 
+from flakebot.ci.cases import CaseState
+from flakebot.ci.environments import environment_named
 from flakebot.model.errors import UserError
 from flakebot.server import experiments
-from flakebot.server.environments import environment_named
 from flakebot.server.issues.tracker import Tracker
-from flakebot.server.jobs.task import TRIALS, Running, Task, Ticket
+from flakebot.server.jobs.task import Running, Task
 from flakebot.server.lab import Bench
-from flakebot.store.cases import CaseState
+from flakebot.server.queue.ticket import TRIALS, Ticket
 
 
 def may_be_gone(test: str, source: bytes | None) -> bool:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.runs import CiRun
 from flakebot.model.result import Verdict
 from flakebot.render import escape
 from flakebot.render.text import clip, excerpt
 from flakebot.server.context import Bot
 from flakebot.server.issues.text import day
-from flakebot.store.cases import Case, CaseState
-from flakebot.store.runs import CiRun
 
 MOST_ROWS = 30
 

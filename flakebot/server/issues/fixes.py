@@ -4,6 +4,9 @@ import re
 from dataclasses import replace
 from typing import ClassVar
 
+from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.environments import environment_named
+from flakebot.ci.lifecycle import is_proof
 from flakebot.forges.values import Pull
 from flakebot.model.question import Question
 from flakebot.model.result import Result
@@ -12,12 +15,10 @@ from flakebot.render.markdown import results_markdown
 from flakebot.render.text import excerpt
 from flakebot.server import experiments
 from flakebot.server.context import Bot
-from flakebot.server.environments import environment_named
-from flakebot.server.issues.lifecycle import is_proof
 from flakebot.server.issues.tracker import Tracker
-from flakebot.server.jobs.task import TRIALS, Running, Task, Ticket
+from flakebot.server.jobs.task import Running, Task
 from flakebot.server.lab import Bench
-from flakebot.store.cases import Case, CaseState
+from flakebot.server.queue.ticket import TRIALS, Ticket
 
 MAX_CLAIMS = 10
 

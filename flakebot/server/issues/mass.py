@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.lifecycle import MAX_RUNS, Step
+from flakebot.ci.runs import CiFailure, CiRun
 from flakebot.model.result import Verdict
 from flakebot.render import escape
 from flakebot.render.markdown import results_markdown
 from flakebot.render.text import clip
 from flakebot.server.context import Bot
-from flakebot.server.issues.lifecycle import MAX_RUNS, Step
 from flakebot.server.issues.text import REPORT_LIMIT
 from flakebot.server.issues.tracker import Tracker
-from flakebot.store.cases import Case, CaseState
-from flakebot.store.runs import CiFailure, CiRun
 
 
 def file_mass_failure(bot: Bot, run: CiRun, failures: Sequence[CiFailure]) -> None:

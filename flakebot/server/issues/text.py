@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from flakebot.ci.cases import Case
 from flakebot.forges.values import Label
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
@@ -10,7 +11,6 @@ from flakebot.render import escape
 from flakebot.render.markdown import result_markdown
 from flakebot.render.text import clip
 from flakebot.stats.intervals import percent
-from flakebot.store.cases import Case
 
 # Leaves room in the body for the history, the marker, and what people add.
 REPORT_LIMIT = 25_000

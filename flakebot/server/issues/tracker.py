@@ -12,20 +12,22 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from flakebot.ci import lifecycle
+from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.lifecycle import Sighting, Step
+from flakebot.ci.runs import surely_same
 from flakebot.forges.errors import NotFound, TooLarge
 from flakebot.forges.values import Issue
 from flakebot.model.failure import Signature
 from flakebot.model.trial import Tally
 from flakebot.server import markers
 from flakebot.server.context import Bot
-from flakebot.server.issues import codeowners, digest, lifecycle, text
-from flakebot.server.issues.lifecycle import Sighting, Step
-from flakebot.server.jobs.task import Running, Task, Ticket
+from flakebot.server.issues import codeowners, digest, text
+from flakebot.server.jobs.task import Running, Task
 from flakebot.server.publisher import CapReached
-from flakebot.server.workspaces import UnknownCommit
+from flakebot.server.queue.ticket import Ticket
 from flakebot.settings.project import Environment, ProjectSettings
-from flakebot.store.cases import Case, CaseState
-from flakebot.store.runs import surely_same
+from flakebot.workspaces.sandboxed import UnknownCommit
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Durable jobs: what one is, how it is queued, and how it is run."""
+"""Durable jobs: what one is, and how it is run."""

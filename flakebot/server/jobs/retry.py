@@ -8,7 +8,7 @@ from sqlalchemy.exc import InterfaceError, OperationalError
 
 from flakebot.forges.errors import Refused, RetryLater
 from flakebot.model.errors import UserError
-from flakebot.server.workspaces import FetchFailed
+from flakebot.workspaces.sandboxed import FetchFailed
 
 MAX_FAULTS = 3
 # A job that takes its process down with it would otherwise do so for ever.

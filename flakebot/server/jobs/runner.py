@@ -11,11 +11,12 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 from flakebot.forges.errors import ForgeError, RetryLater
 from flakebot.model.errors import UserError
 from flakebot.server.context import Bot
-from flakebot.server.jobs.order import queues_served
-from flakebot.server.jobs.queue import APPLICATION, VERSION, WORKFLOW
 from flakebot.server.jobs.retry import MAX_FAULTS, MAX_STARTS, PATIENCE, is_outage, retry
-from flakebot.server.jobs.task import QUICK, REMOTE, TRIALS, Moved, Running, Stopped, Task
+from flakebot.server.jobs.task import Moved, Running, Stopped, Task
 from flakebot.server.operations.logs import current_job
+from flakebot.server.queue.client import APPLICATION, VERSION, WORKFLOW
+from flakebot.server.queue.order import queues_served
+from flakebot.server.queue.ticket import QUICK, REMOTE, TRIALS
 from flakebot.store.jobs import JobRecord, JobState
 
 log = logging.getLogger(__name__)

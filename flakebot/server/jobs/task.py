@@ -3,22 +3,11 @@
 import threading
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
-
-from pydantic import BaseModel, ConfigDict
 
 from flakebot.model.result import Progress
+from flakebot.server.context import Bot
+from flakebot.server.queue.ticket import JobArguments
 from flakebot.store.jobs import JobRecord
-
-if TYPE_CHECKING:
-    from flakebot.server.context import Bot
-
-QUICK = "quick"
-"""Work that only talks to the forge, and must not wait behind a soak."""
-TRIALS = "trials"
-"""Work that runs a repository's code."""
-REMOTE = "remote"
-"""Work that waits for the repository's own runners, and so needs no core."""
 
 
 class Stopped(Exception):
@@ -32,25 +21,11 @@ class Moved(Exception):
         self.queue, self.note = queue, note
 
 
-@dataclass(frozen=True, slots=True)
-class Ticket:
-    key: str
-    """With the kind and the repository it makes the job's id. Submitting the same id again does nothing."""
-    title: str
-    queue: str = QUICK
-    priority: int = 10
-    """Lower goes first."""
-    number: int | None = None
-    """The pull request or issue that the work is for."""
-    sha: str | None = None
-    """The pull request's head that the work is for. A push of another head cancels it."""
-
-
 @dataclass
 class Running:
     """A task's view of its own job."""
 
-    bot: "Bot"
+    bot: Bot
     record: JobRecord
     stop: threading.Event = field(default_factory=threading.Event)
     progress: Progress | None = None
@@ -65,20 +40,11 @@ class Running:
         return Stopped()
 
 
-class Task(BaseModel):
-    """The fields are a job's arguments, stored as JSON. A later release may add one with a default.
+class Task(JobArguments):
+    """A job starts again from the top after a crash or an outage, so `run` must be safe to repeat.
 
-    A job starts again from the top after a crash or an outage, so `run` must be safe to repeat.
     The publisher and `experiments.run` see to that for writes and trials.
     """
-
-    model_config = ConfigDict(frozen=True)
-
-    kind: ClassVar[str]
-    repo: str
-
-    @abstractmethod
-    def ticket(self) -> Ticket: ...
 
     @abstractmethod
     def run(self, job: Running) -> None:
@@ -86,7 +52,3 @@ class Task(BaseModel):
 
     def abandon(self, job: Running, why: str) -> None:
         """The job was cancelled (`job.record.cancel` is set) or has failed for good: tell whoever waits."""
-
-    @property
-    def id(self) -> str:
-        return f"{self.kind}:{self.repo}:{self.ticket().key}"

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
+from flakebot.ci.cases import CaseState
+from flakebot.ci.lifecycle import family
+from flakebot.ci.standing import blames
+from flakebot.ci.suspects import choose, is_mass, suspects
 from flakebot.model.failure import Failure
 from flakebot.model.result import Sweep
-from flakebot.server.ci.standing import blames
-from flakebot.server.ci.suspects import choose, is_mass, suspects
 from flakebot.server.context import Bot
-from flakebot.server.issues.lifecycle import family
 from flakebot.server.nightly.plan import Candidate, Log, Why, rank
-from flakebot.store.cases import CaseState
 from flakebot.store.standings import Standings
 
 LATELY = timedelta(days=7)

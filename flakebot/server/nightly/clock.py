@@ -10,10 +10,11 @@ from flakebot.forges.errors import ForgeError
 from flakebot.model.errors import UserError
 from flakebot.server.context import Bot
 from flakebot.server.jobs.retry import is_outage
-from flakebot.server.jobs.task import Running, Task, Ticket
+from flakebot.server.jobs.task import Running, Task
 from flakebot.server.nightly import digest
 from flakebot.server.nightly.night import Night
 from flakebot.server.nightly.schedule import latest_slot, slot_name, time_zone, trigger
+from flakebot.server.queue.ticket import Ticket
 
 log = logging.getLogger(__name__)
 

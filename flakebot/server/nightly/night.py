@@ -9,23 +9,24 @@ from typing import ClassVar
 
 from pydantic import TypeAdapter
 
+from flakebot.ci.cases import CaseState
+from flakebot.ci.environments import environment_named, first_environment
+from flakebot.ci.lifecycle import Sighting
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure
 from flakebot.model.question import Question
 from flakebot.model.result import Result, Verdict
 from flakebot.server import experiments
 from flakebot.server.changed_tests import changed_tests
-from flakebot.server.environments import environment_named, first_environment
-from flakebot.server.issues.lifecycle import Sighting
 from flakebot.server.issues.tracker import Tracker
-from flakebot.server.jobs.order import URGENT, USUAL, queues_served
-from flakebot.server.jobs.task import QUICK, REMOTE, TRIALS, Running, Task, Ticket
+from flakebot.server.jobs.task import Running, Task
 from flakebot.server.jobs.ticker import meanwhile
 from flakebot.server.lab import Bench, Watch
 from flakebot.server.nightly import digest
 from flakebot.server.nightly.candidates import LATELY, candidates, is_crowd
 from flakebot.server.nightly.plan import SHORTEST_STEP, SWEEP_SHARE, Candidate, Log, Row, Why, share
-from flakebot.store.cases import CaseState
+from flakebot.server.queue.order import URGENT, USUAL, queues_served
+from flakebot.server.queue.ticket import QUICK, REMOTE, TRIALS, Ticket
 from flakebot.store.jobs import JobState
 
 PRIORITY = 30

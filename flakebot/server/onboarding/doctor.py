@@ -7,19 +7,19 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from flakebot.ci.environments import environment_named, first_environment
 from flakebot.forges.errors import ForgeError, TooLarge
 from flakebot.forges.protocol import Repo
 from flakebot.forges.values import Identity
 from flakebot.model.errors import UserError
 from flakebot.server.context import open_forge
-from flakebot.server.environments import environment_named, first_environment
 from flakebot.server.lab import Bench, SandboxedLab, open_workspaces, sandbox_for
 from flakebot.server.onboarding import forge_checks
 from flakebot.server.onboarding.findings import Finding
-from flakebot.server.workspaces import GitFailed, SetupFailed
 from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import FILE_NAME, ProjectSettings, parse_project
 from flakebot.store import Store
+from flakebot.workspaces.sandboxed import GitFailed, SetupFailed
 
 # A suite's first tests may all be skipped here.
 TESTS_TRIED = 5

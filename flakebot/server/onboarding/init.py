@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from flakebot.ci.workflows import TestJob
 from flakebot.forges.connect import web_address
 from flakebot.forges.errors import ForgeError, Refused
 from flakebot.forges.protocol import Repo
 from flakebot.forges.values import Kind
 from flakebot.model.errors import UserError
+from flakebot.server.onboarding.checkout import find_jobs
 from flakebot.server.onboarding.starter import starter
 from flakebot.server.onboarding.uploads import upload_advice
-from flakebot.server.onboarding.workflows import TestJob, find_jobs
 from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import FILE_NAME, Environment
 from flakebot.workspaces.plan import plan_setup

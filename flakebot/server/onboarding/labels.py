@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
+from flakebot.ci.cases import Case
 from flakebot.forges.values import Label
 from flakebot.model.result import Cause, Verdict
 from flakebot.server.issues.text import labels
 from flakebot.server.publisher import OWN_LABEL
-from flakebot.store.cases import Case
 
 ISSUE_VERDICTS = (Verdict.FLAKE, Verdict.NEW_FLAKE, Verdict.REGRESSION, Verdict.BROKEN)
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
-from flakebot.server.onboarding.workflows import TestJob, Variant
+from flakebot.ci.workflows import TestJob, Variant
 from flakebot.settings.project import Environment, ProjectSettings
 from flakebot.settings.toml import Section
 

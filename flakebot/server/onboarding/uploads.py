@@ -2,8 +2,8 @@
 
 from pathlib import PurePosixPath
 
+from flakebot.ci.workflows import TestJob
 from flakebot.forges.values import Kind
-from flakebot.server.onboarding.workflows import TestJob
 
 # Gitea's API shows only artifacts of version 4, and GitHub's own action refuses to upload those to Gitea.
 UPLOADERS: dict[Kind, str] = {

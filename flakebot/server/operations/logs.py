@@ -5,7 +5,7 @@ import logging
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from flakebot.server.masking import Masker
+from flakebot.settings.masking import Masker
 from flakebot.store.jobs import JobRecord
 
 current_job: ContextVar[JobRecord | None] = ContextVar("current_job", default=None)

@@ -22,7 +22,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from flakebot.server.context import Bot
-from flakebot.server.jobs.task import QUICK, REMOTE, TRIALS
+from flakebot.server.queue.ticket import QUICK, REMOTE, TRIALS
 from flakebot.store import census
 from flakebot.store.jobs import JobState
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from flakebot.render.json import SCHEMA, counts, to_object
-from flakebot.render.ranking import standing_object
+from flakebot.server.ranking import standing_object
 from flakebot.server.web.pages import History, Queue, Ranking
 from flakebot.store.jobs import JobRecord
 from flakebot.store.results import StoredResult

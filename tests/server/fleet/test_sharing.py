@@ -15,15 +15,15 @@ from flakebot.model.profile import Profile
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.server.ci.ingest import IngestRun
-from flakebot.server.fleet.member import Member, free_cores
 from flakebot.server.fleet.split import combine, divide
 from flakebot.server.fleet.takeover import Stillness
-from flakebot.server.jobs.inbox import Inbox
-from flakebot.server.jobs.order import place, queues_served
-from flakebot.server.jobs.queue import QueueFull
 from flakebot.server.jobs.task import Stopped
 from flakebot.server.lab import Bench
+from flakebot.server.member import Member, free_cores
 from flakebot.server.poll import poll
+from flakebot.server.queue.client import QueueFull
+from flakebot.server.queue.inbox import Inbox
+from flakebot.server.queue.order import place, queues_served
 from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import Environment
 from flakebot.store import Store

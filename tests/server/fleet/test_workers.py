@@ -35,7 +35,7 @@ def test_a_worker_shares_a_soak_takes_a_labelled_job_and_is_taken_over(
     github_world, start_bot, start_worker, postgres_url, monkeypatch
 ):
     need("bwrap")
-    monkeypatch.setattr("flakebot.server.fleet.member.this_machine", lambda: "another machine")
+    monkeypatch.setattr("flakebot.server.member.this_machine", lambda: "another machine")
     world = github_world
     bot = start_bot(world, database_url=postgres_url)
     worker = start_worker(world, database_url=postgres_url, labels="gpu, big")

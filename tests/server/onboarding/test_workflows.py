@@ -8,12 +8,12 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flakebot.ci.environments import environment_of
+from flakebot.ci.workflows import read_workflow
 from flakebot.model.errors import UserError
-from flakebot.server.environments import environment_of
 from flakebot.server.onboarding.schema import schema_text
 from flakebot.server.onboarding.starter import starter
 from flakebot.server.onboarding.uploads import upload_advice
-from flakebot.server.onboarding.workflows import read_workflow
 from flakebot.settings.project import parse_project
 
 MATRIX = """\

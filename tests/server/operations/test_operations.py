@@ -10,9 +10,9 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from flakebot.server.masking import Masker
 from flakebot.server.operations.logs import JsonFormatter, current_job
 from flakebot.server.operations.retention import tidy
+from flakebot.settings.masking import Masker
 from flakebot.store.jobs import JobRecord
 from tests.support.bot import PROJECT, TEST
 from tests.support.programs import need

@@ -6,12 +6,12 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 
+from flakebot.ci.cases import CaseState
 from flakebot.model.result import Progress
 from flakebot.model.trial import Tally
 from flakebot.server.web.routes import dashboard
 from flakebot.settings.bot import BotSettings
 from flakebot.store import Store
-from flakebot.store.cases import CaseState
 from flakebot.store.jobs import JobState
 from tests.support.history import Scribe
 from tests.support.results import AWKWARD, FLAKE, TEST, saying

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from flakebot.model.errors import CannotRun
-from flakebot.server.workspaces import FetchFailed, Mirror, UnknownCommit
+from flakebot.workspaces.sandboxed import FetchFailed, Mirror, UnknownCommit
 from tests.support.repository import Repository
 
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flakebot.server.workspaces.reuse import Depends, Effects, depends
 from flakebot.settings.project import Environment
 from flakebot.workspaces.plan import WARM_CARGO, WARM_GO, plan_setup
+from flakebot.workspaces.sandboxed.reuse import Depends, Effects, depends
 from flakebot.workspaces.variables import for_installers, named_files
 
 PACKAGE = '[build-system]\nrequires = ["x"]\n[project]\nname = "p"\n'

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from flakebot.executors.sandbox import Sandbox
 from flakebot.model.profile import Profile
 from flakebot.runners.cargo.runner import CargoRunner
 from flakebot.runners.launcher import run_to_end
-from flakebot.server.workspaces import DEFAULT_BRANCH, Scope, SetupFailed, Workspaces, build_cache
+from flakebot.sandbox import Sandbox
 from flakebot.settings.project import Environment
+from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Scope, SetupFailed, Workspaces, build_cache
 from tests.support.programs import need
 from tests.support.repository import Repository, write_wheel
 from tests.support.world import until
@@ -158,9 +158,9 @@ ON_A_SMALL_DISK = """
 import os, sys
 from pathlib import Path
 from flakebot.server.jobs.retry import is_outage
-from flakebot.server.workspaces import DEFAULT_BRANCH, Workspaces
+from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Workspaces
 from flakebot.settings.project import Environment
-from flakebot.executors.sandbox import Sandbox
+from flakebot.sandbox import Sandbox
 
 disk, origin, commit = Path(sys.argv[1]), *sys.argv[2:]
 workspaces = Workspaces(disk / "data", Sandbox(enabled=False))
@@ -302,9 +302,9 @@ def test_concurrent_jobs_share_one_setup_while_pruning_goes_on(bench):
 KILLED = """
 import sys
 from pathlib import Path
-from flakebot.server.workspaces import DEFAULT_BRANCH, Workspaces
+from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Workspaces
 from flakebot.settings.project import Environment
-from flakebot.executors.sandbox import Sandbox
+from flakebot.sandbox import Sandbox
 data, url, commit, environment = sys.argv[1:]
 workspaces = Workspaces(Path(data), Sandbox(), setup_env={})
 environment = Environment.model_validate_json(environment)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from flakebot.ci.untested.checks import action_checks, command_checks
+from flakebot.ci.untested.expressions import Facts, evaluate, fill, holds, is_indifferent
+from flakebot.ci.untested.script import Command, after, commands
+from flakebot.ci.untested.workflow import Step
+from flakebot.ci.workflows import runs_tests
 from flakebot.render.text import clip
-from flakebot.server.onboarding.workflows import runs_tests
-from flakebot.server.untested.checks import action_checks, command_checks
-from flakebot.server.untested.expressions import Facts, evaluate, fill, holds, is_indifferent
-from flakebot.server.untested.script import Command, after, commands
-from flakebot.server.untested.workflow import Step
 
 GREEN = {
     "success()": True,

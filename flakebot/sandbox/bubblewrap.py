@@ -13,12 +13,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from flakebot.executors.sandbox.limiter import Limits
-from flakebot.executors.sandbox.limiter_client import limiter_client
-from flakebot.executors.sandbox.toolchains import find_toolchains, installation
-from flakebot.executors.sandbox.view import PROBE, View, mounts, system_paths
 from flakebot.model.errors import UserError
 from flakebot.runners.launcher import Finished, Stream, run_to_end
+from flakebot.sandbox.limiter import Limits
+from flakebot.sandbox.limiter_client import limiter_client
+from flakebot.sandbox.toolchains import find_toolchains, installation
+from flakebot.sandbox.view import PROBE, View, mounts, system_paths
 
 # The host's own name may stand for an address that the sandbox lacks, which breaks torch.distributed.
 ISOLATION = ("--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--hostname", "localhost")

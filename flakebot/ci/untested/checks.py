@@ -2,7 +2,7 @@
 
 import re
 
-from flakebot.server.untested.script import Command
+from flakebot.ci.untested.script import Command
 
 _ACTIONS = re.compile(
     r"(^|[/-])(checkout|cache|rust-cache|setup|toolchain|tmate|slack|discord|notify|comment)([/@-]|$)"

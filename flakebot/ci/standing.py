@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from flakebot.ci.replays import replay_of
+from flakebot.ci.runs import BRANCH_EVENTS, CiFailure, CiJob, CiRun
 from flakebot.forges.values import State
 from flakebot.method.gate import Excuse, gate
 from flakebot.model.gap import Gap, Requirement
 from flakebot.model.result import Result, Verdict
 from flakebot.render.text import plural
-from flakebot.server.ci.replays import replay_of
-from flakebot.store.runs import BRANCH_EVENTS, CiFailure, CiJob, CiRun
 
 # Reasons for which a failure gets no experiments. They are stored, so their wording is fixed.
 FORK = "a fork's code waits for a maintainer"

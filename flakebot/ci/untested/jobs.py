@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from flakebot.forges.github_actions import PULL_EVENTS
-from flakebot.forges.values import Kind
-from flakebot.server.onboarding.matrix import Cell
-from flakebot.server.onboarding.workflows import table, text
-from flakebot.server.untested.expressions import UNKNOWN, Facts, holds, is_indifferent
-from flakebot.server.untested.steps import GREEN, RED, Failed, Steps
-from flakebot.server.untested.workflow import JobSpec, Read, names, read_jobs, triggers
+from flakebot.ci.matrix import Cell
+from flakebot.ci.untested.expressions import UNKNOWN, Facts, holds, is_indifferent
+from flakebot.ci.untested.steps import GREEN, RED, Failed, Steps
+from flakebot.ci.untested.workflow import JobSpec, Read, names, read_jobs, triggers
+from flakebot.ci.workflows import table, text
+from flakebot.forges.values import PULL_EVENTS, Kind
 
 _CONCLUSION = "github.event.workflow_run.conclusion"
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from flakebot.ci.matrix import Cell, expand
+from flakebot.ci.workflows import items, load_workflow, table, text
 from flakebot.forges.values import Kind
-from flakebot.server.onboarding.matrix import Cell, expand
-from flakebot.server.onboarding.workflows import items, load_workflow, table, text
 
 Read = Callable[[str], bytes | None]
 """A file of the commit, by its path."""

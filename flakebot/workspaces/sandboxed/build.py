@@ -11,17 +11,17 @@ from typing import Literal
 import uv
 from pydantic import BaseModel, ValidationError
 
-from flakebot.executors.sandbox import Sandbox, View
-from flakebot.executors.sandbox.toolchains import find_toolchains, installation
 from flakebot.runners.launcher import Launcher
-from flakebot.server.masking import Masker
-from flakebot.server.workspaces.errors import SetupFailed
-from flakebot.server.workspaces.reuse import Depends
+from flakebot.sandbox import Sandbox, View
+from flakebot.sandbox.toolchains import find_toolchains, installation
+from flakebot.settings.masking import Masker
 from flakebot.settings.project import Environment
 from flakebot.workspaces.commands import ADD_PIP, run_command
 from flakebot.workspaces.disk import raise_if_full
 from flakebot.workspaces.folders import copy, remove
 from flakebot.workspaces.plan import Plan
+from flakebot.workspaces.sandboxed.errors import SetupFailed
+from flakebot.workspaces.sandboxed.reuse import Depends
 from flakebot.workspaces.variables import for_installers, named_files
 
 LOG_LINES = 60

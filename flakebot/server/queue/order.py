@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
-from flakebot.server.jobs.task import QUICK, REMOTE, TRIALS
+from flakebot.server.queue.ticket import QUICK, REMOTE, TRIALS
 from flakebot.store.jobs import Backlog
 
 URGENT = 5

@@ -7,13 +7,13 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from flakebot.ci.untested.jobs import Occasion, Survey
+from flakebot.ci.untested.steps import Failed
+from flakebot.ci.workflows import load_workflow
 from flakebot.forges.values import Kind, Run, Tested
 from flakebot.model.errors import CannotRun, UserError
 from flakebot.server.context import Bot
-from flakebot.server.onboarding.workflows import load_workflow
-from flakebot.server.untested.jobs import Occasion, Survey
-from flakebot.server.untested.steps import Failed
-from flakebot.server.workspaces import Mirror
+from flakebot.workspaces.sandboxed import Mirror
 
 MAX_SENTENCES = 50
 MAX_WORKFLOWS = 200

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from flakebot.model.gap import Gap
 from flakebot.runners.launcher import run_to_end
 from flakebot.runners.protocol import Checkout
-from flakebot.server.workspaces.mirror import Mirror
 from flakebot.workspaces.lacks import lacking
 from flakebot.workspaces.links import leaves
 from flakebot.workspaces.repository import SUBMODULE, SYMLINK
+from flakebot.workspaces.sandboxed.mirror import Mirror
 
 MOST_CHECKED = 1000
 FETCH_IT = 'Fetch it in `setup`, or set `executor = "ci"`, for this environment in `.flakebot.toml`.'

@@ -6,8 +6,8 @@ import time
 from collections import deque
 from concurrent.futures import Future
 
-from flakebot.server.jobs.queue import Queue, QueueFull
-from flakebot.server.jobs.task import Task
+from flakebot.server.queue.client import Queue, QueueFull
+from flakebot.server.queue.ticket import JobArguments
 from flakebot.store.jobs import JobRecord
 
 log = logging.getLogger(__name__)
@@ -24,11 +24,11 @@ class Inbox:
 
     def __init__(self, queue: Queue, limit: int) -> None:
         self._queue, self._limit = queue, limit
-        self._offered: list[tuple[Task, Future[bool]]] = []
+        self._offered: list[tuple[JobArguments, Future[bool]]] = []
         self._lock = threading.Lock()
         self._busy = False
 
-    def offer(self, task: Task) -> Future[bool]:
+    def offer(self, task: JobArguments) -> Future[bool]:
         """Resolves as `Queue.admit` would, once the job is stored."""
         answer: Future[bool] = Future()
         answer.set_running_or_notify_cancel()  # A sender that hangs up does not take its event back.
@@ -68,7 +68,7 @@ class Inbox:
                 stored.clear()
             time.sleep(max(due - time.monotonic(), 0))
 
-    def _store(self, batch: list[tuple[Task, Future[bool]]]) -> list[JobRecord]:
+    def _store(self, batch: list[tuple[JobArguments, Future[bool]]]) -> list[JobRecord]:
         try:
             outcomes = self._queue.store([task for task, _ in batch], self._limit)
         except Exception as error:

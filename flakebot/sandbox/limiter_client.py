@@ -10,9 +10,9 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from flakebot.executors.sandbox import limiter
-from flakebot.executors.sandbox.limiter import Limits
 from flakebot.runners.launcher import kill
+from flakebot.sandbox import limiter
+from flakebot.sandbox.limiter import Limits
 
 
 class LimiterClient:

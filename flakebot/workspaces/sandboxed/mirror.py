@@ -13,10 +13,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from flakebot.model.errors import CannotRun, UserError
-from flakebot.server.workspaces.errors import FetchFailed, GitFailed, UnknownCommit
 from flakebot.workspaces.disk import raise_if_full
 from flakebot.workspaces.folders import hold, remove
 from flakebot.workspaces.gitdir import FOR_EACH_REF, History, write_gitdir
+from flakebot.workspaces.sandboxed.errors import FetchFailed, GitFailed, UnknownCommit
 
 TIMEOUT = 1800
 MAX_FILE_BYTES = 4 * 1024 * 1024

@@ -13,8 +13,8 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from dbos import error as dbos_error
 
 from flakebot.forges.errors import RetryLater
-from flakebot.server.jobs.order import labels_of, place
-from flakebot.server.jobs.task import QUICK, Task
+from flakebot.server.queue.order import labels_of, place
+from flakebot.server.queue.ticket import QUICK, JobArguments
 from flakebot.store import Store
 from flakebot.store.jobs import Backlog, JobRecord, JobState
 
@@ -49,7 +49,7 @@ class Queue:
             lazy=True,
         )
 
-    def admit(self, task: Task, limit: float) -> bool:
+    def admit(self, task: JobArguments, limit: float) -> bool:
         """`submit`, for events. Follow-ups of jobs skip the limit, or a full queue could never drain."""
         (outcome,) = self.store([task], limit)
         if isinstance(outcome, QueueFull):
@@ -58,11 +58,11 @@ class Queue:
             self.enqueue(outcome)
         return outcome is not None
 
-    def submit(self, task: Task) -> bool:
+    def submit(self, task: JobArguments) -> bool:
         """False if this job was submitted before."""
         return self.admit(task, math.inf)
 
-    def store(self, tasks: Sequence[Task], limit: float) -> list[JobRecord | QueueFull | None]:
+    def store(self, tasks: Sequence[JobArguments], limit: float) -> list[JobRecord | QueueFull | None]:
         """In one transaction, and without telling DBOS. None for a job that was submitted before."""
         known = self._store.jobs.known([task.id for task in tasks])
         backlogs = self._store.jobs.backlogs() if len(known) < len(tasks) else []
@@ -142,7 +142,7 @@ class Queue:
             DBOS.wake_queue(job.queue)
 
 
-def _record(task: Task, backlogs: Sequence[Backlog]) -> JobRecord:
+def _record(task: JobArguments, backlogs: Sequence[Backlog]) -> JobRecord:
     ticket = task.ticket()
     return JobRecord(
         id=task.id,

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import timedelta
 
-from flakebot.executors.sandbox import Sandbox
-from flakebot.server.workspaces.build import Build, Receipt, Recipe
-from flakebot.server.workspaces.mirror import Mirror
-from flakebot.server.workspaces.reuse import Depends, depends, effects_of
-from flakebot.server.workspaces.scope import DEFAULT_BRANCH, Scope
+from flakebot.sandbox import Sandbox
 from flakebot.workspaces.folders import digest, hold, remove, snapshot
+from flakebot.workspaces.sandboxed.build import Build, Receipt, Recipe
+from flakebot.workspaces.sandboxed.mirror import Mirror
+from flakebot.workspaces.sandboxed.reuse import Depends, depends, effects_of
+from flakebot.workspaces.sandboxed.scope import DEFAULT_BRANCH, Scope
 
 FRESH_FOR = timedelta(days=1)
 """CI installs the newest release of whatever is not pinned, so a build must not lag far behind."""

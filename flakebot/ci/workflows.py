@@ -1,16 +1,16 @@
-"""Finding the jobs that run tests in a checkout's workflow files."""
+"""Finding the jobs that run tests in a workflow file."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import yaml
 
+from flakebot.ci.matrix import Cell, expand, plain_axes
 from flakebot.forges.values import Kind
 from flakebot.model.errors import UserError
-from flakebot.server.onboarding.matrix import Cell, expand, plain_axes
 
 MAX_BYTES = 512 * 1024
 
@@ -62,28 +62,6 @@ class _AsShown(yaml.BaseLoader):
         shown = super().construct_scalar(node)
         is_number = node.style is None and re.fullmatch(r"\d+\.\d+", str(shown))
         return str(shown).rstrip("0").rstrip(".") if is_number else shown
-
-
-def choose_forge(given: str | None, checkout: Path) -> Kind:
-    name = given.strip().lower() if given else "gitea" if (checkout / ".gitea").is_dir() else "github"
-    if name not in ("github", "gitea"):
-        raise UserError(f"there is no forge {given!r}; choose github or gitea")
-    return "gitea" if name == "gitea" else "github"
-
-
-def find_jobs(checkout: Path, forge: Kind) -> list[TestJob]:
-    folder = checkout / ".gitea/workflows"
-    if forge == "github" or not folder.is_dir():
-        folder = checkout / ".github/workflows"
-    jobs = []
-    for path in sorted(folder.glob("*.y*ml")):
-        name = path.relative_to(checkout).as_posix()
-        try:
-            with path.open("rb") as file:
-                jobs += read_workflow(file.read(MAX_BYTES + 1), name, forge)
-        except OSError as error:
-            raise UserError(f"cannot read {name}: {error.strerror}") from None
-    return jobs
 
 
 def load_workflow(content: bytes, file: str) -> dict[str, Any]:

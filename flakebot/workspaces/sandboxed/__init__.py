@@ -12,10 +12,10 @@
 Open base first: head can then reuse what base built, and never the other way round.
 """
 
-from flakebot.server.workspaces.errors import FetchFailed, GitFailed, SetupFailed, UnknownCommit
-from flakebot.server.workspaces.manager import Workspaces
-from flakebot.server.workspaces.mirror import Commit, Mirror
-from flakebot.server.workspaces.scope import DEFAULT_BRANCH, Scope
+from flakebot.workspaces.sandboxed.errors import FetchFailed, GitFailed, SetupFailed, UnknownCommit
+from flakebot.workspaces.sandboxed.manager import Workspaces
+from flakebot.workspaces.sandboxed.mirror import Commit, Mirror
+from flakebot.workspaces.sandboxed.scope import DEFAULT_BRANCH, Scope
 
 __all__ = [
     "DEFAULT_BRANCH",

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
+from flakebot.ci.lifecycle import family
+from flakebot.ci.runs import CiFailure, CiRun
 from flakebot.model.failure import Signature
-from flakebot.server.issues.lifecycle import family
-from flakebot.store.runs import CiFailure, CiRun
 
 # Enough to tell "the change broke everything" from "the base branch is broken".
 SAMPLE = 3

@@ -7,12 +7,12 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import TypeVar
 
+from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.runs import surely_same
 from flakebot.forges.values import Issue
 from flakebot.model.failure import Failure, Signature
 from flakebot.model.result import Proof, Result, Verdict
 from flakebot.model.trial import Tally
-from flakebot.store.cases import Case, CaseState
-from flakebot.store.runs import surely_same
 
 Item = TypeVar("Item")
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from flakebot.ci.runs import CiFailure, CiJob
 from flakebot.model.question import Replay
-from flakebot.store.runs import CiFailure, CiJob
 
 # Past this many failures, an order that is the start of a later failure's is not stored again.
 MAX_REPLAYS = 50

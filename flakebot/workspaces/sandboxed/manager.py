@@ -18,21 +18,21 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import timedelta
 from pathlib import Path
 
-from flakebot.executors.sandbox import Sandbox
-from flakebot.executors.sandbox.toolchains import find_python
 from flakebot.model.errors import UserError
 from flakebot.runners.launcher import run_to_end
 from flakebot.runners.protocol import Checkout
-from flakebot.server.workspaces.build import Build, Recipe
-from flakebot.server.workspaces.build_cache import BuildCache, fresh
-from flakebot.server.workspaces.errors import SetupFailed
-from flakebot.server.workspaces.lacks import lacks
-from flakebot.server.workspaces.mirror import COMMIT_ID, Mirror
-from flakebot.server.workspaces.reuse import Depends, fingerprints
-from flakebot.server.workspaces.scope import Scope
+from flakebot.sandbox import Sandbox
+from flakebot.sandbox.toolchains import find_python
 from flakebot.settings.project import Environment
 from flakebot.workspaces.folders import copy, discard, folder_name, hold, remove
 from flakebot.workspaces.plan import plan_setup
+from flakebot.workspaces.sandboxed.build import Build, Recipe
+from flakebot.workspaces.sandboxed.build_cache import BuildCache, fresh
+from flakebot.workspaces.sandboxed.errors import SetupFailed
+from flakebot.workspaces.sandboxed.lacks import lacks
+from flakebot.workspaces.sandboxed.mirror import COMMIT_ID, Mirror
+from flakebot.workspaces.sandboxed.reuse import Depends, fingerprints
+from flakebot.workspaces.sandboxed.scope import Scope
 
 
 class Workspaces:

@@ -1,0 +1,1 @@
+"""What a failed test kept from running, read from the workflow files."""

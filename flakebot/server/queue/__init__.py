@@ -1,0 +1,1 @@
+"""Storing jobs and putting them on the DBOS queues, in a fair order."""

@@ -1,1 +1,0 @@
-"""What a failed test kept from running, read from the workflow files. Only `reading` does I/O."""
