@@ -31,7 +31,7 @@ LONGEST_LIFE = 2.5
 
 def serve():
     logging.basicConfig(level=logging.ERROR)
-    bot = replace(open_bot(load_bot_settings()), lab=ScriptedLab())
+    bot = replace(open_bot(load_bot_settings()), engines=ScriptedLab())
     service.serve(bot)
 
 

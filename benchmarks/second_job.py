@@ -11,7 +11,7 @@ from pathlib import Path
 from flakebot.runners.launcher import run_to_end
 from flakebot.sandbox import Sandbox
 from flakebot.settings.project import Environment
-from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Scope, Workspaces
+from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, TrustScope, Workspaces
 
 QUICK = "--quick" in sys.argv
 PYPROJECT = """
@@ -34,7 +34,7 @@ JOBS = [
     ("first job", DEFAULT_BRANCH, FILES),
     ("the same commit again", DEFAULT_BRANCH, {}),
     ("a later commit", DEFAULT_BRANCH, {"src/shop/part0.py": "SIZE = -1\n"}),
-    ("a pull request", Scope("pull/1"), {"src/shop/part1.py": "SIZE = -1\n"}),
+    ("a pull request", TrustScope("pull/1"), {"src/shop/part1.py": "SIZE = -1\n"}),
     ("a new dependency", DEFAULT_BRANCH, {"pyproject.toml": PYPROJECT.format([*NEEDS, "six"])}),
 ]
 

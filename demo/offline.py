@@ -6,7 +6,7 @@ from pathlib import Path
 
 from demo.ci import RedRun
 from flakebot.api import open_engine
-from flakebot.ci.cases import Case
+from flakebot.ci.cases import IssueCase
 from flakebot.model.profile import Profile
 from flakebot.reports.ids import resolve
 from flakebot.reports.junit import parse_junit
@@ -24,5 +24,5 @@ def unfiled_issue(project: Path, files: dict[str, str], run: RedRun) -> tuple[st
     if result.failure is None or result.verdict is None:
         sys.exit(f"The failure was not reproduced: {result.reason}")
     now = datetime.now(UTC)
-    case = Case("demo", now, now, (result.failure.signature,), verdict=result.verdict)
+    case = IssueCase("demo", now, now, (result.failure.signature,), verdict=result.verdict)
     return text.title(case), text.report(result)

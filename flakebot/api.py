@@ -198,7 +198,7 @@ def _reported(files: Sequence[str | Path], project: LocalProject) -> list[Questi
     if report.unreadable and not report.cases:
         raise UserError("\n".join(map(str, report.unreadable)))
     for problem in report.unreadable:
-        project.wishes.say(str(problem))
+        project.options.say(str(problem))
     if report.infrastructure and not report.failures:
         raise UserError(f"CI died of infrastructure ({report.infrastructure[0].kind}), and no test failed")
     repository = project.repository

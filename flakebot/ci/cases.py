@@ -20,7 +20,7 @@ class CaseState(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class IssueCase:
     """One fault, which may show in several tests. Its issue's marker holds a copy."""
 
     key: str

@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import TypeVar
 
-from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.cases import CaseState, IssueCase
 from flakebot.ci.runs import surely_same
 from flakebot.forges.values import Issue
 from flakebot.model.failure import Failure, Signature
@@ -26,7 +26,7 @@ _RECENT = (Verdict.REGRESSION, Verdict.NEW_FLAKE)
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class Occurrence:
     """A failure, with what the experiments made of it."""
 
     failure: Failure
@@ -48,7 +48,7 @@ class Sighting:
         return tuple(dict.fromkeys(name for finding in self.result.findings for name in finding.culprits))
 
 
-class Step(Enum):
+class IssueAction(Enum):
     IGNORE = auto()
     OPEN = auto()
     UPDATE = auto()
@@ -67,7 +67,7 @@ def key_of(signature: Signature) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
-def find(cases: Iterable[Case], signature: Signature, culprits: Sequence[str] = ()) -> Case | None:
+def find(cases: Iterable[IssueCase], signature: Signature, culprits: Sequence[str] = ()) -> IssueCase | None:
     """The case with this signature, or else a live one with the same culprit."""
     key, shared = key_of(signature), family(signature)
     live = (CaseState.OPEN, CaseState.WAITING)
@@ -83,61 +83,71 @@ def _agree(one: Signature, other: Signature) -> bool:
     return one.matches(other) and bool((one.kind and other.kind) or (one.statement and other.statement))
 
 
-def decide(case: Case | None, sighting: Sighting, contains_fix: bool) -> Step:
-    """`contains_fix` is whether the sighting's commit contains the closed case's fix."""
-    result, on_default = sighting.result, sighting.commit is not None
+def decide(case: IssueCase | None, occurrence: Occurrence, contains_fix: bool) -> IssueAction:
+    """`contains_fix` is whether the occurrence's commit contains the closed case's fix."""
+    result, on_default = occurrence.result, occurrence.commit is not None
     # A failure that a pull request is blamed for is that pull request's, even in a known flaky test.
     belongs = on_default or not result.blocks
-    proven = on_default and (result.head.failures > 0 or result.verdict in _SETTLED or sighting.intermittent)
+    proven = on_default and (
+        result.head.failures > 0 or result.verdict in _SETTLED or occurrence.intermittent
+    )
     if case is None:
-        return Step.OPEN if proven else Step.IGNORE
+        return IssueAction.OPEN if proven else IssueAction.IGNORE
     match case.state:
         case CaseState.WAITING if proven:
-            return Step.OPEN
+            return IssueAction.OPEN
         case CaseState.WAITING | CaseState.OPEN if belongs:
-            return Step.UPDATE
+            return IssueAction.UPDATE
         case CaseState.CLOSED | CaseState.DELETED if on_default and contains_fix:
-            return Step.REOPEN
+            return IssueAction.REOPEN
         case _:
-            return Step.IGNORE
+            return IssueAction.IGNORE
 
 
-def shows(case: Case | None, sighting: Sighting, step: Step) -> bool:
-    """Whether the sighting's result should replace the one on the issue. Less never replaces more."""
-    if case is None or step is Step.OPEN:
+def shows(case: IssueCase | None, occurrence: Occurrence, step: IssueAction) -> bool:
+    """Whether the occurrence's result should replace the one on the issue. Less never replaces more."""
+    if case is None or step is IssueAction.OPEN:
         return True
-    result = sighting.result
-    if sighting.commit is None or sighting.pull or sighting.at < case.last_seen or not result.head.failures:
+    result = occurrence.result
+    if (
+        occurrence.commit is None
+        or occurrence.pull
+        or occurrence.at < case.last_seen
+        or not result.head.failures
+    ):
         return False
-    if step is Step.REOPEN:
+    if step is IssueAction.REOPEN:
         return True
     as_settled = result.verdict in _SETTLED or case.verdict not in _SETTLED
     return as_settled and (bool(result.causes) or not case.causes or result.verdict != case.verdict)
 
 
-def absorb(case: Case | None, sighting: Sighting, shown: bool) -> Case:
-    """The case with the sighting in it. Absorbing the same one again changes nothing."""
-    signature, result = sighting.failure.signature, sighting.result
-    case = case or Case(key_of(signature), sighting.at, sighting.at, file=sighting.failure.file)
+def absorb(case: IssueCase | None, occurrence: Occurrence, shown: bool) -> IssueCase:
+    """The case with the occurrence in it. Absorbing the same one again changes nothing."""
+    signature, result = occurrence.failure.signature, occurrence.result
+    case = case or IssueCase(key_of(signature), occurrence.at, occurrence.at, file=occurrence.failure.file)
     is_known = any(known == signature or surely_same(known, signature) for known in case.signatures)
     case = replace(
         case,
         signatures=(case.signatures if is_known else (*case.signatures, signature))[:MAX_SIGNATURES],
-        culprits=_plus(case.culprits, *sighting.culprits)[:MAX_SIGNATURES],
-        environments=_plus(case.environments, sighting.environment),
-        first_seen=min(case.first_seen, sighting.at),
-        last_seen=max(case.last_seen, sighting.at),
-        sha=sighting.commit
-        if sighting.commit and (sighting.at >= case.last_seen or not case.sha)
+        culprits=_plus(case.culprits, *occurrence.culprits)[:MAX_SIGNATURES],
+        environments=_plus(case.environments, occurrence.environment),
+        first_seen=min(case.first_seen, occurrence.at),
+        last_seen=max(case.last_seen, occurrence.at),
+        sha=occurrence.commit
+        if occurrence.commit and (occurrence.at >= case.last_seen or not case.sha)
         else case.sha,
-        runs=_plus(case.runs, sighting.run)[-MAX_RUNS:],
-        pulls=_plus(case.pulls, sighting.pull)[-MAX_PULLS:],
+        runs=_plus(case.runs, occurrence.run)[-MAX_RUNS:],
+        pulls=_plus(case.pulls, occurrence.pull)[-MAX_PULLS:],
     )
     if not shown or not isinstance(result.verdict, Verdict):
         return case
-    if result.verdict in _RECENT and (result.verdict, sighting.last_green) != (case.verdict, case.since_sha):
-        case = replace(case, since_sha=sighting.last_green, until_sha=sighting.commit)
-    return replace(case, verdict=result.verdict, causes=result.causes, result_id=sighting.result_id)
+    if result.verdict in _RECENT and (result.verdict, occurrence.last_green) != (
+        case.verdict,
+        case.since_sha,
+    ):
+        case = replace(case, since_sha=occurrence.last_green, until_sha=occurrence.commit)
+    return replace(case, verdict=result.verdict, causes=result.causes, result_id=occurrence.result_id)
 
 
 def _plus(items: tuple[Item, ...], *more: Item | None) -> tuple[Item, ...]:
@@ -156,7 +166,7 @@ def as_of_base(result: Result) -> Result:
     return replace(result, head=counted, base=None, base_replayed=False, as_ci=None, notes=notes)
 
 
-def observe(case: Case, issue: Issue) -> Case:
+def observe(case: IssueCase, issue: Issue) -> IssueCase:
     """The case as its issue now stands. A newly closed one has no `fix` yet, for the caller to find."""
     case = replace(case, number=issue.number, url=issue.url, opened_at=issue.created_at)
     if issue.open:
@@ -171,7 +181,7 @@ def observe(case: Case, issue: Issue) -> Case:
     )
 
 
-def is_proof(case: Case, results: Iterable[tuple[str, Result]]) -> bool:
+def is_proof(case: IssueCase, results: Iterable[tuple[str, Result]]) -> bool:
     """Every test, in every environment where it failed, is fixed without a weaker check."""
     fixed = {
         (name, result.test)

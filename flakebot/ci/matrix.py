@@ -16,7 +16,7 @@ UNKNOWN = "*"
 
 
 @dataclass(frozen=True)
-class Cell:
+class MatrixCell:
     values: Mapping[str, Any]
     extended: frozenset[str] = frozenset()
     """Keys that `include` added to a combination that was already there."""
@@ -39,10 +39,10 @@ class Cell:
         return EXPRESSION.sub(UNKNOWN, value) if isinstance(value, str) else UNKNOWN
 
 
-def expand(matrix: Any) -> list[Cell] | None:
+def expand(matrix: Any) -> list[MatrixCell] | None:
     """None for a matrix that is computed during the run, or is too large to be valid."""
     if not matrix:
-        return [Cell({})]
+        return [MatrixCell({})]
     if not isinstance(matrix, dict) or not all(isinstance(values, list) for values in matrix.values()):
         return None
     axes = {key: values for key, values in matrix.items() if key not in ("include", "exclude")}
@@ -52,19 +52,21 @@ def expand(matrix: Any) -> list[Cell] | None:
     if not all(isinstance(entry, dict) for entry in (*include, *exclude)):
         return None
     product = (dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values()) if axes)
-    cells = [Cell(row) for row in product if not any(_has(row, entry) for entry in exclude)]
+    cells = [MatrixCell(row) for row in product if not any(_has(row, entry) for entry in exclude)]
     added = []
     for entry in include:
         fixed = {key: value for key, value in entry.items() if key in axes}
         matching = [i for i, cell in enumerate(cells) if _has(cell.values, fixed)]
         for i in matching:
-            cells[i] = Cell({**cells[i].values, **entry}, cells[i].extended | (entry.keys() - axes.keys()))
+            cells[i] = MatrixCell(
+                {**cells[i].values, **entry}, cells[i].extended | (entry.keys() - axes.keys())
+            )
         if not matching:
-            added.append(Cell(entry))
+            added.append(MatrixCell(entry))
     return cells + added if len(cells + added) <= MAX_JOBS else None
 
 
-def plain_axes(cells: Sequence[Cell] | None) -> tuple[str, ...] | None:
+def plain_axes(cells: Sequence[MatrixCell] | None) -> tuple[str, ...] | None:
     """The keys that tell the jobs apart. None if a key or a value could not stand in a file's name."""
     pairs = [(k, v) for cell in cells or () for k, v in cell.values.items() if k not in cell.extended]
     plain = all(isinstance(v, str) and re.fullmatch(r"[\w-]+=[\w .+=-]*", f"{k}={v}") for k, v in pairs)

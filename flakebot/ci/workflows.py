@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from flakebot.ci.matrix import Cell, expand, plain_axes
+from flakebot.ci.matrix import MatrixCell, expand, plain_axes
 from flakebot.forges.values import Kind
 from flakebot.model.errors import UserError
 
@@ -93,7 +93,7 @@ def _job(file: str, key: str, job: dict[str, Any], workflow: dict[str, Any], for
     # A workflow that another one calls has its jobs shown under the caller's name.
     prefixes = ("", "* / ") if "workflow_call" in (workflow.get("on") or ()) else ("",)
 
-    def variant(cell: Cell) -> Variant:
+    def variant(cell: MatrixCell) -> Variant:
         names = tuple(p + name for p in prefixes for name in cell.names(text(job, "name") or key, forge))
         version = re.match(r"3\.\d+", cell.fill(python))
         return Variant(names, version and version[0], _inside(cell.fill(root)), cell.fill(machine))

@@ -45,16 +45,16 @@ def backfill(
     from flakebot.render.text import plural
     from flakebot.server import backfill as history
     from flakebot.server.context import open_bot
-    from flakebot.server.lab import sandbox_for
-    from flakebot.server.ranking import print_ranking, standing_object
+    from flakebot.server.engines import sandbox_for
+    from flakebot.server.ranking import flaky_test_object, print_ranking
     from flakebot.server.service import start_logging
-    from flakebot.store.standings import ACTIVE, Standings
+    from flakebot.store.flaky_tests import ACTIVE, FlakyTests
     from flakebot.workspaces.sandboxed import FetchFailed
 
     since, results = datetime.now(UTC) - timedelta(days), []
     with closing(open_bot(settings)) as bot:
         start_logging(bot)
-        standings = Standings(bot.store.db, settings.mass_failure)
+        flaky_tests = FlakyTests(bot.store.db, settings.mass_failure)
         if file:
             sandbox_for(settings).check()
         try:
@@ -62,7 +62,7 @@ def backfill(
                 with live_progress() as watch:
                     reading = history.read_history(bot, repo, since, watch)
                 print(f"{repo}: {reading}", file=sys.stderr)
-            unfiled = [each for each in standings.ranked(chosen, since) if not each.case]
+            unfiled = [each for each in flaky_tests.ranked(chosen, since) if not each.case]
             for each in unfiled[:file]:
                 with live_progress() as watch:
                     result = history.file_flake(bot, each, since, watch)
@@ -73,12 +73,12 @@ def backfill(
             raise UserError(
                 f"{bot.mask(str(error))}\nWhat was read is kept: run this again to go on."
             ) from None
-        ranked = [each for each in standings.ranked(chosen, since) if each.state in ACTIVE]
+        ranked = [each for each in flaky_tests.ranked(chosen, since) if each.state in ACTIVE]
         shown = ranked if as_json else ranked[:_MOST_LISTED]
         rows = [(each, bot.store.runs.rate(each.repo, each.test)) for each in shown]
 
     if as_json:
-        tests = [standing_object(*row) for row in rows]
+        tests = [flaky_test_object(*row) for row in rows]
         print(json.dumps({"schema": SCHEMA, "tests": tests, "results": [*map(to_object, results)]}, indent=2))
     elif rows:
         print_ranking(rows)

@@ -40,7 +40,7 @@ def nightly(
 
     from flakebot.render.json import SCHEMA
     from flakebot.server.context import open_bot
-    from flakebot.server.lab import sandbox_for
+    from flakebot.server.engines import sandbox_for
     from flakebot.server.nightly.night import Night
     from flakebot.server.service import start_logging
 
@@ -73,7 +73,7 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None) -> "Log":
     from flakebot.forges.errors import ForgeError
     from flakebot.render.progress import live_progress
     from flakebot.server.jobs.task import Moved, Running, Stopped
-    from flakebot.server.nightly.night import PRIORITY, Night, Shift
+    from flakebot.server.nightly.night import PRIORITY, Night, NightTurn
     from flakebot.server.queue.ticket import REMOTE
     from flakebot.store.jobs import JobRecord
     from flakebot.workspaces.sandboxed import FetchFailed
@@ -85,7 +85,7 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None) -> "Log":
     earlier = {n: signal.signal(n, lambda *_: job.stop.set()) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
         with live_progress() as watch:
-            return Shift(job, budget, watch).work()
+            return NightTurn(job, budget, watch).work()
     except Moved:
         raise UserError(f"{repo} needs a worker that this process is not; add --queue") from None
     except Stopped:

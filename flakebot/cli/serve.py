@@ -21,7 +21,7 @@ def serve(
 
     from flakebot.server import service
     from flakebot.server.context import open_bot
-    from flakebot.server.lab import sandbox_for
+    from flakebot.server.engines import sandbox_for
 
     with closing(open_bot(settings)) as bot:
         sandbox_for(settings).check()

@@ -29,7 +29,7 @@ def worker(
 
     from flakebot.server import service
     from flakebot.server.context import open_bot
-    from flakebot.server.lab import sandbox_for
+    from flakebot.server.engines import sandbox_for
     from flakebot.server.worker import work
 
     with closing(open_bot(settings)) as bot:

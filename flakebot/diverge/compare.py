@@ -6,14 +6,14 @@ from pathlib import Path
 from flakebot.diverge.logs.matching import compare_logs
 from flakebot.diverge.logs.readings import read_log
 from flakebot.diverge.ranking import rank_errors
-from flakebot.diverge.results import EXACT, AddedError, Comparison, Tolerance
+from flakebot.diverge.results import EXACT, AddedError, RunComparison, Tolerance
 from flakebot.diverge.traces import is_trace, read_trace
 from flakebot.model.errors import UserError
 
 
 def compare_paths(
     a: Path, b: Path, tolerance: Tolerance = EXACT, metrics: Sequence[str] = ()
-) -> tuple[Comparison, tuple[AddedError, ...]]:
+) -> tuple[RunComparison, tuple[AddedError, ...]]:
     """Also ranks the operations of `b`, if it is a trace that was recorded with a reference."""
     sides = (str(a), str(b))
     for path in (a, b):

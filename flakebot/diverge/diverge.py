@@ -10,8 +10,8 @@ from typing import Any
 
 from flakebot.diverge.first_difference import NothingToCompare, compare_traces
 from flakebot.diverge.ranking import rank_errors
-from flakebot.diverge.results import Comparison, Difference, Divergence, Origin, Remedy
-from flakebot.diverge.tracer import OutOfTime, Run, Tracer, says
+from flakebot.diverge.results import Divergence, Origin, Remedy, RunComparison, ValueDifference
+from flakebot.diverge.tracer import OutOfTime, TracedRun, Tracer, says
 from flakebot.model.errors import CannotRun
 from flakebot.model.interventions import Traced
 from flakebot.model.profile import Profile
@@ -66,7 +66,7 @@ def diverge(
             )
 
         on_head, on_base = tracer(head, "head"), tracer(base, "base") if base else None
-        search = _Search(on_head, on_base, options, budget, watch or (lambda _: None))
+        search = _PairSearch(on_head, on_base, options, budget, watch or (lambda _: None))
         with contextlib.suppress(OutOfTime):
             search.run()
     if not search.result:
@@ -75,7 +75,7 @@ def diverge(
     return replace(search.result, interrupted=stop.is_set(), seconds=time.monotonic() - started)
 
 
-class _Search:
+class _PairSearch:
     """`result` is whole after every step, because the budget may end at any."""
 
     def __init__(
@@ -142,14 +142,14 @@ class _Search:
         if failure and (not self.known.first or failure.signature.kind != "AssertionError"):
             self._note(f"The test failed with `{failure.signature.kind}` at `{failure.file}:{failure.line}`.")
 
-    def _pair(self, base: Tracer | None, **more: Any) -> Comparison:
+    def _pair(self, base: Tracer | None, **more: Any) -> RunComparison:
         a, b = (
             tracer.run(self._seeds, {**self._switches, **more}, self.deadline)
             for tracer in (base or self.head, self.head)
         )
         return self._compare(a, b, base)
 
-    def _compare(self, a: Run, b: Run, base: Tracer | None) -> Comparison:
+    def _compare(self, a: TracedRun, b: TracedRun, base: Tracer | None) -> RunComparison:
         try:
             return compare_traces(a.trace, b.trace, ("base", "head") if base else ("run 1", "run 2"))
         except NothingToCompare as error:
@@ -159,7 +159,7 @@ class _Search:
                 f"{error}; " + (f"the test failed with {failure.message}" if failure else hint)
             ) from None
 
-    def _count(self, comparison: Comparison) -> None:
+    def _count(self, comparison: RunComparison) -> None:
         pairs = self.known.pairs + Tally(int(bool(comparison.first)), 1)
         shown = comparison if comparison.first and not self.known.first else self.known.comparison
         self.result = replace(self.known, pairs=pairs, comparison=shown)
@@ -171,7 +171,7 @@ class _Search:
     def _note(self, note: str) -> None:
         self.result = replace(self.known, notes=(*self.known.notes, note))
 
-    def _explain_kernel(self, first: Difference) -> None:
+    def _explain_kernel(self, first: ValueDifference) -> None:
         outside = first.origin is (Origin.INHERITED if first.place.kind == "operation" else Origin.MADE)
         if (
             outside
@@ -184,7 +184,7 @@ class _Search:
                 "or Python threads ignore `torch.use_deterministic_algorithms`."
             )
 
-    def _sharpen(self, first: Difference, **more: Any) -> None:
+    def _sharpen(self, first: ValueDifference, **more: Any) -> None:
         """Sizes from a sample are estimates. Knowing the place, another pair can keep its values whole."""
         place = first.measured_at or first.place
         for _ in range(0 if first.gap.exact else TRIES_FOR_EXACT_SIZES):

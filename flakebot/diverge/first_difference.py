@@ -9,17 +9,17 @@ from flakebot.diverge import gaps
 from flakebot.diverge.alignment import Pair, align
 from flakebot.diverge.results import (
     EXACT,
-    Comparison,
+    ArrayGap,
     Curve,
-    Difference,
     Flaw,
-    Gap,
     Origin,
-    Place,
+    RunComparison,
     Tolerance,
+    ValueDifference,
+    ValuePlace,
 )
 from flakebot.diverge.summary import Summary, size
-from flakebot.diverge.traces import Event, Key, Stream, Trace
+from flakebot.diverge.traces import Event, Key, StoredTrace, Stream
 from flakebot.model.errors import UserError
 from flakebot.probe.tracing.track import MAIN
 
@@ -30,7 +30,9 @@ class NothingToCompare(UserError):
     """Two runs share no value, which must never read as agreement."""
 
 
-def compare_traces(a: Trace, b: Trace, sides: tuple[str, str], tolerance: Tolerance = EXACT) -> Comparison:
+def compare_traces(
+    a: StoredTrace, b: StoredTrace, sides: tuple[str, str], tolerance: Tolerance = EXACT
+) -> RunComparison:
     shared = _Shared(sides, tolerance, (a, b))
     walks = [
         _Walk(shared, key, a.streams.get(key), b.streams.get(key)) for key in sorted({*a.streams, *b.streams})
@@ -49,7 +51,7 @@ def compare_traces(a: Trace, b: Trace, sides: tuple[str, str], tolerance: Tolera
         summary.add(missing)
         if not first or _step(missing) < _step(first):
             first, trail = missing, []
-    return Comparison(
+    return RunComparison(
         sides,
         summary.compared,
         summary.mismatches,
@@ -71,7 +73,7 @@ class _Shared:
 
     sides: tuple[str, str]
     tolerance: Tolerance
-    traces: tuple[Trace, Trace]
+    traces: tuple[StoredTrace, StoredTrace]
     summary: Summary = field(default_factory=Summary)
     steps: tuple[defaultdict[int, set[int]], ...] = field(
         default_factory=lambda: (defaultdict(set), defaultdict(set))
@@ -98,7 +100,7 @@ class _Walk:
 
     def __init__(self, shared: _Shared, key: Key, a: Stream | None, b: Stream | None) -> None:
         self.shared, self.key, self.streams = shared, key, (a, b)
-        self.found: list[Difference] = []
+        self.found: list[ValueDifference] = []
         self.time = 0
         self.ranked = any(stream and stream.header.rank is not None for stream in self.streams)
         self._position = 0
@@ -162,12 +164,12 @@ class _Walk:
         if first.place.kind == "operation" and not first.place.module:
             self.found[0] = replace(first, place=replace(first.place, module=parameter))
 
-    def _gap(self, a: Event, b: Event) -> Gap | None:
+    def _gap(self, a: Event, b: Event) -> ArrayGap | None:
         stream_a, stream_b = self.streams
         assert stream_a and stream_b
         shapes = [" and ".join(str(list(output.shape)) for output in event.outputs[:4]) for event in (a, b)]
         if [output.shape for output in a.outputs] != [output.shape for output in b.outputs]:
-            return Gap(detail=f"shape {shapes[0]} against {shapes[1]}")
+            return ArrayGap(detail=f"shape {shapes[0]} against {shapes[1]}")
         found = []
         for x, y in zip(a.outputs, b.outputs, strict=True):
             if x.crc != y.crc:
@@ -176,20 +178,20 @@ class _Walk:
                 found.append(gaps.between(*values, (x.dtype, y.dtype), self.shared.tolerance))
         return max(filter(None, found), key=lambda gap: gap.max_abs or math.inf, default=None)
 
-    def _explain(self, rewritten: bool, a: Event, b: Event, gap: Gap) -> Difference:
+    def _explain(self, rewritten: bool, a: Event, b: Event, gap: ArrayGap) -> ValueDifference:
         place, sides = b.place(self.key.rank), self.shared.sides
         first = self._differed_at < 0
         same_inputs = b.inputs is not None and a.inputs == b.inputs
         if rewritten and (first or same_inputs):
-            return Difference(place, Origin.CHANGED, gap, f"In {sides[0]} it is `{a.code or a.name}`.")
+            return ValueDifference(place, Origin.CHANGED, gap, f"In {sides[0]} it is `{a.code or a.name}`.")
         if first and self._lone and not (same_inputs and b.kind == "operation"):
             side, lone = self._lone
             if lone.step == b.step:
                 why = f"Only {sides[side]} runs it. The sizes are those of the next value, `{place.title}`."
-                return Difference(lone.place(self.key.rank), Origin.CHANGED, gap, why, place)
+                return ValueDifference(lone.place(self.key.rank), Origin.CHANGED, gap, why, place)
         if same_inputs and a.args != b.args:
             why = f"Its arguments are `{a.args}` in {sides[0]} and `{b.args}` in {sides[1]}."
-            return Difference(place, Origin.CHANGED if first else Origin.INHERITED, gap, why)
+            return ValueDifference(place, Origin.CHANGED if first else Origin.INHERITED, gap, why)
         if b.inputs is None:
             initial = b.kind == "parameter" and b.phase == "forward"
             made = first and not initial
@@ -198,7 +200,7 @@ class _Walk:
         else:
             # A module or a function also reads what its inner calls return, and its weights.
             made = same_inputs and self._differed_at < self._position - b.inner and not self._weights_differ
-        return Difference(place, Origin.MADE if made else Origin.INHERITED, gap)
+        return ValueDifference(place, Origin.MADE if made else Origin.INHERITED, gap)
 
     def curves(self) -> tuple[Curve, ...]:
         """The last single number that each step's forward pass computes, which is as a rule its loss."""
@@ -216,7 +218,7 @@ class _Walk:
         return (Curve(self._scalars[steps[0]][1].place(self.key.rank).title, steps, a, b),)
 
 
-def _step(difference: Difference) -> float:
+def _step(difference: ValueDifference) -> float:
     return -math.inf if difference.place.step is None else difference.place.step
 
 
@@ -238,17 +240,17 @@ def _earliest(walks: list[_Walk]) -> _Walk | None:
     return min(tied, key=lambda walk: (walk.key.rank, -size(walk.found[0])))
 
 
-def _missing(shared: _Shared) -> Iterator[Difference]:
+def _missing(shared: _Shared) -> Iterator[ValueDifference]:
     for side, (own, other) in enumerate((shared.steps, shared.steps[::-1])):
         lacking, cut = shared.sides[1 - side], shared.traces[1 - side].full
         for rank in sorted(own.keys() - cut):
             if rank not in other:
-                place = Place(f"rank {rank}", min(own[rank]), rank, kind="rank")
-                yield Difference(place, Origin.MISSING, Gap(detail=f"{lacking} has no rank {rank}"))
+                place = ValuePlace(f"rank {rank}", min(own[rank]), rank, kind="rank")
+                yield ValueDifference(place, Origin.MISSING, ArrayGap(detail=f"{lacking} has no rank {rank}"))
                 continue
             for step in sorted(own[rank] - other[rank]):
-                place = Place(f"step {step}", step, rank, kind="step")
-                yield Difference(place, Origin.MISSING, Gap(detail=f"{lacking} has no step {step}"))
+                place = ValuePlace(f"step {step}", step, rank, kind="step")
+                yield ValueDifference(place, Origin.MISSING, ArrayGap(detail=f"{lacking} has no step {step}"))
 
 
 def _notes(shared: _Shared) -> Iterator[str]:

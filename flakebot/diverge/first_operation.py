@@ -5,7 +5,7 @@ import itertools
 import shutil
 from dataclasses import replace
 
-from flakebot.diverge.results import Difference
+from flakebot.diverge.results import ValueDifference
 from flakebot.model.condition import Condition
 from flakebot.model.errors import UserError
 from flakebot.model.interventions import Traced
@@ -17,7 +17,9 @@ SECONDS, LEAST_RUNS = 1.5, 6
 MAX_BYTES = 64 * 2**20
 
 
-def first_difference(trials: Trials, condition: Condition, seeds: Seeds, limit: float) -> Difference | None:
+def first_difference(
+    trials: Trials, condition: Condition, seeds: Seeds, limit: float
+) -> ValueDifference | None:
     """None if no two runs part in time, or if they cannot be traced. `limit` is in seconds, and is firm."""
     # Reading traces takes long to import, and few triages get here.
     from flakebot.diverge.first_difference import compare_traces
@@ -46,7 +48,7 @@ def first_difference(trials: Trials, condition: Condition, seeds: Seeds, limit: 
     return None
 
 
-def in_words(first: Difference) -> str:
+def in_words(first: ValueDifference) -> str:
     place, gap = first.place, first.gap
     noun = "operation" if place.kind == "operation" else "traced value"
     size = gap.detail if gap.max_abs is None else f"by {'' if gap.exact else 'about '}{gap.max_abs:.2g}"

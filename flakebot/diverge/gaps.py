@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flakebot.diverge.results import EXACT, Gap, Tolerance
+from flakebot.diverge.results import EXACT, ArrayGap, Tolerance
 from flakebot.diverge.traces import Output, Stream
 from flakebot.model.errors import UserError
 from flakebot.probe.tracing.writer import BLOCKS
@@ -26,7 +26,7 @@ _CHUNK = 2**20
 
 
 @dataclass(frozen=True, slots=True)
-class Values:
+class StoredArray:
     """An array as a trace holds it: whole, or as every `stride`-th element and sums over runs of elements."""
 
     numbers: Numbers
@@ -41,7 +41,7 @@ class Values:
         return self.numbers[::stride], np.append(heads, self.numbers[even:].sum(dtype=np.float64))
 
 
-def load(stream: Stream, output: Output) -> Values:
+def load(stream: Stream, output: Output) -> StoredArray:
     if output.dtype not in _STORED_AS:
         raise UserError(f"{stream.path} holds numbers of the unknown type {output.dtype!r}")
     order: Any = "<" if stream.header.byteorder == "little" else ">"
@@ -52,11 +52,13 @@ def load(stream: Stream, output: Output) -> Values:
     if output.dtype == "bfloat16":
         numbers = (numbers.astype(np.uint32) << 16).view(np.float32)
     if not output.stride:
-        return Values(numbers)
-    return Values(numbers, output.stride, np.frombuffer(data, order + "f8", offset=count * stored.itemsize))
+        return StoredArray(numbers)
+    return StoredArray(
+        numbers, output.stride, np.frombuffer(data, order + "f8", offset=count * stored.itemsize)
+    )
 
 
-def between(a: Values, b: Values, dtypes: tuple[str, str], tolerance: Tolerance) -> Gap | None:
+def between(a: StoredArray, b: StoredArray, dtypes: tuple[str, str], tolerance: Tolerance) -> ArrayGap | None:
     """For arrays of one shape whose bytes differ. None if they agree within the tolerance."""
     dtype = min(dtypes, key=lambda name: _FLOATS.get(name, (math.inf,))[0])
     with np.errstate(all="ignore"):
@@ -69,9 +71,9 @@ def between(a: Values, b: Values, dtypes: tuple[str, str], tolerance: Tolerance)
             raise UserError("the two traces sample the same array differently, so one of them is damaged")
         gap, beyond = measure(sample_a, sample_b, dtype, tolerance)
         if beyond:
-            return Gap(gap.max_abs, gap.max_rel, gap.ulps, False, gap.detail + " in a sample")
+            return ArrayGap(gap.max_abs, gap.max_rel, gap.ulps, False, gap.detail + " in a sample")
         if (np.isfinite(sums_a) != np.isfinite(sums_b)).any():
-            return Gap(exact=False, detail="only one side holds NaN or infinity")
+            return ArrayGap(exact=False, detail="only one side holds NaN or infinity")
         if gap.max_abs:
             return None
         return _unsampled(sample_a, sums_a - sums_b, dtype, tolerance, retyped=dtypes[0] != dtypes[1])
@@ -79,24 +81,26 @@ def between(a: Values, b: Values, dtypes: tuple[str, str], tolerance: Tolerance)
 
 def _unsampled(
     sample: Numbers, moved: Numbers, dtype: str, tolerance: Tolerance, retyped: bool
-) -> Gap | None:
+) -> ArrayGap | None:
     """So few elements differ that the sample met none. Then a sum moves by about what one element did."""
     size = _largest(np.abs(moved))
     scale = max(_largest(np.abs(sample.astype(np.float64))), size)
     if not size:
         if retyped or tolerance != EXACT:
             return None
-        return Gap(exact=False, detail="the bytes differ, but neither the sample nor the sums do")
+        return ArrayGap(exact=False, detail="the bytes differ, but neither the sample nor the sums do")
     if size <= tolerance.atol + tolerance.rtol * scale:
         return None
-    return Gap(size, size / scale, max(1, ulps(scale, scale - size, dtype)), False, "a few elements differ")
+    return ArrayGap(
+        size, size / scale, max(1, ulps(scale, scale - size, dtype)), False, "a few elements differ"
+    )
 
 
 def _largest(numbers: Numbers) -> float:
     return float(numbers[np.isfinite(numbers)].max(initial=0))
 
 
-def measure(a: Numbers, b: Numbers, dtype: str, tolerance: Tolerance) -> tuple[Gap, bool]:
+def measure(a: Numbers, b: Numbers, dtype: str, tolerance: Tolerance) -> tuple[ArrayGap, bool]:
     """The gap, and whether any element is beyond the tolerance. NaN equals NaN."""
     max_abs = max_rel = 0.0
     farthest = (0.0, 0.0)
@@ -128,8 +132,8 @@ def measure(a: Numbers, b: Numbers, dtype: str, tolerance: Tolerance) -> tuple[G
     if len(a) > 1:
         detail += f"; {differing:,} of {len(a):,} elements differ"
     if odd and not max_abs:
-        return Gap(detail=detail), True
-    return Gap(max_abs, max_rel, ulps(*farthest, dtype), True, detail), beyond or bool(odd)
+        return ArrayGap(detail=detail), True
+    return ArrayGap(max_abs, max_rel, ulps(*farthest, dtype), True, detail), beyond or bool(odd)
 
 
 def ulps(a: float, b: float, dtype: str) -> int:

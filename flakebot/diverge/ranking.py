@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from flakebot.diverge.results import AddedError
-from flakebot.diverge.traces import Trace
+from flakebot.diverge.traces import StoredTrace
 
 SHOWN = 10
 
 
-def rank_errors(trace: Trace) -> tuple[AddedError, ...]:
+def rank_errors(trace: StoredTrace) -> tuple[AddedError, ...]:
     worst: dict[tuple[str, str | None, str], AddedError] = {}
     for key, stream in trace.streams.items():
         for event in stream.events() if stream.header.reference else ():

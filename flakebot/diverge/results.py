@@ -24,7 +24,7 @@ EXACT = Tolerance()
 
 
 @dataclass(frozen=True, slots=True)
-class Gap:
+class ArrayGap:
     """How far apart two arrays are. A size is None where there is none, as between NaN and a number."""
 
     max_abs: float | None = None
@@ -50,7 +50,7 @@ class Origin(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class ValuePlace:
     name: str
     step: int | None
     rank: int = 0
@@ -81,13 +81,13 @@ class Place:
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
-    place: Place
+class ValueDifference:
+    place: ValuePlace
     origin: Origin
-    gap: Gap
+    gap: ArrayGap
     why: str = ""
     """What else is known of the origin, as prose."""
-    measured_at: Place | None = None
+    measured_at: ValuePlace | None = None
     """Where `gap` was taken, if only one run has `place`."""
 
 
@@ -95,7 +95,7 @@ class Difference:
 class Maker:
     """A place that turns equal inputs into unequal outputs, or whose code differs."""
 
-    first: Difference
+    first: ValueDifference
     times: int
 
 
@@ -105,7 +105,7 @@ class Growth:
 
     step: int
     mismatches: int
-    largest: Difference
+    largest: ValueDifference
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +114,7 @@ class Flaw:
 
     side: str
     value: str
-    place: Place
+    place: ValuePlace
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,14 +128,14 @@ class Curve:
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class RunComparison:
     sides: tuple[str, str]
     compared: int
     mismatches: int = 0
     """Values beyond the tolerance, and values that one side lacks."""
-    first: Difference | None = None
-    worst: Difference | None = None
-    trail: tuple[Difference, ...] = ()
+    first: ValueDifference | None = None
+    worst: ValueDifference | None = None
+    trail: tuple[ValueDifference, ...] = ()
     """The differences that follow the first."""
     makers: tuple[Maker, ...] = ()
     growth: tuple[Growth, ...] = ()
@@ -149,7 +149,7 @@ class Comparison:
 class AddedError:
     """The worst that one operation did against the same operation in higher precision."""
 
-    place: Place
+    place: ValuePlace
     dtype: str
     max_abs: float
     share: float
@@ -171,7 +171,7 @@ class Divergence:
     """The answer to `flakebot diverge`."""
 
     test: str
-    comparison: Comparison
+    comparison: RunComparison
     """Of the first pair that differed, or else of the first pair."""
     pairs: Tally
     """A failure is a pair that differed."""
@@ -184,5 +184,5 @@ class Divergence:
     seconds: float = 0.0
 
     @property
-    def first(self) -> Difference | None:
+    def first(self) -> ValueDifference | None:
         return self.comparison.first

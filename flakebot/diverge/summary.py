@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from flakebot.diverge.results import Difference, Growth, Maker, Origin
+from flakebot.diverge.results import Growth, Maker, Origin, ValueDifference
 
 MAX_MAKERS = 10
 
 
-def size(difference: Difference) -> float:
+def size(difference: ValueDifference) -> float:
     """For finding the worst. What cannot be measured, such as a NaN, outranks any number."""
     if difference.gap.max_abs is not None:
         return difference.gap.max_abs
@@ -19,11 +19,11 @@ def size(difference: Difference) -> float:
 class Summary:
     compared: int = 0
     mismatches: int = 0
-    worst: Difference | None = None
+    worst: ValueDifference | None = None
     _steps: dict[int, Growth] = field(default_factory=dict)
     _makers: dict[tuple[str, str | None, str], Maker] = field(default_factory=dict)
 
-    def add(self, difference: Difference) -> None:
+    def add(self, difference: ValueDifference) -> None:
         self.mismatches += 1
         place = difference.place
         if not self.worst or size(difference) > size(self.worst):

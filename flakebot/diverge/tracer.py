@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flakebot.diverge.traces import Trace, read_trace
+from flakebot.diverge.traces import StoredTrace, read_trace
 from flakebot.model.condition import Condition, Threads
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import BUILD
@@ -28,9 +28,9 @@ class OutOfTime(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class TracedRun:
     trial: Trial
-    trace: Trace
+    trace: StoredTrace
 
 
 class Tracer:
@@ -53,7 +53,7 @@ class Tracer:
         self._fork_timeout: float | None = None
         self._may_fork = True
 
-    def run(self, seeds: Seeds, options: Mapping[str, Any], deadline: float) -> Run:
+    def run(self, seeds: Seeds, options: Mapping[str, Any], deadline: float) -> TracedRun:
         """The first run is in a fresh process, as CI's would be. Later ones are forks where those work."""
         number = next(self._numbers)
         shutil.rmtree(self._scratch / f"trace-{number - 2}", ignore_errors=True)
@@ -80,7 +80,7 @@ class Tracer:
         if self._fork_timeout is None:
             self._fork_timeout = 5 + 4 * trial.seconds
             self._may_fork = not says(trial, "startup", "threads")
-        return Run(trial, read_untrusted(folder))
+        return TracedRun(trial, read_untrusted(folder))
 
     def close(self) -> None:
         self._worker.close()
@@ -109,7 +109,7 @@ def says(trial: Trial, probe: str, key: str) -> bool:
     return isinstance(seen, dict) and bool(seen.get(key))
 
 
-def read_untrusted(folder: Path) -> Trace:
+def read_untrusted(folder: Path) -> StoredTrace:
     """`folder` has no link in it, unless the traced code put one there."""
     if folder.resolve() != folder:
         raise CannotRun("the test replaced the folder of its trace with a link")

@@ -13,7 +13,7 @@ from typing import Annotated, BinaryIO, Literal, NamedTuple
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from flakebot.diverge.results import Place
+from flakebot.diverge.results import ValuePlace
 from flakebot.model.errors import UserError
 from flakebot.probe.tracing.writer import EVENTS, FORMAT, VALUES, VERSION
 
@@ -77,9 +77,9 @@ class Event:
         """Equal for equal outputs."""
         return tuple((output.crc, output.shape) for output in self.outputs)
 
-    def place(self, rank: int) -> Place:
+    def place(self, rank: int) -> ValuePlace:
         where = (self.module, self.type, self.file, self.line, self.code)
-        return Place(self.name, self.step, rank, self.phase, self.kind, *where, self.tags)
+        return ValuePlace(self.name, self.step, rank, self.phase, self.kind, *where, self.tags)
 
 
 _headers, _events = TypeAdapter(Header), TypeAdapter(Event)
@@ -122,7 +122,7 @@ class Stream:
 
 
 @dataclass(frozen=True, slots=True)
-class Trace:
+class StoredTrace:
     streams: dict[Key, Stream]
     full: frozenset[int]
     """The ranks whose recording stopped at the cap on its size."""
@@ -132,7 +132,7 @@ def is_trace(path: Path) -> bool:
     return bool(_files(path))
 
 
-def read_trace(path: Path) -> Trace:
+def read_trace(path: Path) -> StoredTrace:
     """`path` is a trace's folder, or the events of one rank."""
     streams: dict[Key, Stream] = {}
     full = set()
@@ -145,7 +145,7 @@ def read_trace(path: Path) -> Trace:
             twins[rank, task] += 1
         if is_full:
             full.add(rank)
-    return Trace(streams, frozenset(full))
+    return StoredTrace(streams, frozenset(full))
 
 
 def _files(path: Path) -> list[Path]:

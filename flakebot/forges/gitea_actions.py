@@ -20,7 +20,7 @@ LONGEST_JOB = timedelta(hours=12)
 MAX_TASKS = 2000
 
 
-class Task(BaseModel):
+class GiteaTask(BaseModel):
     """One attempt at one job."""
 
     name: str
@@ -34,7 +34,7 @@ class Task(BaseModel):
     updated_at: AwareDatetime
 
 
-class Run(BaseModel):
+class GiteaRun(BaseModel):
     id: int
     run_number: int
     display_title: str = ""
@@ -55,7 +55,7 @@ class GiteaActions(RestRepo):
         self._may_list_runs = True
 
     def merge_base(self, pull: values.Pull) -> str:
-        found = self._get(shapes.Pull, f"/pulls/{pull.number}")
+        found = self._get(shapes.PullJson, f"/pulls/{pull.number}")
         return found.merge_base or found.base.sha
 
     def run(self, run_id: int) -> values.Run:
@@ -94,7 +94,7 @@ class GiteaActions(RestRepo):
         link = re.compile(rf"/{re.escape(self.name)}/actions/runs/(\d{{1,9}})/jobs/\d+$", re.IGNORECASE)
         found = (
             link.search(each.target_url or "")
-            for each in self._list(shapes.Status, f"/commits/{sha}/statuses")
+            for each in self._list(shapes.StatusJson, f"/commits/{sha}/statuses")
         )
         ids = self._run_ids(int(each[1]) for each in found if each)
         return [run_id for run_id in ids if self._run(run_id).head_sha == sha]
@@ -135,17 +135,17 @@ class GiteaActions(RestRepo):
         except NotFound:
             raise Unsupported("this version of Gitea cannot rerun jobs through its API") from None
 
-    def _run(self, run_id: int) -> Run:
-        run = self._get(Run, f"/actions/runs/{run_id}")
+    def _run(self, run_id: int) -> GiteaRun:
+        run = self._get(GiteaRun, f"/actions/runs/{run_id}")
         self._ids.learn(run.run_number, run.id)
         return run
 
     def _jobs(self, run_id: int) -> list[values.Job]:
-        listed = self._list(shapes.Job, f"/actions/runs/{run_id}/jobs", "jobs")
+        listed = self._list(shapes.JobJson, f"/actions/runs/{run_id}/jobs", "jobs")
         return [job.value() for job in sorted(listed, key=lambda job: job.id)]
 
-    def _tasks(self) -> Iterator[Task]:
-        return self._list(Task, "/actions/tasks", "workflow_runs")
+    def _tasks(self) -> Iterator[GiteaTask]:
+        return self._list(GiteaTask, "/actions/tasks", "workflow_runs")
 
     def _run_ids(self, numbers: Iterator[int]) -> Iterator[int]:
         seen = set()
@@ -163,14 +163,14 @@ class GiteaActions(RestRepo):
         if self._may_list_runs:
             try:
                 # Twice as far as needed, so that a walk through history seldom starts the list again.
-                for read, run in enumerate(self._list(Run, "/actions/runs", "workflow_runs"), start=1):
+                for read, run in enumerate(self._list(GiteaRun, "/actions/runs", "workflow_runs"), start=1):
                     self._ids.learn(run.run_number, run.id)
                     if number - run.run_number >= read // 2:
                         break
                 return
             except Refused:
                 self._may_list_runs = False
-        newest = next(self._list(shapes.Artifact, "/actions/artifacts", "artifacts"), None)
+        newest = next(self._list(shapes.ArtifactJson, "/actions/artifacts", "artifacts"), None)
         if newest and newest.workflow_run:
             self._number_of(newest.workflow_run.id)
 

@@ -26,11 +26,11 @@ class Team(BaseModel):
         return self.permission in ("admin", "owner") or (self.units_map or {}).get("repo.code") in WRITERS
 
 
-class Happening(BaseModel):
+class GiteaTimelineEvent(BaseModel):
     type: str
     ref_action: str = ""
     ref_commit_sha: str = ""
-    ref_issue: shapes.Issue | None = None
+    ref_issue: shapes.IssueJson | None = None
 
 
 class GiteaRepo(GiteaActions):
@@ -102,12 +102,12 @@ class GiteaRepo(GiteaActions):
                     return merged
         return None
 
-    def _timeline(self, number: int) -> list[Happening]:
+    def _timeline(self, number: int) -> list[GiteaTimelineEvent]:
         # Its total counts only the page in hand, so the one sign of the end is an empty page.
-        history: list[Happening] = []
+        history: list[GiteaTimelineEvent] = []
         page = 1
         while entries := self._api.call("GET", f"/issues/{number}/timeline", {"page": page, "limit": 50})[1]:
-            history += (shapes.read(Happening, entry) for entry in entries)
+            history += (shapes.read(GiteaTimelineEvent, entry) for entry in entries)
             page += 1
         return history
 
@@ -143,7 +143,7 @@ class GiteaRepo(GiteaActions):
     def set_check(self, sha: str, check: values.Check) -> None:
         raise Unsupported("Gitea has no check runs")
 
-    def _label_keys(self, labels: Sequence[shapes.Label]) -> list[int]:
+    def _label_keys(self, labels: Sequence[shapes.LabelJson]) -> list[int]:
         return [label.id for label in labels]
 
 

@@ -36,7 +36,7 @@ def api_root(url: str) -> str:
     return f"https://api.{host}" if host == "github.com" or host.endswith(".ghe.com") else f"{url}/api/v3"
 
 
-class Session:
+class GitHubSession:
     """One credential. Its requests go one at a time, as GitHub asks and PyGithub's connection needs."""
 
     def __init__(self, root: str, auth: Auth.Auth) -> None:
@@ -95,8 +95,8 @@ class GitHub:
         auth = self._app or (Auth.Token(token) if token else None)
         if auth is None:
             raise UserError("GitHub needs a token, or an App's id and private key.")
-        self._own = Session(self._root, auth)
-        self._installed: dict[str, Session] = {}
+        self._own = GitHubSession(self._root, auth)
+        self._installed: dict[str, GitHubSession] = {}
         self._identity: Identity | None = None
         self.downloads = httpx.Client(base_url=self._root, timeout=transfer.TIMEOUT)
 
@@ -117,7 +117,7 @@ class GitHub:
             session.close()
         self.downloads.close()
 
-    def session(self, repo: str) -> Session:
+    def session(self, repo: str) -> GitHubSession:
         if self._app is None:
             return self._own
         if (session := self._installed.get(repo)) is None:
@@ -125,7 +125,7 @@ class GitHub:
                 _, installation = self._own.call("GET", f"/repos/{segments(repo)}/installation")
             except NotFound:
                 raise NotFound(f"the GitHub App is not installed on {repo}") from None
-            session = Session(self._root, self._app.get_installation_auth(installation["id"]))
+            session = GitHubSession(self._root, self._app.get_installation_auth(installation["id"]))
             self._installed[repo] = session
         return session
 

@@ -21,7 +21,7 @@ MAX_RUNS = 300
 LOG_START = 512 * 1024
 
 
-class Run(BaseModel):
+class GitHubRun(BaseModel):
     id: int
     run_attempt: int = 1
     path: str
@@ -31,8 +31,8 @@ class Run(BaseModel):
     head_branch: str | None = None
     status: str | None = None
     conclusion: str | None = None
-    repository: shapes.Repository
-    head_repository: shapes.Repository | None = None
+    repository: shapes.RepositoryJson
+    head_repository: shapes.RepositoryJson | None = None
     created_at: AwareDatetime
     updated_at: AwareDatetime
     run_started_at: shapes.Moment = None
@@ -51,31 +51,31 @@ class Pointer(BaseModel):
     sha: shapes.Sha
 
 
-class Commit(Pointer):
+class GitHubCommit(Pointer):
     parents: list[Pointer]
 
 
-class Comparison(BaseModel):
+class GitHubComparison(BaseModel):
     merge_base_commit: Pointer
 
 
 class GitHubActions(RestRepo):
     def merge_base(self, pull: values.Pull) -> str:
-        return self._merge_base(self._get(shapes.Pull, f"/pulls/{pull.number}").base.sha, pull.head_sha)
+        return self._merge_base(self._get(shapes.PullJson, f"/pulls/{pull.number}").base.sha, pull.head_sha)
 
     def run(self, run_id: int) -> values.Run:
-        return self._value(self._get(Run, f"/actions/runs/{run_id}"))
+        return self._value(self._get(GitHubRun, f"/actions/runs/{run_id}"))
 
     def runs(self, since: datetime) -> Iterator[values.Run]:
         since = whole_second(since)
         # With any filter, GitHub would stop at 1,000 runs.
-        listed = self._list(Run, "/actions/runs", "workflow_runs")
+        listed = self._list(GitHubRun, "/actions/runs", "workflow_runs")
         for run in itertools.takewhile(lambda run: run.created_at >= since - LONGEST_RUN, listed):
             if shapes.conclusion(run.status, run.conclusion) and run.updated_at >= since:
                 yield self._value(run)
 
     def run_ids_on(self, sha: str) -> list[int]:
-        listed = self._list(Run, "/actions/runs", "workflow_runs", head_sha=sha)
+        listed = self._list(GitHubRun, "/actions/runs", "workflow_runs", head_sha=sha)
         return [run.id for run in itertools.islice(listed, MAX_RUNS)]
 
     def dispatched(self, workflow: str, since: datetime) -> list[values.Run]:
@@ -83,7 +83,7 @@ class GitHubActions(RestRepo):
         return [self._value(run) for run in listed]
 
     def jobs(self, run: values.Run) -> list[values.Job]:
-        listed = self._list(shapes.Job, f"/actions/runs/{run.id}/attempts/{run.attempt}/jobs", "jobs")
+        listed = self._list(shapes.JobJson, f"/actions/runs/{run.id}/attempts/{run.attempt}/jobs", "jobs")
         return [job.value() for job in listed]
 
     def last_green(self, run: values.Run) -> str | None:
@@ -102,7 +102,7 @@ class GitHubActions(RestRepo):
         """A pull request's run checks out a merge with the base as it then was, which no API records."""
         if run.pull is None:
             return values.Tested(run.sha, self.last_green(run))
-        pull = self._get(shapes.Pull, f"/pulls/{run.pull}")
+        pull = self._get(shapes.PullJson, f"/pulls/{run.pull}")
         log = self._log_start(run)
         merge = re.search(rf"HEAD is now at \w+ Merge {run.sha} into ([0-9a-f]{{{len(run.sha)}}})", log)
         if not merge and f"HEAD is now at {run.sha[:7]}" in log:
@@ -114,7 +114,7 @@ class GitHubActions(RestRepo):
             base = self._tip_when_created(run, pull)
         if pull.merge_commit_sha and pull.merged_at is None:
             with suppress(NotFound):
-                commit = self._get(Commit, f"/git/commits/{pull.merge_commit_sha}")
+                commit = self._get(GitHubCommit, f"/git/commits/{pull.merge_commit_sha}")
                 if [parent.sha for parent in commit.parents] == [base, run.sha]:
                     return values.Tested(commit.sha, base)
         return values.Tested(run.sha, base, merge_with_base=True)
@@ -122,7 +122,7 @@ class GitHubActions(RestRepo):
     def rerun_failed(self, run_id: int) -> None:
         self._send("POST", f"/actions/runs/{run_id}/rerun-failed-jobs")
 
-    def _value(self, run: Run) -> values.Run:
+    def _value(self, run: GitHubRun) -> values.Run:
         conclusion = shapes.conclusion(run.status, run.conclusion)
         on_pull = run.event in values.PULL_EVENTS
         return values.Run(
@@ -141,20 +141,20 @@ class GitHubActions(RestRepo):
             url=run.html_url,
         )
 
-    def _pull_of(self, run: Run) -> int | None:
+    def _pull_of(self, run: GitHubRun) -> int | None:
         """The run's own list of pull requests is empty for forks, and once the pull request is closed."""
         if run.head_repository is None:
             return None
         head = f"{run.head_repository.full_name.partition('/')[0]}:{run.head_branch}"
         # A branch name such as `patch-1` is used again and again. The list starts with the newest.
-        pulls = itertools.islice(self._list(shapes.Pull, "/pulls", state="all", head=head), MAX_RUNS)
+        pulls = itertools.islice(self._list(shapes.PullJson, "/pulls", state="all", head=head), MAX_RUNS)
         best = max(
             pulls, key=lambda pull: (pull.head.sha == run.head_sha, pull.state == "open"), default=None
         )
         return best.number if best else None
 
-    def _runs_of(self, workflow: str, **query: str) -> Iterator[Run]:
-        return self._list(Run, f"/actions/workflows/{segment(workflow)}/runs", "workflow_runs", **query)
+    def _runs_of(self, workflow: str, **query: str) -> Iterator[GitHubRun]:
+        return self._list(GitHubRun, f"/actions/workflows/{segment(workflow)}/runs", "workflow_runs", **query)
 
     def _log_start(self, run: values.Run) -> str:
         ran = [job for job in self.jobs(run) if job.conclusion in ("failure", "timed_out", "success")]
@@ -168,7 +168,7 @@ class GitHubActions(RestRepo):
 
     def _merge_base(self, base: str, head: str) -> str:
         # Only the first page lists the changed files, which may be many and are of no use here.
-        found = self._get(Comparison, f"/compare/{segments(base)}...{head}", per_page=1, page=2)
+        found = self._get(GitHubComparison, f"/compare/{segments(base)}...{head}", per_page=1, page=2)
         return found.merge_base_commit.sha
 
     def _on_branch(self, sha: str, branch: str) -> bool:
@@ -177,8 +177,8 @@ class GitHubActions(RestRepo):
         except NotFound:
             return False
 
-    def _tip_when_created(self, run: values.Run, pull: shapes.Pull) -> str:
-        created = self._get(Run, f"/actions/runs/{run.id}").created_at
+    def _tip_when_created(self, run: values.Run, pull: shapes.PullJson) -> str:
+        created = self._get(GitHubRun, f"/actions/runs/{run.id}").created_at
         with suppress(NotFound):
             for commit in self._list(Pointer, "/commits", sha=pull.base.ref, until=stamp(created)):
                 return commit.sha

@@ -24,14 +24,14 @@ class Ref(BaseModel):
     object: Pointer
 
 
-class Source(BaseModel):
-    issue: shapes.Issue | None = None
+class EventSource(BaseModel):
+    issue: shapes.IssueJson | None = None
 
 
-class Happening(BaseModel):
+class GitHubTimelineEvent(BaseModel):
     event: str = ""
     commit_id: str | None = None
-    source: Source | None = None
+    source: EventSource | None = None
 
 
 class GitHubRepo(GitHubActions):
@@ -61,7 +61,7 @@ class GitHubRepo(GitHubActions):
     def closing_commit(self, issue: values.Issue) -> str | None:
         if issue.closed_at is None:
             return None
-        history = list(self._list(Happening, f"/issues/{issue.number}/timeline"))
+        history = list(self._list(GitHubTimelineEvent, f"/issues/{issue.number}/timeline"))
         closings = [entry for entry in history if entry.event == "closed"]
         if closings and closings[-1].commit_id:
             return closings[-1].commit_id
@@ -110,7 +110,7 @@ class GitHubRepo(GitHubActions):
         for output in outputs[1:]:
             self._send("PATCH", f"/check-runs/{created['id']}", output=output)
 
-    def _label_keys(self, labels: Sequence[shapes.Label]) -> list[str]:
+    def _label_keys(self, labels: Sequence[shapes.LabelJson]) -> list[str]:
         return [label.name for label in labels]
 
 

@@ -25,7 +25,7 @@ class Delivery(BaseModel):
 
 class Action(Delivery):
     action: str
-    repository: shapes.Repository
+    repository: shapes.RepositoryJson
 
 
 class EndedRun(BaseModel):
@@ -44,14 +44,14 @@ class RunDelivery(Action):
         return RunEnded(self.repository.full_name, run.id, run.head_sha, run.ended_at)
 
 
-class Subject(BaseModel):
+class CommentSubject(BaseModel):
     number: shapes.Id
     pull_request: shapes.PullLink | None = None
 
 
 class CommentDelivery(Action):
-    issue: Subject
-    comment: shapes.Comment
+    issue: CommentSubject
+    comment: shapes.CommentJson
     is_pull: bool | None = None
 
     def event(self) -> Event | None:
@@ -65,7 +65,7 @@ class CommentDelivery(Action):
 
 
 class PullDelivery(Action):
-    pull_request: shapes.Pull
+    pull_request: shapes.PullJson
 
     def event(self) -> Event | None:
         action = PULL_ACTIONS.get(self.action)
@@ -73,7 +73,7 @@ class PullDelivery(Action):
 
 
 class IssueDelivery(Action):
-    issue: Subject
+    issue: CommentSubject
     sender: shapes.User
 
     def event(self) -> Event | None:
@@ -84,7 +84,7 @@ class IssueDelivery(Action):
 
 
 class PushDelivery(Delivery):
-    repository: shapes.Repository
+    repository: shapes.RepositoryJson
     ref: str
     before: shapes.Sha
     after: shapes.Sha

@@ -69,7 +69,7 @@ class RestRepo(ABC):
         self._me = me
 
     @abstractmethod
-    def _label_keys(self, labels: Sequence[shapes.Label]) -> Sequence[str | int]:
+    def _label_keys(self, labels: Sequence[shapes.LabelJson]) -> Sequence[str | int]:
         """What this forge calls these labels in a request."""
 
     def _get(self, shape: type[Shape], path: str, **query: str | int) -> Shape:
@@ -111,13 +111,13 @@ class RestRepo(ABC):
         return base64.b64decode(entry["content"] or "")
 
     def pull(self, number: int) -> values.Pull:
-        return self._get(shapes.Pull, f"/pulls/{number}").value()
+        return self._get(shapes.PullJson, f"/pulls/{number}").value()
 
     def open_pulls(self) -> list[values.Pull]:
-        return [pull.value() for pull in self._list(shapes.Pull, "/pulls", state="open")]
+        return [pull.value() for pull in self._list(shapes.PullJson, "/pulls", state="open")]
 
     def artifacts(self, run: values.Run) -> list[values.Artifact]:
-        listed = self._list(shapes.Artifact, f"/actions/runs/{run.id}/artifacts", "artifacts")
+        listed = self._list(shapes.ArtifactJson, f"/actions/runs/{run.id}/artifacts", "artifacts")
         newest = {a.name: a for a in sorted(listed, key=lambda a: (a.updated_at, a.id)) if not a.expired}
         return [values.Artifact(a.id, a.name, a.size_in_bytes, a.updated_at) for a in newest.values()]
 
@@ -130,32 +130,32 @@ class RestRepo(ABC):
             transfer.save(transfer.at_most(chunks, limit, f"the artifact {artifact.name!r}"), to)
 
     def issue(self, number: int) -> values.Issue:
-        return self._get(shapes.Issue, f"/issues/{number}").value()
+        return self._get(shapes.IssueJson, f"/issues/{number}").value()
 
     def own_issues(self, since: datetime | None = None) -> list[values.Issue]:
         me = self._me().login
         query = {"state": "all", self.author_filter: me, **({"since": stamp(since)} if since else {})}
-        listed = self._list(shapes.Issue, "/issues", **query)
+        listed = self._list(shapes.IssueJson, "/issues", **query)
         own = {issue.number: issue.value() for issue in listed if issue.pull_request is None}
         return [issue for _, issue in sorted(own.items()) if issue.author == me]
 
     def comments(self, number: int) -> list[values.Comment]:
-        return [comment.value() for comment in self._list(shapes.Comment, f"/issues/{number}/comments")]
+        return [comment.value() for comment in self._list(shapes.CommentJson, f"/issues/{number}/comments")]
 
     def recent_comments(self, since: datetime) -> list[values.Comment]:
-        listed = self._list(shapes.Comment, "/issues/comments", since=stamp(since))
+        listed = self._list(shapes.CommentJson, "/issues/comments", since=stamp(since))
         new = {comment.id: comment.value() for comment in listed if comment.created_at >= whole_second(since)}
         return [comment for _, comment in sorted(new.items())]
 
     def hooks(self) -> list[values.Hook]:
-        return [hook.value(self.hook_events) for hook in self._list(shapes.Hook, "/hooks")]
+        return [hook.value(self.hook_events) for hook in self._list(shapes.HookJson, "/hooks")]
 
     def open_issue(self, title: str, body: str, labels: Sequence[values.Label] = ()) -> values.Issue:
         keys = self._label_keys(self._labels(labels))
         reply = self._send(
             "POST", "/issues", title=cut(title, MAX_TITLE), body=cut(body, MAX_BODY), labels=keys
         )
-        return read(shapes.Issue, reply).value()
+        return read(shapes.IssueJson, reply).value()
 
     def edit_issue(self, number: int, *, title: str | None = None, body: str | None = None) -> None:
         if title is not None or body is not None:
@@ -167,16 +167,18 @@ class RestRepo(ABC):
             self._send("POST", f"/issues/{number}/labels", labels=self._label_keys(self._labels(add)))
         if remove:
             unwanted = {cut(name, MAX_LABEL).lower() for name in remove}
-            worn = self._get(shapes.Issue, f"/issues/{number}").labels or []
+            worn = self._get(shapes.IssueJson, f"/issues/{number}").labels or []
             for key in self._label_keys([label for label in worn if label.name.lower() in unwanted]):
                 self._send("DELETE", f"/issues/{number}/labels/{segment(str(key))}")
 
     def create_labels(self, labels: Sequence[values.Label]) -> None:
         self._labels(labels)
 
-    def _labels(self, wanted: Sequence[values.Label]) -> list[shapes.Label]:
+    def _labels(self, wanted: Sequence[values.Label]) -> list[shapes.LabelJson]:
         """Looks first, since Gitea would create a second label of the same name."""
-        known = {label.name.lower(): label for label in self._list(shapes.Label, "/labels")} if wanted else {}
+        known = (
+            {label.name.lower(): label for label in self._list(shapes.LabelJson, "/labels")} if wanted else {}
+        )
         found = {}
         for label in wanted:
             name = cut(label.name, MAX_LABEL)
@@ -185,13 +187,13 @@ class RestRepo(ABC):
                 reply = self._send(
                     "POST", "/labels", name=name, color=label.color.lstrip("#"), description=about
                 )
-                known[name.lower()] = read(shapes.Label, reply)
+                known[name.lower()] = read(shapes.LabelJson, reply)
             found[name.lower()] = known[name.lower()]
         return list(found.values())
 
     def comment(self, number: int, body: str) -> values.Comment:
         reply = self._send("POST", f"/issues/{number}/comments", body=cut(body, MAX_BODY))
-        return read(shapes.Comment, reply).value()
+        return read(shapes.CommentJson, reply).value()
 
     def edit_comment(self, comment_id: int, body: str) -> None:
         self._send("PATCH", f"/issues/comments/{comment_id}", body=cut(body, MAX_BODY))
@@ -200,9 +202,9 @@ class RestRepo(ABC):
         self._send("POST", f"/issues/comments/{comment_id}/reactions", content=reaction)
 
     def statuses(self, sha: str) -> list[values.Status]:
-        latest: dict[str, shapes.Status] = {}
+        latest: dict[str, shapes.StatusJson] = {}
         for status in sorted(
-            self._list(shapes.Status, f"/commits/{segment(sha)}/statuses"), key=lambda s: s.id
+            self._list(shapes.StatusJson, f"/commits/{segment(sha)}/statuses"), key=lambda s: s.id
         ):
             latest[status.context] = status
         return [status.value() for status in latest.values()]
@@ -227,4 +229,4 @@ class RestRepo(ABC):
         reply = self._send(
             "POST", "/hooks", **self.hook_kind, active=True, events=self.hook_events, config=config
         )
-        return read(shapes.Hook, reply).value(self.hook_events)
+        return read(shapes.HookJson, reply).value(self.hook_events)

@@ -35,7 +35,8 @@ def read(shape: type[Shape], reply: Any) -> Shape:
     try:
         return shape.model_validate(reply)
     except ValidationError as error:
-        raise Refused(f"the forge's reply is no {shape.__name__.lower()}: {first_fault(error)}") from None
+        wanted = re.sub("^GitHub|^Gitea|Json$", "", shape.__name__).lower()
+        raise Refused(f"the forge's reply is no {wanted}: {first_fault(error)}") from None
 
 
 def first_fault(error: ValidationError) -> str:
@@ -63,37 +64,37 @@ class Rights(BaseModel):
     push: bool = False
 
 
-class Repository(BaseModel):
+class RepositoryJson(BaseModel):
     full_name: str
     permissions: Rights | None = None
 
 
-class FullRepository(Repository):
+class FullRepository(RepositoryJson):
     html_url: str
     default_branch: str
     private: bool
 
 
-class Label(BaseModel):
+class LabelJson(BaseModel):
     id: int
     name: str
 
 
-class Side(BaseModel):
+class BranchJson(BaseModel):
     ref: str
     sha: Sha
     label: str | None = None
-    repo: Repository | None = None
+    repo: RepositoryJson | None = None
 
 
-class Pull(BaseModel):
+class PullJson(BaseModel):
     number: Id
     title: str
     body: str | None = None
     user: User | None = None
     state: str
-    head: Side
-    base: Side
+    head: BranchJson
+    base: BranchJson
     merge_base: str | None = None
     merge_commit_sha: str | None = None
     merged_at: Moment = None
@@ -124,16 +125,16 @@ class PullLink(BaseModel):
     merged_at: Moment = None
 
 
-class Issue(BaseModel):
+class IssueJson(BaseModel):
     number: Id
     title: str
     body: str | None = None
     user: User | None = None
     state: str
     state_reason: str | None = None
-    labels: list[Label] | None = None
+    labels: list[LabelJson] | None = None
     pull_request: PullLink | None = None
-    repository: Repository | None = None
+    repository: RepositoryJson | None = None
     created_at: AwareDatetime
     closed_at: Moment = None
     html_url: str
@@ -161,7 +162,7 @@ class Issue(BaseModel):
         return "completed"
 
 
-class Comment(BaseModel):
+class CommentJson(BaseModel):
     id: Id
     user: User | None = None
     body: str | None = None
@@ -184,7 +185,7 @@ class Comment(BaseModel):
         )
 
 
-class Job(BaseModel):
+class JobJson(BaseModel):
     id: int
     name: str
     run_attempt: int = 1
@@ -210,7 +211,7 @@ class RunLink(BaseModel):
     id: int
 
 
-class Artifact(BaseModel):
+class ArtifactJson(BaseModel):
     id: int
     name: str
     size_in_bytes: int
@@ -219,7 +220,7 @@ class Artifact(BaseModel):
     workflow_run: RunLink | None = None
 
 
-class Status(BaseModel):
+class StatusJson(BaseModel):
     id: int
     context: str
     state: str = Field(validation_alias=AliasChoices("state", "status"))
@@ -236,7 +237,7 @@ class HookConfig(BaseModel):
     url: str = ""
 
 
-class Hook(BaseModel):
+class HookJson(BaseModel):
     id: int
     active: bool
     events: list[str] | None = None

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from flakebot.ci.attribution import FAILED
 from flakebot.ci.environments import environment_named
-from flakebot.ci.lifecycle import Sighting
+from flakebot.ci.lifecycle import Occurrence
 from flakebot.forges.errors import BadCredentials, Refused, RetryLater
 from flakebot.forges.values import Run
 from flakebot.model.question import Question
@@ -18,13 +18,13 @@ from flakebot.render.text import plural
 from flakebot.server import experiments
 from flakebot.server.ci.storing import ingest
 from flakebot.server.context import Bot
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.engines import TrialConfig, Watch
+from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running
-from flakebot.server.lab import Bench, Watch
 from flakebot.server.queue.ticket import TRIALS
 from flakebot.settings.project import ProjectSettings
+from flakebot.store.flaky_tests import FlakyTest
 from flakebot.store.jobs import JobRecord
-from flakebot.store.standings import Standing
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _WAITS = 3
 
 
 @dataclass(slots=True)
-class Reading:
+class BackfillCounts:
     read: int = 0
     known: int = 0
     """Runs that an earlier backfill had stored."""
@@ -63,7 +63,7 @@ class _Informed(Bot):
 
 def read_history(
     bot: Bot, repo: str, since: datetime, watch: Watch, sleep: Callable[[float], None] = time.sleep
-) -> Reading:
+) -> BackfillCounts:
     """Store the runs that ended since then. Each is stored whole, so a second call can go on from here."""
     bot = _Informed(**vars(bot), branch=bot.default_branch(repo), configured=bot.project_or_default(repo))
     # Later runs are the bot's, and it would not triage one that it found stored.
@@ -74,7 +74,7 @@ def read_history(
             runs.append(run)
         watch(Progress(repo, f"Listing CI runs: {len(runs):,} so far", Tally(), None, 0))
 
-    reading, red = Reading(), Tally()
+    reading, red = BackfillCounts(), Tally()
     for index, run in enumerate(reversed(runs)):
         red += Tally(int(run.conclusion in FAILED), 1)
         watch(Progress(repo, f"Reading CI run {index + 1:,} of {len(runs):,}", red, None, index / len(runs)))
@@ -105,7 +105,7 @@ def _read(bot: Bot, repo: str, run: Run) -> bool:
     return ingest(bot, repo, run, held=HISTORY) is not None
 
 
-def file_flake(bot: Bot, flaky: Standing, since: datetime, watch: Watch) -> Result:
+def file_flake(bot: Bot, flaky: FlakyTest, since: datetime, watch: Watch) -> Result:
     """Triage a test on the default branch as it is now, so that one cured since then gets no issue."""
     repo, test = flaky.repo, flaky.test
     seen = [
@@ -117,17 +117,17 @@ def file_flake(bot: Bot, flaky: Standing, since: datetime, watch: Watch) -> Resu
     ]
     if not seen:
         return Result(test, Verdict.ERROR, "It failed only in forks, or in jobs that no environment covers.")
-    run, name, failure = max(reversed(seen), key=lambda sighting: sighting[0].on_default)
+    run, name, failure = max(reversed(seen), key=lambda occurrence: occurrence[0].on_default)
     project, tip = bot.project(repo), bot.repo(repo).tip(bot.default_branch(repo))
-    bench = Bench(tip, None, name, environment_named(project, name), project.profile("default"))
+    config = TrialConfig(tip, None, name, environment_named(project, name), project.profile("default"))
     # The job is in no queue. Its id only keeps this result apart from those of other backfills.
     now = datetime.now(UTC)
     job = Running(bot, JobRecord(f"backfill:{repo}:{now}", "backfill", repo, "Backfill", {}, TRIALS, 0, now))
     ask = experiments.Ask(
         "triage", Question(test, failure.failure.signature, failure.replay, message=failure.failure.message)
     )
-    (stored,) = experiments.run(job, bench, [ask], watch)
+    (stored,) = experiments.run(job, config, [ask], watch)
     if stored.result.head.failures:
-        sighting = Sighting(failure.failure, name, now, stored.result, stored.id, commit=tip, run=run.url)
-        Tracker(bot, repo).record([sighting])
+        occurrence = Occurrence(failure.failure, name, now, stored.result, stored.id, commit=tip, run=run.url)
+        IssueTracker(bot, repo).record([occurrence])
     return stored.result

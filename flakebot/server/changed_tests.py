@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from flakebot.model.errors import CannotRun, UserError
-from flakebot.server.lab import Engine
+from flakebot.server.engines import TrialEngine
 from flakebot.workspaces.sandboxed import Mirror
 
 MOST_FILES = 50
@@ -20,7 +20,7 @@ _DEFINITION = re.compile(
 
 
 def changed_tests(
-    engine: Engine, mirror: Mirror, old: str | None, new: str, paths: Iterable[str], root: str
+    engine: TrialEngine, mirror: Mirror, old: str | None, new: str, paths: Iterable[str], root: str
 ) -> list[str]:
     """Of `paths`, which differ between the commits. With no `old`, every test in them is new."""
     inside = [path for path in paths if not posixpath.relpath(path, root).startswith("../")]
@@ -34,7 +34,7 @@ def changed_tests(
     return list(dict.fromkeys(found))
 
 
-def _listed(engine: Engine, path: str) -> list[str]:
+def _listed(engine: TrialEngine, path: str) -> list[str]:
     """Only pytest's ids begin with their file."""
     if path.startswith(("-", "@")):
         raise CannotRun(f"a test runner would take {path} for a flag")

@@ -8,7 +8,7 @@ from flakebot.forges.connect import connect
 from flakebot.forges.errors import TooLarge
 from flakebot.forges.protocol import Actions, Code, Forge, Tracker
 from flakebot.model.errors import UserError
-from flakebot.server.lab import Lab, SandboxedLab, open_workspaces
+from flakebot.server.engines import EngineFactory, SandboxedEngines, open_workspaces
 from flakebot.server.member import Member
 from flakebot.server.publisher import Publisher
 from flakebot.server.queue.client import Queue
@@ -32,7 +32,7 @@ class Bot:
     queue: Queue
     forge: Forge
     workspaces: Workspaces
-    lab: Lab
+    engines: EngineFactory
     mask: Masker
     member: Member
 
@@ -94,4 +94,4 @@ def open_bot(settings: BotSettings) -> Bot:
     workspaces = open_workspaces(settings)
     mask = Masker([*settings.secrets(), _key(settings) or ""])
     member = Member(settings, store)
-    return Bot(settings, store, Queue(store), forge, workspaces, SandboxedLab(workspaces), mask, member)
+    return Bot(settings, store, Queue(store), forge, workspaces, SandboxedEngines(workspaces), mask, member)

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from flakebot.model.errors import CannotRun
 from flakebot.model.question import Question
 from flakebot.model.result import Progress, Result, Verdict
+from flakebot.server.engines import TrialConfig, TrialEngine, Watch
 from flakebot.server.fleet.placement import engine_for
 from flakebot.server.fleet.split import split_soak
 from flakebot.server.jobs.task import Running
-from flakebot.server.lab import Bench, Engine, Watch
 from flakebot.store.results import ResultKind, StoredResult
 
 
@@ -24,38 +24,40 @@ class Ask:
     until_fail: bool = False
 
 
-def run(job: Running, bench: Bench, asks: Sequence[Ask], watch: Watch | None = None) -> list[StoredResult]:
+def run(
+    job: Running, config: TrialConfig, asks: Sequence[Ask], watch: Watch | None = None
+) -> list[StoredResult]:
     """One result for each ask, in order, masked and stored.
 
     Each is stored as it comes, so a job that starts again goes on where it was. A set-up that fails gives
     `error` results. Raises `Stopped` if the job is stopped.
     """
     answers = {stored.ask: stored for stored in job.bot.store.results.of_job(job.record.id)}
-    wanted = {_name(bench, ask): ask for ask in asks}
+    wanted = {_name(config, ask): ask for ask in asks}
     try:
         for name, ask in wanted.items():
             if ask.kind == "soak" and name not in answers:
                 test, report = ask.question.test, _reporter(job, watch)
-                if shared := split_soak(job, bench, name, test, ask.until_fail, report):
-                    answers[name] = record(job, bench, ask, shared)
+                if shared := split_soak(job, config, name, test, ask.until_fail, report):
+                    answers[name] = record(job, config, ask, shared)
         if wanted.keys() - answers.keys():
-            with open_engine(job, bench, watch) as engine:
+            with open_engine(job, config, watch) as engine:
                 for name, ask in wanted.items():
                     if name not in answers:
                         result = _answer(engine, ask)
                         job.check()
-                        answers[name] = record(job, bench, ask, result)
+                        answers[name] = record(job, config, ask, result)
     except CannotRun as error:
         job.check()
         for name in wanted.keys() - answers.keys():
-            answers[name] = record(job, bench, wanted[name], cannot_run(wanted[name], str(error)))
-    return [answers[_name(bench, ask)] for ask in asks]
+            answers[name] = record(job, config, wanted[name], cannot_run(wanted[name], str(error)))
+    return [answers[_name(config, ask)] for ask in asks]
 
 
 @contextmanager
-def open_engine(job: Running, bench: Bench, watch: Watch | None = None) -> Iterator[Engine]:
+def open_engine(job: Running, config: TrialConfig, watch: Watch | None = None) -> Iterator[TrialEngine]:
     """For what `run` does not cover, such as listing tests. Raises `CannotRun`."""
-    with engine_for(job, bench, _reporter(job, watch)) as engine:
+    with engine_for(job, config, _reporter(job, watch)) as engine:
         yield engine
 
 
@@ -68,16 +70,16 @@ def _reporter(job: Running, watch: Watch | None) -> Watch:
     return report
 
 
-def record(job: Running, bench: Bench, ask: Ask, result: Result) -> StoredResult:
+def record(job: Running, config: TrialConfig, ask: Ask, result: Result) -> StoredResult:
     stored = StoredResult(
         repo=job.record.repo,
         job_id=job.record.id,
-        ask=_name(bench, ask),
+        ask=_name(config, ask),
         kind=ask.kind,
-        environment=bench.name,
-        head=bench.head,
-        base=bench.base,
-        pull=bench.pull,
+        environment=config.name,
+        head=config.head,
+        base=config.base,
+        pull=config.pull,
         result=replace(job.bot.mask.within(result), test=result.test),
         created_at=datetime.now(UTC),
     )
@@ -88,7 +90,7 @@ def cannot_run(ask: Ask, why: str) -> Result:
     return Result(ask.question.test, Verdict.ERROR, why)
 
 
-def _answer(engine: Engine, ask: Ask) -> Result:
+def _answer(engine: TrialEngine, ask: Ask) -> Result:
     match ask.kind:
         case "triage":
             return engine.triage(ask.question)
@@ -98,8 +100,8 @@ def _answer(engine: Engine, ask: Ask) -> Result:
             return engine.verify(ask.question.test)
 
 
-def _name(bench: Bench, ask: Ask) -> str:
+def _name(config: TrialConfig, ask: Ask) -> str:
     signature = ask.question.signature
     where = (signature.kind, signature.function, signature.statement) if signature else ()
-    parts = (ask.kind, bench.head, bench.base, bench.name, bench.profile.name, ask.question.test, *where)
+    parts = (ask.kind, config.head, config.base, config.name, config.profile.name, ask.question.test, *where)
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from flakebot.ci.cases import Case
+from flakebot.ci.cases import IssueCase
 from flakebot.store.cases import CASE
 
 DIGEST = "<!-- flakebot:digest v1 -->"
@@ -41,7 +41,7 @@ def splice(body: str, blocks: Mapping[str, str]) -> str:
     return body
 
 
-def with_case(body: str, case: Case) -> str:
+def with_case(body: str, case: IssueCase) -> str:
     """The body, with its marker holding this record."""
     while len(record := CASE.dump_json(case, exclude=_NOT_MARKED)) > _LONGEST_RECORD and case.signatures:
         case = replace(case, signatures=case.signatures[:-1], culprits=(), file=case.file[:1000])
@@ -49,7 +49,7 @@ def with_case(body: str, case: Case) -> str:
     return _CASE.sub(marker, body, count=1) if _CASE.search(body) else f"{body.rstrip()}\n\n{marker}"
 
 
-def read_case(body: str) -> Case | None:
+def read_case(body: str) -> IssueCase | None:
     found = _CASE.search(body)
     try:
         return CASE.validate_json(base64.b64decode(found[1])) if found else None

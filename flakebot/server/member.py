@@ -15,7 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from flakebot.executors.cores import allowed_cores
 from flakebot.settings.bot import BotSettings
 from flakebot.store import Store
-from flakebot.store.workers import LEFT, Worker
+from flakebot.store.workers import LEFT, WorkerRecord
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def this_machine() -> str:
     return socket.gethostname()
 
 
-def free_cores(allowed: Sequence[int], neighbours: Sequence[Worker], least: int) -> tuple[int, ...]:
+def free_cores(allowed: Sequence[int], neighbours: Sequence[WorkerRecord], least: int) -> tuple[int, ...]:
     """An equal share for each job that the machine may run at once. Empty while too many are taken."""
     share = len(allowed) // max(sum(each.slots for each in neighbours), 1)
     wanted = min(max(share, least), len(allowed))
@@ -44,7 +44,7 @@ class Member:
     def __init__(self, settings: BotSettings, store: Store) -> None:
         self._store = store
         self._interval = settings.takeover / BEATS
-        self._row = Worker("", this_machine(), settings.labels, settings.concurrency, LEFT)
+        self._row = WorkerRecord("", this_machine(), settings.labels, settings.concurrency, LEFT)
         self._held: list[tuple[int, ...]] = []
         self._lock = threading.Lock()
 
@@ -106,7 +106,7 @@ class Member:
                     raise
             return mine
 
-    def _now(self) -> Worker:
+    def _now(self) -> WorkerRecord:
         return replace(self._row, cores=tuple(core for held in list(self._held) for core in held))
 
     def _write(self, beat: int | None = None) -> None:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from flakebot.forges.errors import ForgeError, NotFound
 from flakebot.forges.events import Commented, Event, PullChanged, Pushed, RunEnded
 from flakebot.server.context import Bot
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.retry import is_outage
 from flakebot.server.routing import route
 
@@ -59,7 +59,7 @@ def _pulls(bot: Bot, repo: str, since: datetime) -> Iterator[Event]:
 
 
 def _issues(bot: Bot, repo: str, since: datetime) -> Iterator[Event]:
-    Tracker(bot, repo).sync()
+    IssueTracker(bot, repo).sync()
     if bot.store.cases.any_live(repo):
         branch = bot.default_branch(repo)
         yield Pushed(repo, branch, "", bot.repo(repo).tip(branch))

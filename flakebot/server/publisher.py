@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, ParamSpec, TypeVar
 
-from flakebot.ci.cases import Case
+from flakebot.ci.cases import IssueCase
 from flakebot.forges.errors import NotFound
 from flakebot.forges.protocol import Forge
 from flakebot.forges.values import MAX_BODY, Check, Issue, Label, Reaction, Status
@@ -86,7 +86,7 @@ class Publisher:
             self._write(self._repo.set_check, sha, replace(self._mask.within(check), name=check.name))
 
     def open_issue(
-        self, case: Case, title: str, blocks: Mapping[str, str], labels: Sequence[Label], *, cap: int
+        self, case: IssueCase, title: str, blocks: Mapping[str, str], labels: Sequence[Label], *, cap: int
     ) -> Issue:
         """Call it only through `Tracker`, which has looked for the issue first and holds the lock."""
         now = datetime.now(UTC)
@@ -96,7 +96,7 @@ class Publisher:
         opened = self._write(self._repo.open_issue, title, body, (OWN_LABEL, *labels))
         return opened or Issue(0, title, body, "", True, (), None, now, None, "")
 
-    def edit_issue(self, number: int, blocks: Mapping[str, str], case: Case | None = None) -> None:
+    def edit_issue(self, number: int, blocks: Mapping[str, str], case: IssueCase | None = None) -> None:
         """Replace the bot's blocks, and keep what people wrote around them."""
         old = self._repo.issue(number).body if number else ""
         new = self._body(old, blocks, case)
@@ -105,7 +105,7 @@ class Publisher:
         elif new != old:
             self._write(self._repo.edit_issue, number, body=new)
 
-    def _body(self, old: str, blocks: Mapping[str, str], case: Case | None) -> str:
+    def _body(self, old: str, blocks: Mapping[str, str], case: IssueCase | None) -> str:
         body = markers.splice(old, {name: self._mask(text) for name, text in blocks.items()})
         return markers.with_case(body, self._mask.within(case)) if case else body
 

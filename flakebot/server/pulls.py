@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from flakebot.ci.standing import CLOSED, SUPERSEDED
+from flakebot.ci.commit_status import CLOSED, SUPERSEDED
 from flakebot.forges.values import Pull
 from flakebot.server.context import Bot
 

@@ -10,12 +10,15 @@ from rich.text import Text
 from flakebot.model.trial import Tally
 from flakebot.render.json import counts, rate_interval
 from flakebot.render.text import duration, one_line
-from flakebot.store.standings import Evidence, Standing
+from flakebot.store.flaky_tests import FlakeSign, FlakyTest
 
-_SIGNS: dict[Evidence | None, str] = {Evidence.RERUN: "passed on a rerun", Evidence.RECURS: "comes and goes"}
+_SIGNS: dict[FlakeSign | None, str] = {
+    FlakeSign.RERUN: "passed on a rerun",
+    FlakeSign.RECURS: "comes and goes",
+}
 
 
-def print_ranking(rows: Sequence[tuple[Standing, Tally]], console: Console | None = None) -> None:
+def print_ranking(rows: Sequence[tuple[FlakyTest, Tally]], console: Console | None = None) -> None:
     """Each row comes with its count in the default branch's CI."""
     console = console or Console(highlight=False)
     table = Table(box=None, pad_edge=False, header_style="dim")
@@ -38,7 +41,7 @@ def print_ranking(rows: Sequence[tuple[Standing, Tally]], console: Console | Non
         console.print(text, soft_wrap=True)
 
 
-def standing_object(each: Standing, ci: Tally) -> dict[str, Any]:
+def flaky_test_object(each: FlakyTest, ci: Tally) -> dict[str, Any]:
     case = each.case
     return {
         "repo": each.repo,

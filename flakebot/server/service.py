@@ -16,8 +16,8 @@ from fastapi import FastAPI
 from flakebot.model.errors import UserError
 from flakebot.server import poll, webhook
 from flakebot.server.context import Bot
-from flakebot.server.fleet.takeover import Lookout
-from flakebot.server.jobs.runner import Runner
+from flakebot.server.fleet.takeover import FleetMonitor
+from flakebot.server.jobs.runner import JobRunner
 from flakebot.server.member import BEATS
 from flakebot.server.nightly import clock
 from flakebot.server.operations import monitoring, retention
@@ -51,15 +51,15 @@ def schedule(bot: Bot, scheduler: BackgroundScheduler) -> None:
 def keep_house(bot: Bot, name: str, scheduler: BackgroundScheduler) -> None:
     """What every process does, workers too."""
     scheduler.add_job(bot.queue.mend, "interval", seconds=MEND_INTERVAL, next_run_time=datetime.now(UTC))
-    scheduler.add_job(Lookout(bot, name).look, "interval", seconds=bot.settings.takeover / BEATS)
+    scheduler.add_job(FleetMonitor(bot, name).look, "interval", seconds=bot.settings.takeover / BEATS)
     scheduler.add_job(lambda: retention.tidy(bot, datetime.now(UTC)), "interval", **retention.timetable())
 
 
 @contextmanager
-def working(bot: Bot, *, watching: bool = True) -> Iterator[Runner]:
+def working(bot: Bot, *, watching: bool = True) -> Iterator[JobRunner]:
     """Run jobs and the clock, and drain on the way out."""
     with ExitStack() as stack:
-        runner = Runner(bot, KINDS, stack.enter_context(_identity(bot)))
+        runner = JobRunner(bot, KINDS, stack.enter_context(_identity(bot)))
         stack.enter_context(bot.member.joined(runner.name))
         poll.begin(bot)
         runner.start()

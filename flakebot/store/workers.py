@@ -10,7 +10,7 @@ LEFT = -1
 
 
 @dataclass(frozen=True, slots=True)
-class Worker:
+class WorkerRecord:
     name: str
     machine: str
     labels: tuple[str, ...] = ()
@@ -26,15 +26,17 @@ class Workers:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def put(self, worker: Worker) -> None:
+    def put(self, worker: WorkerRecord) -> None:
         row: dict[str, Any] = {f.name: getattr(worker, f.name) for f in fields(worker)}
         insert = self._db.insert(workers).values(row)
         self._db.write(insert.on_conflict_do_update(index_elements=["name"], set_=row))
 
-    def all(self) -> list[Worker]:
-        return [Worker(**row._mapping) for row in self._db.rows(workers.select().order_by(workers.c.name))]
+    def all(self) -> list[WorkerRecord]:
+        return [
+            WorkerRecord(**row._mapping) for row in self._db.rows(workers.select().order_by(workers.c.name))
+        ]
 
-    def live(self) -> list[Worker]:
+    def live(self) -> list[WorkerRecord]:
         """One that was killed counts until it is found to be dead."""
         return [worker for worker in self.all() if worker.beat != LEFT]
 

@@ -22,13 +22,13 @@ from flakebot.workspaces.dependencies import Amendment
 from flakebot.workspaces.folders import digest, hold, remove, remove_unless_held, snapshot
 from flakebot.workspaces.installed import Installed, clone, inspect
 from flakebot.workspaces.interpreter import activated
-from flakebot.workspaces.inventory import Item, Kind
+from flakebot.workspaces.inventory import Item, ItemKind
 from flakebot.workspaces.launcher import CopyLauncher
 from flakebot.workspaces.leftovers import cache_folder
+from flakebot.workspaces.options import CopyOptions
 from flakebot.workspaces.repository import own_environ
 from flakebot.workspaces.trees import Tree
 from flakebot.workspaces.variables import for_installers, from_pip_conf
-from flakebot.workspaces.wishes import Wishes
 
 LONGEST_SETUP = 1800.0
 KEPT_SECONDS = 7 * 86_400
@@ -37,7 +37,7 @@ POINTERS = ("*.pth", "*.egg-link", "*editable*.py")
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class BuildSteps:
     """All that base's set-up does."""
 
     commit: str
@@ -62,9 +62,9 @@ class Order:
 
 
 class BaseBuild:
-    def __init__(self, stack: ExitStack, order: Order, tree: Tree, wishes: Wishes) -> None:
+    def __init__(self, stack: ExitStack, order: BuildSteps, tree: Tree, options: CopyOptions) -> None:
         """The build is held for as long as `stack`."""
-        self._order, self._tree, self._wishes = order, tree, wishes
+        self._order, self._tree, self._options = order, tree, options
         top = tree.inventory.top
         shelf = (cache_folder(top) or tree.home) / "bases"
         packages = [order.start and order.start.stamp(), order.requirements(), sorted(order.amendment.remove)]
@@ -111,7 +111,7 @@ class BaseBuild:
             return paths
 
     def _set_up(self) -> None:
-        order, say = self._order, self._wishes.say
+        order, say = self._order, self._options.say
         say(f"setting base up in {self._folder}, since the change concerns its dependencies or builds")
         if order.start and self.python:
             self._run(
@@ -152,7 +152,7 @@ class BaseBuild:
         top = self._tree.inventory.top
         home = Path(self._order.start.python).parents[1] if self._order.start else top
         if home != top and home.is_relative_to(top) and (home / "pyvenv.cfg").exists():
-            self._tree.stand_in(Item(str(home.relative_to(top)), Kind.ENVIRONMENT), self.virtualenv)
+            self._tree.stand_in(Item(str(home.relative_to(top)), ItemKind.ENVIRONMENT), self.virtualenv)
 
     def _still_to_install(self, now: Installed) -> list[str]:
         """The project's own commands may have seen to it, from an index that only they know."""
@@ -182,11 +182,11 @@ class BaseBuild:
         place = shlex.quote(str((tree.inventory.top if tree.guarded else tree.path) / order.root))
         with closing(CopyLauncher(tree.layout(), {**given, **own, **order.env})) as launcher:
             problem, log = run_command(
-                launcher, f"cd {place}\n{command}", tree.path, self._deadline, self._wishes.stop
+                launcher, f"cd {place}\n{command}", tree.path, self._deadline, self._options.stop
             )
         if problem:
             end = "\n".join(log.strip().splitlines()[-LOG_LINES:])
-            self._wishes.say(f"base's set-up {problem}:\n{end}")
+            self._options.say(f"base's set-up {problem}:\n{end}")
             raise CannotRun(f"`{called or command}` {problem}")
 
     def _point_at_checkout(self) -> None:

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from functools import cache
 
 from flakebot.runners.protocol import Checkout
-from flakebot.workspaces import roles
+from flakebot.workspaces import file_kinds
 from flakebot.workspaces.generated import Product, affected
 from flakebot.workspaces.interpreter import installed_copies
 from flakebot.workspaces.inventory import Inventory, Item
-from flakebot.workspaces.lacks import NOT_FOR_TESTS
-from flakebot.workspaces.trees import Difference
-from flakebot.workspaces.wishes import Wishes
+from flakebot.workspaces.missing import NOT_FOR_TESTS
+from flakebot.workspaces.options import CopyOptions
+from flakebot.workspaces.trees import TreeDifference
 
 
 class Sources:
     """The files of both commits. One that is absent reads as empty."""
 
-    def __init__(self, inventory: Inventory, change: Difference) -> None:
+    def __init__(self, inventory: Inventory, change: TreeDifference) -> None:
         self.inventory, self.change = inventory, change
         self.base = cache(self._base)
 
@@ -46,7 +46,7 @@ class Concerns:
         return bool(self.manifests or self.native or self.conda or self.products)
 
 
-def concerns(sources: Sources, items: list[Item], like: Checkout, wishes: Wishes) -> Concerns:
+def concerns(sources: Sources, items: list[Item], like: Checkout, options: CopyOptions) -> Concerns:
     """Goes by names alone, so that a change which concerns nothing costs nothing."""
     changed = [
         path for path in sources.change.changed if not NOT_FOR_TESTS.search(path) or ".github/" in path
@@ -60,15 +60,17 @@ def concerns(sources: Sources, items: list[Item], like: Checkout, wishes: Wishes
     built = [folder for folder, pure in copies.items() if not pure]
 
     def needs_build(path: str) -> bool:
-        module = path.endswith(".py") and not roles.TEST.search(path)
-        return bool(roles.NATIVE.search(path)) or (module and any(map((top / path).is_relative_to, built)))
+        module = path.endswith(".py") and not file_kinds.TEST.search(path)
+        return bool(file_kinds.NATIVE.search(path)) or (
+            module and any(map((top / path).is_relative_to, built))
+        )
 
     def both(path: str) -> bytes:
         return sources.base(path) + sources.head(path)
 
     return Concerns(
-        list(filter(roles.DECLARES_NEEDS.search, python)),
+        list(filter(file_kinds.DECLARES_NEEDS.search, python)),
         list(filter(needs_build, python)),
-        list(filter(roles.CONDA.search, python)),
-        affected(sources.inventory, items, changed, both, wishes.shared, builds_itself=compiled),
+        list(filter(file_kinds.CONDA.search, python)),
+        affected(sources.inventory, items, changed, both, options.shared, builds_itself=compiled),
     )

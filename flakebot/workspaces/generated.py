@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from flakebot.workspaces import roles
-from flakebot.workspaces.inventory import CODE, Inventory, Item, Kind
+from flakebot.workspaces import file_kinds
+from flakebot.workspaces.inventory import CODE, Inventory, Item, ItemKind
 
 GENERATOR_INPUT = re.compile(
     r"\.(proto|j2|jinja2?|tm?pl|template|mako|mustache|in|fbs|thrift|capnp|avsc|graphql|xsd|g4|y|l|lark|peg"
@@ -52,7 +52,9 @@ def affected(
     builds_itself: bool,
 ) -> list[Product]:
     """`read` gives a changed file's text on both commits. `builds_itself` is for cargo and go."""
-    sources = [path for path in changed if not roles.PROSE.search(path) and not roles.TEST.search(path)]
+    sources = [
+        path for path in changed if not file_kinds.PROSE.search(path) and not file_kinds.TEST.search(path)
+    ]
     products = _products(inventory, items, shared) if sources else []
     if not products:
         return []
@@ -75,24 +77,26 @@ def _cause(
     mentions: dict[str, str],
     builds_itself: bool,
 ) -> str:
-    native = next((path for path in sources if roles.NATIVE.search(path)), "")
-    if product.items[0].kind is Kind.ENVIRONMENT:
+    native = next((path for path in sources if file_kinds.NATIVE.search(path)), "")
+    if product.items[0].kind is ItemKind.ENVIRONMENT:
         home = inventory.top / product.path
         if home.name == "node_modules":
-            return next((path for path in sources if roles.NODE.search(path)), "")
+            return next((path for path in sources if file_kinds.NODE.search(path)), "")
         return native if (home.parent / "Cargo.toml").exists() and home.name == "target" else ""
-    if native and (product.has(roles.COMPILED) or any(_is_program(inventory, i) for i in product.items)):
+    if native and (product.has(file_kinds.COMPILED) or any(_is_program(inventory, i) for i in product.items)):
         # A program that was built by hand lies about in most Go checkouts, and few tests run it.
-        used = (f"{product.path}/" in text for path, text in mentions.items() if roles.TEST.search(path))
-        if not builds_itself or product.has(roles.LIBRARY) or any(used):
+        used = (f"{product.path}/" in text for path, text in mentions.items() if file_kinds.TEST.search(path))
+        if not builds_itself or product.has(file_kinds.LIBRARY) or any(used):
             return native
 
     code = product.has(CODE)
-    small = not any(item.path in inventory.large or item.kind is Kind.CROWD for item in product.items)
+    small = not any(item.path in inventory.large or item.kind is ItemKind.CROWD for item in product.items)
     makers = {path: said for path, text in mentions.items() if (said := _as_maker(path, text, product.names))}
     headers = [_start(inventory, item) for item in product.items[:MOST_NAMED] if CODE.search(item.path)]
     for path in sources:
-        data = not any(kind.search(path) for kind in (CODE, PICTURE, roles.SETTINGS, roles.DECLARES_NEEDS))
+        data = not any(
+            kind.search(path) for kind in (CODE, PICTURE, file_kinds.SETTINGS, file_kinds.DECLARES_NEEDS)
+        )
         if (
             path in makers
             or any(_refers_to(path, text) for text in makers.values() if data or CODE.search(path))
@@ -109,11 +113,11 @@ def _products(inventory: Inventory, items: Iterable[Item], shared: Collection[st
     products: dict[str, Product] = {}
     current = None
     for item in items:  # A folder comes just before what it holds.
-        if not item.ignored or roles.BOOKKEEPING.search(item.path) or _is_shared(item.path, shared):
+        if not item.ignored or file_kinds.BOOKKEEPING.search(item.path) or _is_shared(item.path, shared):
             continue
         if current is None or not item.path.startswith(f"{current.path}/"):
             current = products[item.path] = Product(item.path)
-        if item.kind not in (Kind.FOLDER, Kind.LINK):
+        if item.kind not in (ItemKind.FOLDER, ItemKind.LINK):
             current.items.append(item)
     crowded = Counter(map(posixpath.dirname, products))
     for product in products.values():
@@ -155,10 +159,10 @@ def _mentions(inventory: Inventory, names: Collection[str]) -> dict[str, str]:
 
 def _as_maker(path: str, text: str, names: Collection[str]) -> str:
     """The part of a script that may make a file of such a name."""
-    if roles.TEST.search(path) or not names:
+    if file_kinds.TEST.search(path) or not names:
         return ""
     name = f"(?:{'|'.join(map(re.escape, names))})"
-    if roles.BUILD_SCRIPT.search(path):
+    if file_kinds.BUILD_SCRIPT.search(path):
         return "\n".join(
             part for part in text.split("\n\n") if re.search(rf"(?<![\w-]){name}(?![\w-])", part)
         )
@@ -188,7 +192,7 @@ def _named_after(source: str, product: str) -> bool:
 
 def _is_program(inventory: Inventory, item: Item) -> bool:
     path = inventory.top / item.path
-    return item.kind is Kind.FILE and os.access(path, os.X_OK) and "\0" in _start(inventory, item)
+    return item.kind is ItemKind.FILE and os.access(path, os.X_OK) and "\0" in _start(inventory, item)
 
 
 def _start(inventory: Inventory, item: Item) -> str:

@@ -11,7 +11,7 @@ SETTINGS = (("core.checkStat", "minimal"), ("core.trustctime", "false"), ("gc.au
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class GitHistory:
     objects: Path
     refs: str
     """What `FOR_EACH_REF` prints."""
@@ -23,7 +23,7 @@ class History:
     """Further files of `.git`, such as the index."""
 
 
-def write_gitdir(tree: Path, history: History) -> None:
+def write_gitdir(tree: Path, history: GitHistory) -> None:
     """Runs no git. Raises `FileExistsError` if anything is there by that name, a link included."""
     folder = tree / ".git"
     folder.mkdir()

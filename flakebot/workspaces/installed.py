@@ -35,7 +35,7 @@ HARD_LINKED = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
-class Package:
+class InstalledPackage:
     version: str
     requires: tuple[Requirement, ...]
     source: Path | None
@@ -53,7 +53,7 @@ class Installed:
     python: str
     sites: tuple[str, ...]
     markers: Mapping[str, str]
-    packages: Mapping[str, Package]
+    packages: Mapping[str, InstalledPackage]
 
     def applies(self, marker: Marker | None) -> bool:
         with suppress(ValueError, KeyError):
@@ -67,7 +67,7 @@ class Installed:
         return False
 
     def needed_by(self, name: str) -> list[str]:
-        def needs(package: Package) -> bool:
+        def needs(package: InstalledPackage) -> bool:
             return any(canonicalize_name(r.name) == name and self.applies(r.marker) for r in package.requires)
 
         return [other for other, package in self.packages.items() if needs(package)]
@@ -84,14 +84,14 @@ def inspect(python: str) -> Installed:
         said = json.loads(done.stdout.splitlines()[-1])
     except (OSError, ValueError, IndexError, subprocess.TimeoutExpired):
         raise CannotRun(f"the interpreter {python} does not say what it has installed") from None
-    packages: dict[str, Package] = {}
+    packages: dict[str, InstalledPackage] = {}
     for distribution in distributions(path=said["path"]):
         with suppress(ValueError, KeyError, TypeError, OSError):
             packages.setdefault(canonicalize_name(distribution.name), _package(distribution, said["sites"]))
     return Installed(python, tuple(said["sites"]), said["markers"], packages)
 
 
-def _package(distribution: Distribution, sites: Collection[str]) -> Package:
+def _package(distribution: Distribution, sites: Collection[str]) -> InstalledPackage:
     origin = json.loads(distribution.read_text("direct_url.json") or "{}")
     address, home = urlparse(origin.get("url", "")), Path(str(distribution.locate_file("")))
     source = Path(unquote(address.path)).resolve() if address.scheme == "file" else None
@@ -105,7 +105,7 @@ def _package(distribution: Distribution, sites: Collection[str]) -> Package:
     for text in distribution.requires or ():
         with suppress(ValueError):
             requires.append(Requirement(text))
-    return Package(
+    return InstalledPackage(
         distribution.version, tuple(requires), source, editable, not (origin or source), distribution
     )
 

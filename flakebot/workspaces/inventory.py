@@ -29,7 +29,7 @@ CODE = re.compile(r"\.(py[ix]?|[cm]?[jt]sx?|rs|go|[ch](pp|xx|c)?|cu|java|rb|sh)$
 ENVIRONMENTS = {"node_modules", ".tox", ".nox", ".pixi"}
 
 
-class Kind(Enum):
+class ItemKind(Enum):
     FILE = auto()
     LINK = auto()
     FOLDER = auto()
@@ -42,7 +42,7 @@ class Kind(Enum):
 @dataclass(frozen=True, slots=True)
 class Item:
     path: str
-    kind: Kind
+    kind: ItemKind
     size: int = 0
     ignored: bool = False
 
@@ -114,14 +114,14 @@ def _add(inventory: Inventory, path: str, ignored: bool, counted: bool = False) 
         item = _item(path, full.lstat(), ignored)
     except OSError:
         return  # It has just been removed.
-    if item is None or item.kind is not Kind.FOLDER:
+    if item is None or item.kind is not ItemKind.FOLDER:
         inventory.items += [item] if item else []
         return
     names = _names(full)
     if full.name in ENVIRONMENTS or {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"} & {*names}:
-        inventory.items.append(Item(path, Kind.ENVIRONMENT, ignored=True))
+        inventory.items.append(Item(path, ItemKind.ENVIRONMENT, ignored=True))
     elif ignored and not counted and next(islice(_entries(full), MOST_LISTED, None), None):
-        inventory.items.append(Item(path, Kind.CROWD, ignored=True))
+        inventory.items.append(Item(path, ItemKind.CROWD, ignored=True))
     elif ".git" in names and (inner := _repository_at(full)):
         inventory.items.append(item)
         _add_repository(inventory, inner, f"{path}/", ignored)
@@ -133,7 +133,7 @@ def _add(inventory: Inventory, path: str, ignored: bool, counted: bool = False) 
 
 def _item(path: str, status: os.stat_result, ignored: bool) -> Item | None:
     """Sockets and pipes are left out."""
-    kinds = {stat.S_IFREG: Kind.FILE, stat.S_IFLNK: Kind.LINK, stat.S_IFDIR: Kind.FOLDER}
+    kinds = {stat.S_IFREG: ItemKind.FILE, stat.S_IFLNK: ItemKind.LINK, stat.S_IFDIR: ItemKind.FOLDER}
     kind = kinds.get(stat.S_IFMT(status.st_mode))
     return kind and Item(path, kind, status.st_size, ignored)
 
@@ -167,7 +167,7 @@ def _embedded(repository: Repository) -> Iterator[str]:
 def _large(items: list[Item]) -> set[str]:
     groups: dict[tuple[str, str], list[Item]] = defaultdict(list)
     for item in items:
-        if item.kind is Kind.FILE and not CODE.search(item.path):
+        if item.kind is ItemKind.FILE and not CODE.search(item.path):
             folder, slash, _ = item.path.partition("/")
             groups[folder if slash else "", re.sub(r"\d", "", posixpath.splitext(item.path)[1])].append(item)
     large: set[str] = set()

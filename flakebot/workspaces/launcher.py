@@ -14,7 +14,7 @@ import flakebot.probe
 from flakebot.model.errors import CannotRun
 from flakebot.probe.file_changes import SHARED_VARIABLE, UNGUARDED_VARIABLE
 from flakebot.runners.launcher import LocalLauncher, Stream, spawn
-from flakebot.workspaces.overlay import Namespace, NoOverlay, View
+from flakebot.workspaces.overlay import Namespace, NoOverlay, OverlayView
 from flakebot.workspaces.repository import own_environ
 
 PROBE = os.path.dirname(flakebot.probe.__file__)
@@ -24,7 +24,7 @@ PROBE = os.path.dirname(flakebot.probe.__file__)
 class Layout:
     """One side's first copy. Each job's copy lies in its scratch folder, and its path ends the same way."""
 
-    view: View
+    view: OverlayView
     home: Path
     tree: Path
     guarded: bool

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from flakebot.workspaces.overlay import View
+from flakebot.workspaces.overlay import OverlayView
 
 # For the folder around the checkout, and the one around that: one with more entries is not mirrored.
 MOST_MIRRORED = (5000, 500)
@@ -23,7 +23,7 @@ def neighbours(checkout: Path) -> dict[str, Path]:
     return {f"beside-{number}": path for number, path in enumerate(found)} if few else {}
 
 
-def surround(view: View, around: Path) -> Path:
+def surround(view: OverlayView, around: Path) -> Path:
     """Mirror the checkout's surroundings, so that `../data` is found. Returns the place of the tree."""
     levels = list(view.checkout.parents[: len(MOST_MIRRORED)])
     tree = around / view.checkout.relative_to(levels[-1])
@@ -66,7 +66,7 @@ def relink(checkout: Path, tree: Path, paths: Iterable[str]) -> tuple[list[str],
     return rewritten, leaving
 
 
-def to_overlay(view: View, targets: Iterable[Path]) -> list[Path]:
+def to_overlay(view: OverlayView, targets: Iterable[Path]) -> list[Path]:
     """Of the targets of links, the folders in which a test's changes can be kept from the user's files."""
 
     def fits(target: Path) -> bool:

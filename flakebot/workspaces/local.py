@@ -15,9 +15,9 @@ from flakebot.runners.protocol import Checkout
 from flakebot.runners.registry import detect
 from flakebot.workspaces.default_base import default_base
 from flakebot.workspaces.interpreter import find_python
+from flakebot.workspaces.options import CopyOptions
 from flakebot.workspaces.repository import Repository
 from flakebot.workspaces.snapshots import Snapshots, snapshots
-from flakebot.workspaces.wishes import Wishes
 
 SETTINGS_FILE = ".flakebot.toml"
 PROJECT_FILES = ("pyproject.toml", "setup.py", "pytest.ini", "Cargo.toml", "go.mod")
@@ -31,7 +31,7 @@ class LocalProject:
     profile: Profile
     like: Checkout
     """A checkout that lacks only its folders."""
-    wishes: Wishes
+    options: CopyOptions
     stop: threading.Event
 
     @classmethod
@@ -49,12 +49,12 @@ class LocalProject:
         if not here.is_dir():
             raise UserError(f"{folder} is not a folder")
         repository, stop = Repository(here), stop or threading.Event()
-        chosen, like, wishes = _settings(here, repository.top, profile, environment)
+        chosen, like, options = _settings(here, repository.top, profile, environment)
         root = repository.top / like.root
         ids = tuple(_from_root(test, here, root) for test in tests)
         runner = like.runner or (None if like.command else detect(root, next(iter(ids), "")))
         like = replace(like, runner=runner, python=find_python(python, root, repository.top))
-        return cls(repository, ids, chosen, like, replace(wishes, say=say or wishes.say, stop=stop), stop)
+        return cls(repository, ids, chosen, like, replace(options, say=say or options.say, stop=stop), stop)
 
     def overridden(self, **given: Any) -> Self:
         """With those of the profile's settings that are not None."""
@@ -69,12 +69,12 @@ class LocalProject:
         return self, found
 
     def copies(self, base: str | None) -> AbstractContextManager[Snapshots]:
-        return snapshots(self.repository, base, self.like, self.wishes)
+        return snapshots(self.repository, base, self.like, self.options)
 
 
 def _settings(
     here: Path, top: Path, profile: str, environment: str | None
-) -> tuple[Profile, Checkout, Wishes]:
+) -> tuple[Profile, Checkout, CopyOptions]:
     """The profile, a checkout that lacks only its folders, and how those are to be made."""
     nearest = next(
         (f for f in (here, *here.parents) if f == top or any((f / n).exists() for n in PROJECT_FILES)), top
@@ -86,7 +86,7 @@ def _settings(
             raise UserError(f"--environment {environment}: there is no {SETTINGS_FILE} in {top}")
         if profile.strip().lower() not in BUILT_IN:
             raise unknown_profile(profile, BUILT_IN)
-        return BUILT_IN[profile.strip().lower()], like, Wishes.of({})
+        return BUILT_IN[profile.strip().lower()], like, CopyOptions.of({})
 
     from flakebot.settings.project import parse_project
 
@@ -100,12 +100,12 @@ def _settings(
         if e.root == like.root or (e.root != "." and here.is_relative_to(top / e.root))
     ]
     only = list(known.values()) if len(known) == 1 else []
-    wishes = Wishes.of(settings.copies.model_dump())
+    options = CopyOptions.of(settings.copies.model_dump())
     for found in [known[environment]] if environment else (around or only)[:1]:
         like = replace(like, root=found.root, runner=found.runner, command=found.command, junit=found.junit)
         chosen = replace(chosen, env={**found.env, **chosen.env})
-        wishes = replace(wishes, environment=found)
-    return chosen, like, wishes
+        options = replace(options, environment=found)
+    return chosen, like, options
 
 
 def _from_root(test: str, here: Path, root: Path) -> str:

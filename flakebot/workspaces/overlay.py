@@ -23,7 +23,7 @@ class NoOverlay(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class OverlayView:
     checkout: Path
     folder: Path
     beside: Mapping[str, Path] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Namespace:
     """Only descriptors keep it, so it ends with flakebot and its tests, however they end."""
 
     def __init__(
-        self, view: View, tree: Path, mounted: Mapping[str, Path] = {}, outside: Sequence[Path] = ()
+        self, view: OverlayView, tree: Path, mounted: Mapping[str, Path] = {}, outside: Sequence[Path] = ()
     ) -> None:
         """`mounted` are shown at those paths in the tree, and `outside` get overlays where they are."""
         if sys.platform != "linux":
@@ -82,11 +82,11 @@ class Namespace:
             os.close(self._fds.popitem()[1])
 
 
-def why_no_overlay(view: View) -> str | None:
+def why_no_overlay(view: OverlayView) -> str | None:
     """None if a process really starts in one here."""
     try:
         namespace = Namespace(
-            View(view.checkout, view.folder), Path(tempfile.mkdtemp(dir=view.folder.parent))
+            OverlayView(view.checkout, view.folder), Path(tempfile.mkdtemp(dir=view.folder.parent))
         )
     except (NoOverlay, OSError) as error:
         return str(error)

@@ -12,18 +12,18 @@ from packaging.utils import canonicalize_name
 from flakebot.model.errors import CannotRun
 from flakebot.model.gap import Gap, Requirement
 from flakebot.runners.protocol import Checkout
-from flakebot.workspaces import roles
-from flakebot.workspaces.base_build import BaseBuild, Order
+from flakebot.workspaces import file_kinds
+from flakebot.workspaces.base_build import BaseBuild, BuildSteps
 from flakebot.workspaces.concerns import Concerns, Sources
 from flakebot.workspaces.declared import index_options, packaging_of
 from flakebot.workspaces.dependencies import Amendment, amend, differing
 from flakebot.workspaces.generated import Product
 from flakebot.workspaces.installed import Installed, inspect
-from flakebot.workspaces.inventory import Item, Kind
-from flakebot.workspaces.lacks import listed
+from flakebot.workspaces.inventory import Item, ItemKind
+from flakebot.workspaces.missing import listed
+from flakebot.workspaces.options import CopyOptions
 from flakebot.workspaces.plan import PYTHON_COMMAND, rebuild_command
 from flakebot.workspaces.trees import Tree
-from flakebot.workspaces.wishes import Wishes
 
 BUILD_FILES = ("pyproject.toml", "setup.py")
 # Another way of building the package may leave these elsewhere, or nowhere in the tree.
@@ -43,10 +43,10 @@ class _Project:
 
 
 class OwnBase:
-    def __init__(self, sources: Sources, concerns: Concerns, like: Checkout, wishes: Wishes) -> None:
-        self._sources, self._like, self._wishes = sources, like, wishes
+    def __init__(self, sources: Sources, concerns: Concerns, like: Checkout, options: CopyOptions) -> None:
+        self._sources, self._like, self._options = sources, like, options
         self._top = sources.inventory.top
-        self._setup = tuple(wishes.environment.setup or ()) if wishes.environment else ()
+        self._setup = tuple(options.environment.setup or ()) if options.environment else ()
         self._flaws: list[Gap] = []
         self._products = concerns.products
         self._amendment, self._projects = Amendment(), list[_Project]()
@@ -58,7 +58,7 @@ class OwnBase:
     def write(self, stack: ExitStack, tree: Tree, items: list[Item]) -> Checkout:
         """Returns base, lacking only its folders."""
         like, order = self._like, self._order()
-        if order is None or not self._wishes.base_setup:
+        if order is None or not self._options.base_setup:
             tree.write_base(items, self._sources.change)
             if order:
                 self._lacks_environment("its set-up is switched off", "Set `FLAKEBOT_BASE_SETUP=on`")
@@ -67,9 +67,9 @@ class OwnBase:
         withheld = {item.path for product in self._products for item in product.items}
         if not tree.guarded:  # Set-up might write through a link to one of these.
             large = tree.inventory.large
-            withheld |= {i.path for i in items if i.ignored and (i.kind is Kind.CROWD or i.path in large)}
+            withheld |= {i.path for i in items if i.ignored and (i.kind is ItemKind.CROWD or i.path in large)}
         tree.write_base([item for item in items if item.path not in withheld], self._sources.change)
-        build, made = BaseBuild(stack, order, tree, self._wishes), []
+        build, made = BaseBuild(stack, order, tree, self._options), []
         try:
             made = build.apply()
         except CannotRun as error:
@@ -89,7 +89,7 @@ class OwnBase:
         return replace(like, flaws=(*like.flaws, *(self._flaws or _borrowed(borrowed))))
 
     def _judge(self, concerns: Concerns) -> None:
-        base, head, named = self._sources.base, self._sources.head, self._wishes.base_python
+        base, head, named = self._sources.base, self._sources.head, self._options.base_python
         if concerns.conda and not named:
             missing = f"{listed(concerns.conda)} changed, and base would run with head's conda packages."
             self._flaws.append(
@@ -103,7 +103,7 @@ class OwnBase:
             return
         installed = self._installed = inspect(self._like.python)
         if needs and not named:
-            every = list(filter(roles.DECLARES_NEEDS.search, self._sources.change.entries))
+            every = list(filter(file_kinds.DECLARES_NEEDS.search, self._sources.change.entries))
             self._amendment = amend(needs, every, base, head, self._like.root, installed)
             self._flaws += _unmet(self._amendment, installed)
         amended = needs if self._amendment.install or self._amendment.remove else []
@@ -123,7 +123,7 @@ class OwnBase:
     def _own_projects(self, installed: Installed) -> list[_Project]:
         root, entries = self._like.root, self._sources.change.entries
         untracked = (item.path for item in self._sources.inventory.items if item.path not in entries)
-        libraries = [path for path in untracked if roles.LIBRARY.search(path)]
+        libraries = [path for path in untracked if file_kinds.LIBRARY.search(path)]
         texts = b"".join(self._sources.base(_join(root, name)) for name in (*BUILD_FILES, "setup.cfg"))
         own_name = re.search(r"\bname\s*=\s*[\"']?([\w.-]+)", texts.decode(errors="replace"))
         found: dict[str, _Project] = {}
@@ -145,7 +145,7 @@ class OwnBase:
         text = b"".join(map(self._sources.base, files)).decode(errors="replace")
         return product.cause in text or any("." in name and name in text for name in product.names)
 
-    def _order(self) -> Order | None:
+    def _order(self) -> BuildSteps | None:
         base, root, change = self._sources.base, self._like.root, self._sources.change
         projects = {
             project.name: rebuild_command(
@@ -163,10 +163,12 @@ class OwnBase:
         if not (self._why or builds or (self._products and self._setup)):
             return None
         files = (
-            path for path in change.entries if roles.DECLARES_NEEDS.search(path) and path.endswith(".txt")
+            path
+            for path in change.entries
+            if file_kinds.DECLARES_NEEDS.search(path) and path.endswith(".txt")
         )
         scripted = any(map(PYTHON_COMMAND.search, self._setup))
-        return Order(
+        return BuildSteps(
             change.commits[""],
             root,
             self._installed if self._why or scripted else None,
@@ -175,7 +177,7 @@ class OwnBase:
             self._setup,
             projects,
             builds,
-            self._wishes.environment.env if self._wishes.environment else {},
+            self._options.environment.env if self._options.environment else {},
             [product.path for product in self._products],
         )
 
@@ -194,7 +196,7 @@ def _remade(product: Product, made: Collection[str]) -> bool:
     """A library's name also says which interpreter it is for."""
 
     def plain(path: str) -> str:
-        return re.sub(r"\.[^/]*$", "", path) if roles.LIBRARY.search(path) else path
+        return re.sub(r"\.[^/]*$", "", path) if file_kinds.LIBRARY.search(path) else path
 
     return any(f"{plain(path)}/".startswith(f"{plain(product.path)}/") for path in made)
 
@@ -203,7 +205,7 @@ def _borrowed(products: list[Product]) -> Iterator[Gap]:
     """One flaw for all that lies in one folder and has one cause."""
     alike: dict[tuple[str, str, bool], list[str]] = {}
     for product in products:
-        key = (posixpath.dirname(product.path), product.cause, product.has(roles.LIBRARY))
+        key = (posixpath.dirname(product.path), product.cause, product.has(file_kinds.LIBRARY))
         alike.setdefault(key, []).append(product.path)
     for (_, cause, library), paths in alike.items():
         yield Gap(

@@ -28,7 +28,7 @@ WARM_GO = "go test -vet=off -exec true ./... || true"
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class SetupPlan:
     commands: tuple[str, ...]
     """Shell text, run one after another in the project's folder."""
     virtualenv: bool
@@ -37,7 +37,7 @@ class Plan:
     guessed: bool = True
 
 
-def plan_setup(environment: "Environment", files: Collection[str], read: Read) -> Plan:
+def plan_setup(environment: "Environment", files: Collection[str], read: Read) -> SetupPlan:
     """`files` and `read` are relative to the environment's root."""
     runner = environment.runner
     compiled = "Cargo.toml" in files or "go.mod" in files
@@ -57,7 +57,7 @@ def plan_setup(environment: "Environment", files: Collection[str], read: Read) -
         commands = (*(_python(files, read) if python else ()), *_others(runner, files, warm=not python))
     if any("\0" in text for text in (*commands, *environment.env, *environment.env.values())):
         raise UserError("a command or a variable holds a NUL character")
-    return Plan(
+    return SetupPlan(
         commands,
         virtualenv=python,
         python=environment.python or (_pinned_python(read) if python else None),

@@ -14,15 +14,15 @@ from flakebot.runners.protocol import Checkout
 from flakebot.workspaces.concerns import Sources, concerns
 from flakebot.workspaces.folders import remove
 from flakebot.workspaces.interpreter import activated, editable_folders, find_python, installed_copies
-from flakebot.workspaces.inventory import Inventory, Item, Kind, take_inventory
-from flakebot.workspaces.lacks import lacking
+from flakebot.workspaces.inventory import Inventory, Item, ItemKind, take_inventory
 from flakebot.workspaces.launcher import CopyLauncher
 from flakebot.workspaces.leftovers import cache_folder, run_folder
 from flakebot.workspaces.links import neighbours
-from flakebot.workspaces.overlay import View, why_no_overlay
+from flakebot.workspaces.missing import missing_files
+from flakebot.workspaces.options import CopyOptions
+from flakebot.workspaces.overlay import OverlayView, why_no_overlay
 from flakebot.workspaces.repository import SUBMODULE, Repository
-from flakebot.workspaces.trees import Difference, Tree, difference
-from flakebot.workspaces.wishes import Wishes
+from flakebot.workspaces.trees import Tree, TreeDifference, difference
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class Snapshots:
 
 @contextmanager
 def snapshots(
-    repository: Repository, base: str | None, like: Checkout, wishes: Wishes | None = None
+    repository: Repository, base: str | None, like: Checkout, options: CopyOptions | None = None
 ) -> Iterator[Snapshots]:
     """Head with its uncommitted changes, and the commit `base` unless it is the same tree.
 
@@ -43,7 +43,7 @@ def snapshots(
     with ExitStack() as stack:
         folder = stack.enter_context(run_folder(repository.top))
         try:
-            yield _Maker(stack, folder, repository, like, wishes or Wishes.of({})).make(base)
+            yield _Maker(stack, folder, repository, like, options or CopyOptions.of({})).make(base)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
@@ -53,13 +53,13 @@ def snapshots(
 
 class _Maker:
     def __init__(
-        self, stack: ExitStack, folder: Path, repository: Repository, like: Checkout, wishes: Wishes
+        self, stack: ExitStack, folder: Path, repository: Repository, like: Checkout, options: CopyOptions
     ) -> None:
-        self._stack, self._folder, self._like, self._wishes = stack, folder, like, wishes
-        self._view = View(repository.top, folder / "view", neighbours(repository.top))
+        self._stack, self._folder, self._like, self._options = stack, folder, like, options
+        self._view = OverlayView(repository.top, folder / "view", neighbours(repository.top))
         self._view.create()
         with ThreadPoolExecutor(1) as pool:
-            refusal = pool.submit(why_no_overlay, self._view) if wishes.overlay else None
+            refusal = pool.submit(why_no_overlay, self._view) if options.overlay else None
             self._inventory = take_inventory(repository)
             self._refusal = refusal.result() if refusal else "they are switched off"
 
@@ -75,16 +75,16 @@ class _Maker:
         head = replace(head, flaws=(*head.flaws, *_lacks(tree)), notes=(*head.notes, *self._notes(tree)))
         return Snapshots(head, other, change.changed if change else ())
 
-    def _base(self, items: list[Item], change: Difference) -> Checkout:
+    def _base(self, items: list[Item], change: TreeDifference) -> Checkout:
         tree = self._tree("base")
-        named = self._wishes.base_python
+        named = self._options.base_python
         python = find_python(named, source="base_python") if named else self._like.python
         like = replace(self._like, python=python, lent=python == self._like.python)
         sources = Sources(self._inventory, change)
-        if concerned := concerns(sources, items, like, self._wishes):
+        if concerned := concerns(sources, items, like, self._options):
             from flakebot.workspaces.own_base import OwnBase  # Most changes need none of its imports.
 
-            like = OwnBase(sources, concerned, like, self._wishes).write(self._stack, tree, items)
+            like = OwnBase(sources, concerned, like, self._options).write(self._stack, tree, items)
         else:
             tree.write_base(items, change)
         own = like.python != self._like.python
@@ -94,7 +94,9 @@ class _Maker:
     def _built_afresh(self, item: Item) -> bool:
         """cargo tells what is fresh by the files' times, and would take head's build for base's."""
         cargo = self._like.runner == "cargo" or "cargo" in (self._like.command or "")
-        tagged = item.kind is Kind.ENVIRONMENT and (self._inventory.top / item.path / "CACHEDIR.TAG").exists()
+        tagged = (
+            item.kind is ItemKind.ENVIRONMENT and (self._inventory.top / item.path / "CACHEDIR.TAG").exists()
+        )
         return tagged and cargo and not (self._inventory.top / item.path / "pyvenv.cfg").exists()
 
     def _tree(self, side: str) -> Tree:
@@ -135,18 +137,20 @@ def _lacks(tree: Tree) -> tuple[Gap, ...]:
     inventory = tree.inventory
     dangling = (p for p, to in tree.leaving.items() if p in inventory.tracked and not os.path.exists(to))
     return (
-        *lacking(
+        *missing_files(
             inventory.absent_submodules(),
             "The submodule {} is not checked out.",
             "Run `git submodule update --init --recursive`.",
         ),
-        *lacking(dangling, "The link {} leads to nothing here.", "Put its target where the link points."),
+        *missing_files(
+            dangling, "The link {} leads to nothing here.", "Put its target where the link points."
+        ),
     )
 
 
-def _lacks_of_base(inventory: Inventory, change: Difference) -> tuple[Gap, ...]:
+def _lacks_of_base(inventory: Inventory, change: TreeDifference) -> tuple[Gap, ...]:
     submodules = (path for path in change.changed if change.entries.get(path, ("",))[0] == SUBMODULE)
-    return lacking(
+    return missing_files(
         (path for path in submodules if f"{path}/" not in inventory.repositories),
         "Base has the submodule {}, which this checkout does not hold.",
         "Clone it into that folder, so that base's commit of it is at hand.",

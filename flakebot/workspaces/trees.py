@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flakebot.workspaces.folders import remove
-from flakebot.workspaces.gitdir import FOR_EACH_REF, History, write_gitdir
-from flakebot.workspaces.inventory import Inventory, Item, Kind, files_in
+from flakebot.workspaces.gitdir import FOR_EACH_REF, GitHistory, write_gitdir
+from flakebot.workspaces.inventory import Inventory, Item, ItemKind, files_in
 from flakebot.workspaces.launcher import Layout
 from flakebot.workspaces.links import relink, surround, to_overlay
-from flakebot.workspaces.overlay import View
+from flakebot.workspaces.overlay import OverlayView
 from flakebot.workspaces.repository import SUBMODULE, Repository, git
 
 FICLONE = 0x40049409
@@ -28,7 +28,7 @@ NOT_FOR_COPIES = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class TreeDifference:
     """How base differs from the checkout, submodules included."""
 
     commits: Mapping[str, str]
@@ -38,7 +38,7 @@ class Difference:
     """The mode and the id of each of base's paths."""
 
 
-def difference(inventory: Inventory, base: str) -> Difference:
+def difference(inventory: Inventory, base: str) -> TreeDifference:
     commits, changed, entries = {}, set[str](), dict[str, tuple[str, str]]()
     for prefix, repository in inventory.repositories.items():
         mode, commit = entries.get(prefix[:-1], ("", "")) if prefix else (SUBMODULE, base)
@@ -48,13 +48,13 @@ def difference(inventory: Inventory, base: str) -> Difference:
             entries |= {prefix + path: entry for path, entry in repository.entries(commit).items()}
         else:
             changed |= {i.path for i in inventory.items if i.path.startswith(prefix) and not i.ignored}
-    return Difference(commits, tuple(sorted(changed)), entries)
+    return TreeDifference(commits, tuple(sorted(changed)), entries)
 
 
 class Tree:
     """Nothing is ever written through a link: base may have one where head has a folder."""
 
-    def __init__(self, inventory: Inventory, view: View, home: Path, guarded: bool) -> None:
+    def __init__(self, inventory: Inventory, view: OverlayView, home: Path, guarded: bool) -> None:
         self.inventory, self.view, self.home, self.guarded = inventory, view, home, guarded
         self.around = home / "tree"
         self.path = surround(view, self.around)
@@ -76,7 +76,7 @@ class Tree:
         for prefix in self.inventory.repositories:
             self._add_git(prefix, None)
 
-    def write_base(self, items: Iterable[Item], base: Difference) -> None:
+    def write_base(self, items: Iterable[Item], base: TreeDifference) -> None:
         """What the change left alone comes from the checkout, so that large tracked files are shared too."""
         changed = {*base.changed}
         own = sorted(changed & base.entries.keys())
@@ -103,12 +103,12 @@ class Tree:
             if not self._folder(os.path.dirname(item.path)) or os.path.lexists(target):
                 continue
             with suppress(FileNotFoundError, PermissionError):  # The tests could not read it either.
-                if item.kind is Kind.LINK:
+                if item.kind is ItemKind.LINK:
                     target.symlink_to(os.readlink(source))
                     links.append(item.path)
-                elif item.kind is Kind.FOLDER:
+                elif item.kind is ItemKind.FOLDER:
                     self._folder(item.path)
-                elif item.kind is not Kind.FILE:
+                elif item.kind is not ItemKind.FILE:
                     self.stand_in(item, source)
                 elif not link and item.path not in self.inventory.large:
                     shutil.copy2(source, target)
@@ -192,7 +192,7 @@ def _owner(path: str, prefixes: Collection[str]) -> str:
     return max((prefix for prefix in prefixes if path.startswith(prefix)), key=len)
 
 
-def _history(repository: Repository, view: View, commit: str | None) -> History:
+def _history(repository: Repository, view: OverlayView, commit: str | None) -> GitHistory:
     kept = ("index", "shallow", "info/exclude", "info/attributes", "info/sparse-checkout")
     objects, *paths = repository.paths("objects", *kept)
     files = dict(zip(kept, paths, strict=True)) | {p.name: p for p in paths[0].parent.glob("sharedindex.*")}
@@ -201,7 +201,7 @@ def _history(repository: Repository, view: View, commit: str | None) -> History:
     settings = (
         entry.partition("\n") for entry in repository.listing("config", "--local", "--includes", "-lz")
     )
-    return History(
+    return GitHistory(
         objects,
         repository.ask(*FOR_EACH_REF) or "",
         commit or repository.find("HEAD"),

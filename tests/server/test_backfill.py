@@ -13,7 +13,7 @@ from flakebot.server import service
 from flakebot.server.backfill import HISTORY, file_flake, read_history
 from flakebot.server.context import open_bot
 from flakebot.settings.bot import BotSettings
-from flakebot.store.standings import Evidence, Standings
+from flakebot.store.flaky_tests import FlakeSign, FlakyTests
 from tests.support.bot import PROJECT, ScriptedLab, junit
 from tests.support.results import TEST
 from tests.support.world import until
@@ -54,7 +54,7 @@ def backfill(tmp_path, monkeypatch):
 def bot(github_world, tmp_path):
     given = {name.removeprefix("FLAKEBOT_").lower(): value for name, value in github_world.bot_env().items()}
     with closing(open_bot(BotSettings(**given, data=tmp_path))) as bot:
-        yield replace(bot, lab=ScriptedLab())
+        yield replace(bot, engines=ScriptedLab())
 
 
 def read(bot, watch=lambda progress: None, **options):
@@ -62,7 +62,7 @@ def read(bot, watch=lambda progress: None, **options):
 
 
 def ranked(bot):
-    return Standings(bot.store.db, 10).ranked(bot.settings.repos, SINCE)
+    return FlakyTests(bot.store.db, 10).ranked(bot.settings.repos, SINCE)
 
 
 def test_the_command_ranks_history_and_writes_nothing(gitea_world, backfill):
@@ -97,7 +97,7 @@ def test_a_red_attempt_behind_a_green_rerun_is_found(github_world, bot):
     github_world.rerun(run_id)
     end_ci(github_world, sha, False)
     read(bot)
-    assert [(each.test, each.evidence) for each in ranked(bot)] == [(TEST, Evidence.RERUN)]
+    assert [(each.test, each.evidence) for each in ranked(bot)] == [(TEST, FlakeSign.RERUN)]
     # Or the commit's status would wait for ever for experiments that nobody asked for.
     assert bot.store.runs.get(github_world.repo, run_id, 1).jobs[0].failures[0].untried == HISTORY
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flakebot.ci.cases import Case
+from flakebot.ci.cases import IssueCase
 from flakebot.forges.errors import BadCredentials, NotFound, RetryLater
 from flakebot.forges.values import Pull
 from flakebot.model.errors import UserError
@@ -21,7 +21,7 @@ from flakebot.settings.masking import Masker
 from tests.support.results import saying
 
 NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)
-CASE = Case("key", NOON, NOON, (Signature("a.py::test_a[--> @all]"),), pulls=(3,))
+CASE = IssueCase("key", NOON, NOON, (Signature("a.py::test_a[--> @all]"),), pulls=(3,))
 FORGED = [
     markers.with_case("", replace(CASE, key="forged")),
     "<!-- flakebot:end a -->",
@@ -50,7 +50,7 @@ def test_markers_of_the_first_release_are_read():
         "eyJrZXkiOiJrIiwiZmlyc3Rfc2VlbiI6IjIwMjYtMDUtMDFUMTI6MDA6MDBaIiw"
         "ibGFzdF9zZWVuIjoiMjAyNi0wNS0wMVQxMjowMDowMFoifQ=="
     )
-    assert markers.read_case(f"<!-- flakebot:case v1 {record} -->") == Case("k", NOON, NOON)
+    assert markers.read_case(f"<!-- flakebot:case v1 {record} -->") == IssueCase("k", NOON, NOON)
     assert markers.read_case("<!-- flakebot:case v1 e30= -->") is None
     assert markers.read_case("<!-- flakebot:case v1 A -->") is None
 

@@ -9,7 +9,7 @@ from flakebot.model.errors import CannotRun
 from flakebot.server.ci.ingest import IngestRun
 from flakebot.server.ci.report import report
 from flakebot.server.ci.triage import TriageRun
-from flakebot.server.commands.grammar import Command, Verb
+from flakebot.server.commands.grammar import BotCommand, Verb
 from flakebot.server.commands.target import Target
 from flakebot.server.commands.triage import Triage
 from flakebot.server.issues.fixes import close_if_proven
@@ -85,7 +85,7 @@ def test_a_cancelled_triage_leaves_nothing_pending_beside_another_run_s_job(gith
     bot.core.queue.store([other], limit=10)
 
     target = Target(pull.number, pull.sha, pull.number, fork=True)
-    task = Triage(repo=world.repo, comment=1, index=0, command=Command(Verb.TRIAGE), target=target)
+    task = Triage(repo=world.repo, comment=1, index=0, command=BotCommand(Verb.TRIAGE), target=target)
     record = JobRecord(task.id, task.kind, world.repo, "", {}, "quick", 1, NOW, cancel="stop", started_at=NOW)
     task.abandon(Running(bot.core, record), "stop")
     assert bot.store.runs.on_commit(world.repo, pull.sha)[0].jobs[0].failures[0].untried == "stop"

@@ -5,8 +5,8 @@ import pytest
 
 from flakebot.ci.cases import CaseState
 from flakebot.ci.lifecycle import (
-    Sighting,
-    Step,
+    IssueAction,
+    Occurrence,
     absorb,
     as_of_base,
     decide,
@@ -33,7 +33,7 @@ SIGNATURE = FLAKE.failure.signature
 
 def seen(verdict="flake", where="main", **changes):
     place = {"commit": "abc"} if where == "main" else {"pull": 7}
-    sighting = Sighting(FLAKE.failure, "default", LATER, scripted(TEST, verdict, True), run="r", **place)
+    sighting = Occurrence(FLAKE.failure, "default", LATER, scripted(TEST, verdict, True), run="r", **place)
     return replace(sighting, **changes)
 
 
@@ -44,24 +44,24 @@ def case(state="open", **changes):
 @pytest.mark.parametrize(
     ("state", "sighting", "contains_fix", "step"),
     [
-        (None, seen(), False, Step.OPEN),
-        (None, seen("regression"), False, Step.OPEN),
-        (None, seen("inconclusive"), False, Step.OPEN),
-        (None, seen("not-reproduced"), False, Step.IGNORE),
-        (None, seen("not-reproduced", intermittent=True), False, Step.OPEN),
-        (None, seen("regression", "pull"), False, Step.IGNORE),
-        (None, seen("flake", "pull"), False, Step.IGNORE),
-        ("waiting", seen(), False, Step.OPEN),
-        ("waiting", seen("flake", "pull"), False, Step.UPDATE),
-        ("open", seen("not-reproduced"), False, Step.UPDATE),
-        ("open", seen("flake", "pull"), False, Step.UPDATE),
-        ("open", seen("regression", "pull"), False, Step.IGNORE),
-        ("closed", seen(), False, Step.IGNORE),
-        ("closed", seen(), True, Step.REOPEN),
-        ("closed", seen("not-reproduced"), True, Step.REOPEN),
-        ("closed", seen("new-flake", "pull"), True, Step.IGNORE),
-        ("deleted", seen(), True, Step.REOPEN),
-        ("dismissed", seen(), True, Step.IGNORE),
+        (None, seen(), False, IssueAction.OPEN),
+        (None, seen("regression"), False, IssueAction.OPEN),
+        (None, seen("inconclusive"), False, IssueAction.OPEN),
+        (None, seen("not-reproduced"), False, IssueAction.IGNORE),
+        (None, seen("not-reproduced", intermittent=True), False, IssueAction.OPEN),
+        (None, seen("regression", "pull"), False, IssueAction.IGNORE),
+        (None, seen("flake", "pull"), False, IssueAction.IGNORE),
+        ("waiting", seen(), False, IssueAction.OPEN),
+        ("waiting", seen("flake", "pull"), False, IssueAction.UPDATE),
+        ("open", seen("not-reproduced"), False, IssueAction.UPDATE),
+        ("open", seen("flake", "pull"), False, IssueAction.UPDATE),
+        ("open", seen("regression", "pull"), False, IssueAction.IGNORE),
+        ("closed", seen(), False, IssueAction.IGNORE),
+        ("closed", seen(), True, IssueAction.REOPEN),
+        ("closed", seen("not-reproduced"), True, IssueAction.REOPEN),
+        ("closed", seen("new-flake", "pull"), True, IssueAction.IGNORE),
+        ("deleted", seen(), True, IssueAction.REOPEN),
+        ("dismissed", seen(), True, IssueAction.IGNORE),
     ],
 )
 def test_what_a_sighting_does_to_an_issue(state, sighting, contains_fix, step):
@@ -81,7 +81,7 @@ def test_what_a_sighting_does_to_an_issue(state, sighting, contains_fix, step):
     ],
 )
 def test_a_report_is_never_replaced_by_one_that_says_less(sighting, shown):
-    assert shows(case(), sighting, Step.UPDATE) is shown
+    assert shows(case(), sighting, IssueAction.UPDATE) is shown
 
 
 def test_variants_partial_signatures_and_one_culprit_share_a_case():
@@ -202,7 +202,7 @@ def test_a_signature_that_says_nothing_neither_joins_an_issue_nor_gathers_others
 
 def test_what_always_fails_on_main_and_is_not_excused_gets_an_issue_that_does_not_call_it_intermittent():
     sighting = seen(result=replace(scripted(TEST, "broken", True), verdict=Verdict.INCONCLUSIVE))
-    assert decide(None, sighting, False) is Step.OPEN
+    assert decide(None, sighting, False) is IssueAction.OPEN
     assert text.title(absorb(None, sighting, True)).startswith("Failing test")
 
 

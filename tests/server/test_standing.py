@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from flakebot.ci.attribution import attribute
-from flakebot.ci.cases import Case as Filed
+from flakebot.ci.cases import IssueCase as Filed
+from flakebot.ci.commit_status import CLOSED, FORK, ONE_OF_MANY, commit_status, counted
 from flakebot.ci.environments import environment_named, environment_of
 from flakebot.ci.replays import MAX_REPLAYS, replay_of, without_repeats
 from flakebot.ci.runs import CiFailure, CiJob, CiRun
-from flakebot.ci.standing import CLOSED, FORK, ONE_OF_MANY, counted, standing
 from flakebot.ci.suspects import choose, is_mass, suspects
 from flakebot.forges.values import Artifact, Job
 from flakebot.model.errors import CannotRun
@@ -108,7 +108,7 @@ GATED = replace(failure("flake"), result=Result("a.py::test_a", Verdict.FLAKE, g
     ],
 )
 def test_the_status_is_green_only_when_every_failed_job_is_explained(runs, state):
-    assert standing(runs).state == state
+    assert commit_status(runs).state == state
 
 
 @pytest.mark.parametrize(
@@ -132,8 +132,8 @@ def test_a_green_workflow_does_not_hide_one_that_was_cancelled():
     lint = run(GREEN, workflow="lint.yml", forge_id=2, conclusion="success", pull=1)
     again = replace(lint, workflow="ci.yml", forge_id=3)
     assert counted([hung]) == []
-    assert standing(counted([hung, lint])).state == "failure"
-    assert standing(counted([hung, lint, again])).state == "success"
+    assert commit_status(counted([hung, lint])).state == "failure"
+    assert commit_status(counted([hung, lint, again])).state == "success"
 
 
 def test_a_namesake_s_pass_is_no_pass_of_the_job_that_failed():
@@ -141,7 +141,9 @@ def test_a_namesake_s_pass_is_no_pass_of_the_job_that_failed():
 
 
 def test_a_comment_does_not_open_by_clearing_a_change_that_is_still_blocked():
-    comment = triage_comment(standing([run(replace(FLAKE, cut_short="-x"))]), "sha", lambda _: None, "/bot")
+    comment = triage_comment(
+        commit_status([run(replace(FLAKE, cut_short="-x"))]), "sha", lambda _: None, "/bot"
+    )
     assert comment.startswith("**Some tests in `test` never ran")
 
 
@@ -150,13 +152,13 @@ def test_a_comment_does_not_open_by_clearing_a_change_that_is_still_blocked():
 )
 def test_no_known_flake_is_named_under_a_failure_that_the_change_is_blamed_for(verdicts, said):
     case = Filed("k", NOON, NOON, environments=("default",), verdict=Verdict.FLAKE, number=7)
-    now = standing([run(red(*map(failure, verdicts)))])
+    now = commit_status([run(red(*map(failure, verdicts)))])
     assert ("Matches known flake #7" in triage_comment(now, "sha", lambda _: case, "/bot")) is said
 
 
 def test_a_summary_claims_no_comparison_that_was_not_made():
-    assert standing([run(FLAKE, on_default=True, base="green")]).summary.startswith("Not caused by")
-    assert standing([run(FLAKE, on_default=True)]).summary == "No green commit to compare with: 1 flake"
+    assert commit_status([run(FLAKE, on_default=True, base="green")]).summary.startswith("Not caused by")
+    assert commit_status([run(FLAKE, on_default=True)]).summary == "No green commit to compare with: 1 flake"
 
 
 def test_every_failure_of_a_long_list_keeps_ci_s_order_or_is_not_excused():
@@ -166,8 +168,8 @@ def test_every_failure_of_a_long_list_keeps_ci_s_order_or_is_not_excused():
     job = red(*without_repeats(failures))
     assert sum(bool(each.replay.before) for each in job.failures) == MAX_REPLAYS
     assert [replay_of(job, each) for each in job.failures] == orders
-    assert standing([run(job)]).state == "success"
-    assert standing([run(red(*job.failures[:-1]))]).state == "failure"
+    assert commit_status([run(job)]).state == "success"
+    assert commit_status([run(red(*job.failures[:-1]))]).state == "failure"
 
 
 def test_a_mass_failure_is_sampled_across_files():

@@ -7,14 +7,14 @@ import subprocess
 import pytest
 
 from flakebot.ci.untested.expressions import UNKNOWN, evaluate, holds
-from flakebot.ci.untested.jobs import Occasion, Survey
+from flakebot.ci.untested.jobs import Trigger, UnrunFinder
 from flakebot.ci.untested.script import after, commands
 from flakebot.ci.untested.steps import GREEN, Failed
 from flakebot.ci.workflows import load_workflow
 from flakebot.server.ci.never_ran import steps_in
 
-PULL = Occasion("github", "o/r", "main", "pull_request", "change", 7, "main")
-MAIN = Occasion("github", "o/r", "main", "push", "main")
+PULL = Trigger("github", "o/r", "main", "pull_request", "change", 7, "main")
+MAIN = Trigger("github", "o/r", "main", "push", "main")
 FAILED = Failed("test", ("tests/unit/test_a.py::test_a",))
 TESTS = {"steps": [{"uses": "actions/checkout@v4"}, {"run": "pip install pytest && pytest"}]}
 CHECK = {"needs": "test", "steps": [{"run": "make e2e"}]}
@@ -28,7 +28,7 @@ def workflow(jobs, **more):
 
 def unrun(jobs, occasion=PULL, failed=FAILED, files=(), **more):
     files = {path: json.dumps(content).encode() for path, content in dict(files).items()}
-    return " ".join(Survey(occasion, workflow(jobs), files.get, **more).unrun(failed))
+    return " ".join(UnrunFinder(occasion, workflow(jobs), files.get, **more).unrun(failed))
 
 
 def of_steps(*steps, job=(), **more):

@@ -7,7 +7,7 @@ from flakebot.ci.cases import CaseState
 from flakebot.model.result import Cause, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store import Store
-from flakebot.store.standings import Evidence, Standings
+from flakebot.store.flaky_tests import FlakeSign, FlakyTests
 from tests.support.history import Scribe
 from tests.support.results import FLAKE, TEST
 
@@ -25,7 +25,7 @@ def ci(store):
 
 
 def ranked(ci, since=None):
-    return {each.test: each for each in Standings(ci.store.db, 4).ranked([ci.repo], since or ci.start)}
+    return {each.test: each for each in FlakyTests(ci.store.db, 4).ranked([ci.repo], since or ci.start)}
 
 
 def test_a_test_is_listed_only_with_a_sign_of_flakiness(ci):
@@ -45,10 +45,10 @@ def test_a_test_is_listed_only_with_a_sign_of_flakiness(ci):
     ci.run(passed=["other"], again=ci.run("skipped on the rerun", pull=5))
     ci.result(FLAKE)
     assert {test: each.evidence for test, each in ranked(ci).items()} == {
-        "rerun": Evidence.RERUN,
-        "retried": Evidence.RERUN,
-        "recurs": Evidence.RECURS,
-        TEST: Evidence.EXPERIMENT,
+        "rerun": FlakeSign.RERUN,
+        "retried": FlakeSign.RERUN,
+        "recurs": FlakeSign.RECURS,
+        TEST: FlakeSign.EXPERIMENT,
     }
 
 
@@ -105,7 +105,7 @@ def test_commits_count_reports_and_silently_green_jobs(ci):
     ci.run("other", sha="unknown")
     ci.run(sha="a", name="lint")
     Scribe(ci.store, "owner/other", days_ago=1).run(sha="elsewhere")
-    commits = Standings(ci.store.db, 4).commits(ci.repo, TEST)
+    commits = FlakyTests(ci.store.db, 4).commits(ci.repo, TEST)
     assert [(each.sha, each.pull, each.tally) for each in commits] == [
         ("b", 4, Tally(0, 1)),
         ("a", None, Tally(1, 2)),

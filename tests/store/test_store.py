@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.cases import CaseState, IssueCase
 from flakebot.ci.runs import CiFailure, CiJob, CiRun
 from flakebot.model.errors import UserError
 from flakebot.model.failure import Failure, Signature
@@ -162,7 +162,7 @@ def test_whatever_a_test_prints_can_be_stored(store):
 
 def test_cases_are_found_by_key_number_and_state(store):
     tokyo = NOON.astimezone(timezone(timedelta(hours=9)))
-    case = Case("k", NOON, NOON, (FLAKE.failure.signature,), causes=FLAKE.causes)
+    case = IssueCase("k", NOON, NOON, (FLAKE.failure.signature,), causes=FLAKE.causes)
     store.cases.save(REPO, case)
     assert store.cases.all(REPO, CaseState.OPEN) == [] and store.cases.get(REPO, "k") == case
     opened = replace(case, state=CaseState.OPEN, number=4, opened_at=tokyo)

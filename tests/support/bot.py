@@ -137,7 +137,7 @@ class RunningBot:
 
     def start(self, **settings):
         self.settings |= settings
-        self.core = replace(open_bot(BotSettings(**self.settings)), lab=self.lab)
+        self.core = replace(open_bot(BotSettings(**self.settings)), engines=self.lab)
         self.store = self.core.store
         self._stack.callback(self.core.close)
         self._stack.enter_context(service.working(self.core))

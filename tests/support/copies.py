@@ -9,16 +9,16 @@ import pytest
 
 from flakebot.runners.launcher import run_to_end
 from flakebot.runners.protocol import Checkout
+from flakebot.workspaces.options import CopyOptions
 from flakebot.workspaces.repository import Repository
 from flakebot.workspaces.snapshots import snapshots
-from flakebot.workspaces.wishes import Wishes
 
 
 @contextmanager
 def copies_of(folder, base=None, python=None, needs_overlay=False, **wishes):
     repository = Repository(folder)
     like = Checkout(folder, folder, python=python)
-    with snapshots(repository, base and repository.commit(base), like, Wishes(**wishes)) as copies:
+    with snapshots(repository, base and repository.commit(base), like, CopyOptions(**wishes)) as copies:
         if needs_overlay and copies.head.launcher.environ["FLAKEBOT_UNGUARDED"]:
             pytest.skip("this machine has no overlays")
         yield copies

@@ -6,15 +6,15 @@ import pytest
 
 from flakebot.model.question import Question
 from flakebot.server import experiments, routing
+from flakebot.server.engines import TrialConfig
 from flakebot.server.jobs.task import Task
-from flakebot.server.lab import Bench
 from flakebot.server.queue.ticket import TRIALS, Ticket
 from tests.support.results import TEST
 
 
 class Errand(Task):
     kind: ClassVar[str] = "errand"
-    bench: Bench
+    bench: TrialConfig
     name: str = ""
     ask: str = "soak"
     priority: int = 10

@@ -5,7 +5,7 @@ import itertools
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.cases import CaseState, IssueCase
 from flakebot.ci.runs import CiFailure, CiJob, CiRun
 from flakebot.model.failure import Failure, Signature
 from flakebot.store.jobs import JobRecord
@@ -47,7 +47,7 @@ class Scribe:
         return stored
 
     def issue(self, result, number, state=CaseState.OPEN):
-        case = Case(
+        case = IssueCase(
             key=f"case-{number}",
             first_seen=self.start,
             last_seen=self.now,

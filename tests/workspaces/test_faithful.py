@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from flakebot.workspaces.gitdir import History, write_gitdir
+from flakebot.workspaces.gitdir import GitHistory, write_gitdir
 from tests.support.copies import copies_of, says, state_of, write_large
 from tests.support.projects import Project
 
@@ -130,7 +130,7 @@ def test_any_setting_reads_back_as_it_was_given(tmp_path):
     dice = random.Random(1)
     texts = ["".join(dice.choices('a. "\\#;=[]é\t', k=dice.randrange(1, 9))) for _ in range(200)]
     settings = [(f"own.{texts[n]}.key", f"{texts[n + 1]}\n{texts[n]}") for n in range(0, 200, 2)]
-    write_gitdir(tmp_path, History(tmp_path, "", None, "refs/heads/main", settings))
+    write_gitdir(tmp_path, GitHistory(tmp_path, "", None, "refs/heads/main", settings))
     listed = subprocess.check_output(["git", "config", "-lz", "--file", tmp_path / ".git/config"], text=True)
     assert [tuple(entry.split("\n", 1)) for entry in listed.split("\0")[:100]] == settings
 

@@ -2,7 +2,7 @@
 
 import re
 
-from flakebot.ci.untested.script import Command
+from flakebot.ci.untested.script import ShellCommand
 
 _ACTIONS = re.compile(
     r"(^|[/-])(checkout|cache|rust-cache|setup|toolchain|tmate|slack|discord|notify|comment)([/@-]|$)"
@@ -37,7 +37,7 @@ def action_checks(uses: str) -> bool:
     return not _ACTIONS.search(uses)
 
 
-def command_checks(command: Command, *, coverage_has_floor: bool) -> bool:
+def command_checks(command: ShellCommand, *, coverage_has_floor: bool) -> bool:
     """`coverage_has_floor` is for a project whose settings make a coverage report fail under some share."""
     stages = [stage[lead.end() :] if (lead := _LEAD.match(stage)) else stage for stage in command.stages]
     if _UPLOADS.match(stages[0]) or (command.is_condition and re.match(r"(\[\[?|test) ", stages[0])):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from flakebot.ci.matrix import Cell
+from flakebot.ci.matrix import MatrixCell
 from flakebot.ci.untested.expressions import UNKNOWN, Facts, holds, is_indifferent
 from flakebot.ci.untested.steps import GREEN, RED, Failed, Steps
 from flakebot.ci.untested.workflow import JobSpec, Read, names, read_jobs, triggers
@@ -16,7 +16,7 @@ _CONCLUSION = "github.event.workflow_run.conclusion"
 
 
 @dataclass(frozen=True, slots=True)
-class Occasion:
+class Trigger:
     """What a run was for."""
 
     forge: Kind
@@ -31,8 +31,8 @@ class Occasion:
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
-    occasion: Occasion
+class UnrunFinder:
+    occasion: Trigger
     workflow: dict[str, Any]
     read: Read
     others: Sequence[dict[str, Any]] = ()
@@ -61,12 +61,14 @@ class Survey:
                 yield from (f"The job `{name}` never ran." for name in siblings if name != failed.name)
             yield from (f"The job `{_title(each)}` never ran." for each in self._stopped(jobs, job, facts))
 
-    def _named(self, jobs: Sequence[JobSpec], shown: str, facts: Facts) -> list[tuple[JobSpec, Cell | None]]:
+    def _named(
+        self, jobs: Sequence[JobSpec], shown: str, facts: Facts
+    ) -> list[tuple[JobSpec, MatrixCell | None]]:
         """With no job that fits the name, any that runs tests may be the one."""
         found = self._fitting(jobs, shown) or [(job, None) for job in jobs]
         return [each for each in found if self._steps(*each, facts).test_anything()] or found
 
-    def _fitting(self, jobs: Sequence[JobSpec], shown: str) -> list[tuple[JobSpec, Cell | None]]:
+    def _fitting(self, jobs: Sequence[JobSpec], shown: str) -> list[tuple[JobSpec, MatrixCell | None]]:
         caller, forge = shown.partition(" / ")[0], self.occasion.forge
         fits = [(n, job, cell) for job in jobs for n, cell in job.fits(caller if job.calls else shown, forge)]
         best = max((score for score, _, _ in fits), default=0)
@@ -92,7 +94,7 @@ class Survey:
             follows = any(fnmatch.fnmatchcase(own, each) for each in names(trigger.get("workflows")))
             if not follows or _filters_out(trigger, occasion.branch):
                 continue
-            start = Occasion(occasion.forge, occasion.repo, "", "workflow_run", occasion.default_branch)
+            start = Trigger(occasion.forge, occasion.repo, "", "workflow_run", occasion.default_branch)
             facts = {
                 **_facts(start, other),
                 "github.event.repository.default_branch": occasion.default_branch,
@@ -117,7 +119,7 @@ class Survey:
             return any(self._checks(each, facts) for each in job.called if green[each.key] != "skipped")
         return bool(job.calls) or self._steps(job, None, facts).check_anything()
 
-    def _steps(self, job: JobSpec, cell: Cell | None, facts: Facts) -> Steps:
+    def _steps(self, job: JobSpec, cell: MatrixCell | None, facts: Facts) -> Steps:
         return Steps(job.steps, {**facts, **(_of_cell(job, cell) if cell else {})}, self.coverage_has_floor)
 
 
@@ -158,7 +160,7 @@ def _in_order(jobs: Sequence[JobSpec]) -> list[JobSpec]:
     return list(done.values())
 
 
-def _facts(occasion: Occasion, workflow: dict[str, Any]) -> dict[str, Any]:
+def _facts(occasion: Trigger, workflow: dict[str, Any]) -> dict[str, Any]:
     facts: dict[str, Any] = {
         "github.repository": occasion.repo,
         "github.repository_owner": occasion.repo.partition("/")[0],
@@ -183,7 +185,7 @@ def _facts(occasion: Occasion, workflow: dict[str, Any]) -> dict[str, Any]:
     return facts | {key.replace("github", "gitea", 1): value for key, value in facts.items()}
 
 
-def _of_cell(job: JobSpec, cell: Cell) -> dict[str, Any]:
+def _of_cell(job: JobSpec, cell: MatrixCell) -> dict[str, Any]:
     on_linux = "ubuntu" in cell.fill(job.machine).lower()
     return {"matrix.*": None, "runner.os": "Linux" if on_linux else UNKNOWN, **_flat("matrix", cell.values)}
 

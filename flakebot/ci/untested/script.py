@@ -18,7 +18,7 @@ _LOOPS = ("for", "while", "until")
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
+class ShellCommand:
     stages: tuple[str, ...]
     """More than one for a pipeline."""
     branches: tuple[tuple[int, int], ...] = ()
@@ -34,8 +34,8 @@ class Command:
         return " | ".join(self.stages)
 
 
-def commands(script: str) -> list[Command]:
-    found: list[Command] = []
+def commands(script: str) -> list[ShellCommand]:
+    found: list[ShellCommand] = []
     blocks: list[tuple[str, int, int]] = []
     before, lenient, asking = "", False, False
     for number, (stages, end) in enumerate(_pipelines(script)):
@@ -59,7 +59,7 @@ def commands(script: str) -> list[Command]:
             lenient = option[1] == "+"
         if first.strip("})") or rest:
             found.append(
-                Command(
+                ShellCommand(
                     (first, *rest),
                     branches=tuple(block[1:] for block in blocks if block[0] not in _LOOPS),
                     in_loop=any(block[0] in _LOOPS for block in blocks),
@@ -74,7 +74,7 @@ def commands(script: str) -> list[Command]:
     return found
 
 
-def after(found: Sequence[Command], index: int) -> list[Command]:
+def after(found: Sequence[ShellCommand], index: int) -> list[ShellCommand]:
     """What runs once that command has passed: not its fallback, nor another branch of its `if`."""
     taken = dict(found[index].branches)
     later = list(found[index + 1 :])

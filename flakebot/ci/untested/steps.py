@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from flakebot.ci.untested.checks import action_checks, command_checks
 from flakebot.ci.untested.expressions import Facts, evaluate, fill, holds, is_indifferent
-from flakebot.ci.untested.script import Command, after, commands
-from flakebot.ci.untested.workflow import Step
+from flakebot.ci.untested.script import ShellCommand, after, commands
+from flakebot.ci.untested.workflow import StepSpec
 from flakebot.ci.workflows import runs_tests
 from flakebot.render.text import clip
 
@@ -45,7 +45,7 @@ class Failed:
 class Steps:
     """Those of one job, for one cell of its matrix."""
 
-    listed: Sequence[Step]
+    listed: Sequence[StepSpec]
     facts: Facts
     coverage_has_floor: bool = False
 
@@ -77,12 +77,12 @@ class Steps:
         if failed.failed_steps > 1 + sum(Steps([each], self.facts).test_anything() for each in rest):
             yield f"Another step {where} failed too."
 
-    def _places(self, due: Sequence[Step], failed: Failed) -> list[tuple[int, int]]:
+    def _places(self, due: Sequence[StepSpec], failed: Failed) -> list[tuple[int, int]]:
         """Each step and command that may be the one that failed, in order."""
         found = [
             (index, number, each)
             for index, step in enumerate(due)
-            for number, each in enumerate(self._commands(step) or [Command((step.uses,))])
+            for number, each in enumerate(self._commands(step) or [ShellCommand((step.uses,))])
             if self._command_checks(each) and self._checks(step)
         ]
         passed = max((i for i, step in enumerate(due) if self._began(step, due, failed)), default=0)
@@ -99,42 +99,42 @@ class Steps:
         )
         return [each[:2] for each in [each for each in found if _may_run(each[2], failed.tests)] or found]
 
-    def _began(self, step: Step, due: Sequence[Step], failed: Failed) -> bool:
+    def _began(self, step: StepSpec, due: Sequence[StepSpec], failed: Failed) -> bool:
         """Whether the log shows this step, which starts only if none before it has failed."""
         others = {name for each in due if each is not step for name in (each.name, self._first_line(each))}
         own = {step.name, self._first_line(step)} - others
         return bool(own & set(failed.started)) and self._runs(step, RED) is False
 
-    def _runs(self, step: Step, status: Facts) -> bool | None:
+    def _runs(self, step: StepSpec, status: Facts) -> bool | None:
         truths = [holds(each, {**self.facts, **status}) for each in step.conditions]
         return False if False in truths else None if None in truths else True
 
-    def _runs_anyway(self, step: Step) -> bool:
+    def _runs_anyway(self, step: StepSpec) -> bool:
         return all(is_indifferent(each) or holds(each, {**self.facts, **RED}) for each in step.conditions)
 
-    def _may_fail(self, step: Step) -> bool:
+    def _may_fail(self, step: StepSpec) -> bool:
         return evaluate(fill(step.may_fail, self.facts), self.facts) is True
 
-    def _commands(self, step: Step) -> list[Command]:
+    def _commands(self, step: StepSpec) -> list[ShellCommand]:
         return commands(fill(step.run, self.facts)) if step.is_shell else []
 
-    def _checks(self, step: Step) -> bool:
+    def _checks(self, step: StepSpec) -> bool:
         if step.uses:
             return action_checks(step.uses)
         return not step.is_shell or any(map(self._command_checks, self._commands(step)))
 
-    def _command_checks(self, command: Command) -> bool:
+    def _command_checks(self, command: ShellCommand) -> bool:
         return command_checks(command, coverage_has_floor=self.coverage_has_floor)
 
-    def _first_line(self, step: Step) -> str:
+    def _first_line(self, step: StepSpec) -> str:
         return step.uses or fill(step.run, self.facts).partition("\n")[0].strip()
 
-    def _label(self, step: Step) -> str:
+    def _label(self, step: StepSpec) -> str:
         checks = (str(each) for each in self._commands(step) if self._command_checks(each))
         return fill(step.name, self.facts) or next(checks, self._first_line(step))
 
 
-def _of_command(command: Command, failed: Failed) -> Iterator[str]:
+def _of_command(command: ShellCommand, failed: Failed) -> Iterator[str]:
     text = str(command)
     if command.in_loop and not command.is_tolerated:
         yield f"Later rounds of the loop around {_code(text)} in `{failed.name}` may never have run."
@@ -142,7 +142,7 @@ def _of_command(command: Command, failed: Failed) -> Iterator[str]:
         yield f"{_code(text)} in `{failed.name}` stops at a failure, so later tests may never have run."
 
 
-def _may_run(command: Command, tests: Sequence[str]) -> bool:
+def _may_run(command: ShellCommand, tests: Sequence[str]) -> bool:
     """Only a command that names other paths than those of the tests is ruled out."""
     folders = {test.partition("/")[0].partition("::")[0] for test in tests}
     words = command.stages[0].split()

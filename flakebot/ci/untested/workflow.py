@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from flakebot.ci.matrix import Cell, expand
+from flakebot.ci.matrix import MatrixCell, expand
 from flakebot.ci.workflows import items, load_workflow, table, text
 from flakebot.forges.values import Kind
 
@@ -17,7 +17,7 @@ MAX_STEPS = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class StepSpec:
     name: str
     run: str
     uses: str
@@ -33,9 +33,9 @@ class JobSpec:
     key: str
     condition: str
     needs: tuple[str, ...]
-    steps: tuple[Step, ...]
+    steps: tuple[StepSpec, ...]
     name: str
-    cells: tuple[Cell, ...] | None
+    cells: tuple[MatrixCell, ...] | None
     """None when the matrix is computed during the run."""
     machine: str
     calls: str
@@ -43,10 +43,10 @@ class JobSpec:
     called: tuple["JobSpec", ...]
     """That workflow's jobs, if it is in this repository."""
 
-    def fits(self, shown: str, forge: Kind) -> Iterator[tuple[int, Cell | None]]:
+    def fits(self, shown: str, forge: Kind) -> Iterator[tuple[int, MatrixCell | None]]:
         """The cells that the forge may show under this name, each with how many characters agree."""
         for cell in self.cells or [None]:
-            names = (cell or Cell({})).names(self.name, forge)
+            names = (cell or MatrixCell({})).names(self.name, forge)
             # A job that is skipped is shown without its matrix, and a computed matrix may add anything.
             for name in (*names, self.name) if cell else (*names, f"{names[0]} (*)"):
                 if fnmatch.fnmatchcase(shown, name.replace("[", "[[]").replace("?", "[?]")):
@@ -83,7 +83,7 @@ def _job(key: str, job: dict[str, Any], read: Read, depth: int) -> JobSpec:
     )
 
 
-def _steps(listed: Any, read: Read, outer: tuple[str, ...], may_fail: str) -> Iterator[Step]:
+def _steps(listed: Any, read: Read, outer: tuple[str, ...], may_fail: str) -> Iterator[StepSpec]:
     for step in filter(None, map(table, items(listed))):
         uses, conditions = text(step, "uses"), (*outer, text(step, "if"))
         tolerated = text(step, "continue-on-error") or may_fail
@@ -93,7 +93,7 @@ def _steps(listed: Any, read: Read, outer: tuple[str, ...], may_fail: str) -> It
             yield from _steps(inner, read, conditions, tolerated)
         else:
             is_shell = not text(step, "shell").startswith(("python", "node", "perl", "Rscript", "julia"))
-            yield Step(text(step, "name"), text(step, "run"), uses, conditions, tolerated, is_shell)
+            yield StepSpec(text(step, "name"), text(step, "run"), uses, conditions, tolerated, is_shell)
 
 
 def _own_file(read: Read, path: str) -> dict[str, Any]:

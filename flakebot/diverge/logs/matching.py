@@ -6,22 +6,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from flakebot.diverge.logs import names
-from flakebot.diverge.logs.readings import Reading, Slot
+from flakebot.diverge.logs.readings import LoggedValue, Slot
 from flakebot.diverge.results import (
     EXACT,
-    Comparison,
+    ArrayGap,
     Curve,
-    Difference,
     Flaw,
-    Gap,
     Origin,
-    Place,
+    RunComparison,
     Tolerance,
+    ValueDifference,
+    ValuePlace,
 )
 from flakebot.diverge.summary import Summary
 from flakebot.model.errors import UserError
 
-Log = Mapping[Slot, Reading]
+Log = Mapping[Slot, LoggedValue]
 
 MAX_CURVES = 64
 # Printed decimals are not exact in binary: 2.32 - 2.31 is a little over 0.01.
@@ -30,7 +30,7 @@ _ROUNDING = 2**-51
 
 def compare_logs(
     a: Log, b: Log, sides: tuple[str, str], tolerance: Tolerance = EXACT, metrics: Sequence[str] = ()
-) -> Comparison:
+) -> RunComparison:
     """`metrics` are patterns. With none, all is compared but what measures the machine."""
     chosen, notes = _choose(a, b, sides, metrics)
     either = {slot: reading for slot, reading in {**a, **b}.items() if slot.metric in chosen}
@@ -51,16 +51,19 @@ def compare_logs(
             gap, origin = _gap(a[slot].value, b[slot].value, tolerance), Origin.UNKNOWN
         else:
             side = int(slot in a)
-            gap, origin = Gap(detail=_lack(slot, either[slot], sides[side], present[side])), Origin.MISSING
+            gap, origin = (
+                ArrayGap(detail=_lack(slot, either[slot], sides[side], present[side])),
+                Origin.MISSING,
+            )
         if gap:
-            difference = Difference(_place(slot, either[slot]), origin, gap)
+            difference = ValueDifference(_place(slot, either[slot]), origin, gap)
             summary.add(difference)
             first = first or difference
     if not summary.compared:
         raise UserError(
             f"{sides[0]} and {sides[1]} have nothing to compare: they share no file, rank, step and metric"
         )
-    return Comparison(
+    return RunComparison(
         sides,
         summary.compared,
         summary.mismatches,
@@ -113,29 +116,31 @@ def _listed(metrics: set[str]) -> str:
     return ", ".join(f"`{name}`" for name in sorted(metrics)[:12]) + (", …" if len(metrics) > 12 else "")
 
 
-def _gap(a: float, b: float, tolerance: Tolerance) -> Gap | None:
+def _gap(a: float, b: float, tolerance: Tolerance) -> ArrayGap | None:
     if a == b or (math.isnan(a) and math.isnan(b)):
         return None
     size, scale, detail = abs(a - b), max(abs(a), abs(b)), f"{a!r} against {b!r}"
     if not math.isfinite(size):
-        return Gap(detail=detail)
+        return ArrayGap(detail=detail)
     bound = tolerance.atol + tolerance.rtol * scale
-    return None if bound and size <= bound + _ROUNDING * scale else Gap(size, size / scale, detail=detail)
+    return (
+        None if bound and size <= bound + _ROUNDING * scale else ArrayGap(size, size / scale, detail=detail)
+    )
 
 
 def _parts(slot: Slot) -> tuple[tuple[object, ...], ...]:
     return (slot.file,), (slot.file, slot.rank), (slot.file, slot.rank, slot.step, slot.repeat)
 
 
-def _lack(slot: Slot, reading: Reading, side: str, present: set[tuple[object, ...]]) -> str:
+def _lack(slot: Slot, reading: LoggedValue, side: str, present: set[tuple[object, ...]]) -> str:
     step = f"step {slot.step}" + (" for this pass over the steps" if slot.repeat else "")
     words = (f"readings in {reading.file}", f"rank {reading.rank}", step)
     lacking = (word for word, part in zip(words, _parts(slot), strict=True) if part not in present)
     return f"{side} has no {next(lacking, f'{slot.metric} at {step}')}"
 
 
-def _place(slot: Slot, reading: Reading) -> Place:
-    return Place(slot.metric, slot.step, reading.rank, file=reading.file, line=reading.line)
+def _place(slot: Slot, reading: LoggedValue) -> ValuePlace:
+    return ValuePlace(slot.metric, slot.step, reading.rank, file=reading.file, line=reading.line)
 
 
 def _flaws(log: Log, slots: Iterable[Slot], side: str) -> Iterator[Flaw]:

@@ -29,7 +29,7 @@ class Slot(NamedTuple):
     """Counts the times that a step comes again, as it does in every epoch of some logs."""
 
 
-class Reading(NamedTuple):
+class LoggedValue(NamedTuple):
     value: float
     file: str
     line: int
@@ -39,7 +39,7 @@ class Reading(NamedTuple):
     """How often the step counter had started over. It orders readings in time."""
 
 
-def read_log(path: Path) -> dict[Slot, Reading]:
+def read_log(path: Path) -> dict[Slot, LoggedValue]:
     if not path.is_dir():
         return dict(_readings(_read(path), "", path.name))
     files = sorted(
@@ -51,7 +51,7 @@ def read_log(path: Path) -> dict[Slot, Reading]:
     if len(files) > MAX_FILES:
         raise UserError(f"{path} holds more than the limit of {MAX_FILES:,} logs")
     stems = Counter(_stem(file) for file in files)
-    found: dict[Slot, Reading] = {}
+    found: dict[Slot, LoggedValue] = {}
     for file in files:
         key = _stem(file) if stems[_stem(file)] == 1 else str(file)
         found.update(_readings(_read(path / file, skip_binary=not file.suffix[1:].isalpha()), key, str(file)))
@@ -83,7 +83,7 @@ def _counter(record: Record, preferred: Iterable[str]) -> int | None:
     return next((int(counters[name]) for name in preferred if counters.get(name, 0.5).is_integer()), None)
 
 
-def _readings(found: Sequence[Record], key: str, file: str) -> Iterator[tuple[Slot, Reading]]:
+def _readings(found: Sequence[Record], key: str, file: str) -> Iterator[tuple[Slot, LoggedValue]]:
     in_name = _RANK.findall(file)
     counts_steps = any(_counter(record, names.STEPS) is not None for record in found)
     epochs = [value for record in found for name, value in record.numbers.items() if name in names.EPOCHS]
@@ -108,4 +108,4 @@ def _readings(found: Sequence[Record], key: str, file: str) -> Iterator[tuple[Sl
             previous[rank, metric] = (step, lap := lap + (step < last))
             slot = Slot(key, rank, metric, step, repeats[rank, metric, step])
             repeats[rank, metric, step] += 1
-            yield slot, Reading(value, file, record.line, shown, lap)
+            yield slot, LoggedValue(value, file, record.line, shown, lap)

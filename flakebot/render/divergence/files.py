@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from flakebot.diverge.results import Comparison
+from flakebot.diverge.results import RunComparison
 from flakebot.model.errors import UserError
-from flakebot.render.divergence.outline import Outline
+from flakebot.render.divergence.outline import ReportOutline
 from flakebot.render.divergence.plot import draw
 
 
@@ -14,7 +14,9 @@ def check_plot(path: Path | None) -> None:
         raise UserError(f"cannot plot to {path}: the name must end in .png, .svg or .pdf")
 
 
-def write_files(outline: Outline, comparison: Comparison, plot: Path | None, html: Path | None) -> None:
+def write_files(
+    outline: ReportOutline, comparison: RunComparison, plot: Path | None, html: Path | None
+) -> None:
     if plot:
         try:
             plot.write_bytes(draw(comparison, plot.suffix[1:].lower()))

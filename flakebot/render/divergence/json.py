@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from flakebot.diverge.results import AddedError, Comparison, Difference, Divergence, Place
+from flakebot.diverge.results import AddedError, Divergence, RunComparison, ValueDifference, ValuePlace
 from flakebot.model.trial import Tally
 from flakebot.render.json import SCHEMA
 
@@ -29,7 +29,7 @@ def divergence_json(result: Divergence) -> str:
     )
 
 
-def comparison_json(comparison: Comparison, errors: Sequence[AddedError] = ()) -> str:
+def comparison_json(comparison: RunComparison, errors: Sequence[AddedError] = ()) -> str:
     (a, b), tolerance = comparison.sides, comparison.tolerance
     return _document(
         {"a": a, "b": b, "atol": tolerance.atol, "rtol": tolerance.rtol, **_comparison(comparison, errors)}
@@ -40,7 +40,7 @@ def _document(result: dict[str, Any]) -> str:
     return json.dumps({"schema": SCHEMA, "results": [result]}, indent=2, allow_nan=False)
 
 
-def _comparison(comparison: Comparison, errors: Sequence[AddedError]) -> dict[str, Any]:
+def _comparison(comparison: RunComparison, errors: Sequence[AddedError]) -> dict[str, Any]:
     return {
         "first": comparison.first and _difference(comparison.first),
         "worst": comparison.worst and _difference(comparison.worst),
@@ -69,7 +69,7 @@ def _comparison(comparison: Comparison, errors: Sequence[AddedError]) -> dict[st
     }
 
 
-def _difference(difference: Difference) -> dict[str, Any]:
+def _difference(difference: ValueDifference) -> dict[str, Any]:
     gap = difference.gap
     return {
         **_place(difference.place),
@@ -83,7 +83,7 @@ def _difference(difference: Difference) -> dict[str, Any]:
     }
 
 
-def _place(place: Place) -> dict[str, Any]:
+def _place(place: ValuePlace) -> dict[str, Any]:
     return {
         "name": place.title,
         "phase": place.phase,

@@ -2,7 +2,7 @@
 
 from flakebot.diverge.results import Divergence
 from flakebot.render import escape
-from flakebot.render.divergence.outline import Section, of_divergence
+from flakebot.render.divergence.outline import OutlineSection, of_divergence
 from flakebot.render.text import clip
 
 _LONGEST = 600
@@ -20,7 +20,7 @@ def to_markdown(result: Divergence) -> str:
     return "\n\n".join(parts)
 
 
-def _section(section: Section) -> str:
+def _section(section: OutlineSection) -> str:
     parts = [f"**{escape.text(section.heading)}**"] if section.heading else []
     if section.columns:
         parts.append(escape.table(section.columns, [list(map(_prose, row)) for row in section.rows]))

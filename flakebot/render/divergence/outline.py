@@ -3,7 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from flakebot.diverge.results import AddedError, Comparison, Difference, Divergence, Gap, Origin, Place
+from flakebot.diverge.results import (
+    AddedError,
+    ArrayGap,
+    Divergence,
+    Origin,
+    RunComparison,
+    ValueDifference,
+    ValuePlace,
+)
 from flakebot.render.text import clip, number, plural
 from flakebot.stats.intervals import percent, upper_bound
 
@@ -24,7 +32,7 @@ _TAGS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Section:
+class OutlineSection:
     heading: str = ""
     prose: Sequence[str] = ()
     columns: Sequence[str] = ()
@@ -33,18 +41,18 @@ class Section:
 
 
 @dataclass(frozen=True, slots=True)
-class Outline:
+class ReportOutline:
     title: str
     differs: bool
     answer: str
-    sections: Sequence[Section]
+    sections: Sequence[OutlineSection]
 
     @property
     def badge(self) -> str:
         return "differs" if self.differs else "agrees"
 
 
-def of_divergence(result: Divergence) -> Outline:
+def of_divergence(result: Divergence) -> ReportOutline:
     comparison, pairs = result.comparison, result.pairs
     runs = "Base and head" if result.against_base else "Two runs with the same seeds"
     if result.first:
@@ -56,7 +64,7 @@ def of_divergence(result: Divergence) -> Outline:
         if pairs.runs > 2:
             answer += f" One that shows in over {percent(upper_bound(pairs))} of pairs is ruled out (95%)."
     verdicts = {True: "removes it", False: "does not remove it", None: "too few pairs to tell"}
-    remedies = Section(
+    remedies = OutlineSection(
         "What removes it",
         columns=("With", "Pairs that differed", "Result"),
         rows=[(remedy.label, str(remedy.pairs), verdicts[remedy.removes]) for remedy in result.remedies],
@@ -66,12 +74,12 @@ def of_divergence(result: Divergence) -> Outline:
         *_sections(comparison),
         remedies,
         _errors(result.errors, result.reference),
-        Section(prose=notes),
+        OutlineSection(prose=notes),
     ]
-    return Outline(result.test, bool(result.first), answer, _filled(sections))
+    return ReportOutline(result.test, bool(result.first), answer, _filled(sections))
 
 
-def of_comparison(comparison: Comparison, errors: Sequence[AddedError] = ()) -> Outline:
+def of_comparison(comparison: RunComparison, errors: Sequence[AddedError] = ()) -> ReportOutline:
     atol, rtol = comparison.tolerance.atol, comparison.tolerance.rtol
     bound = f"atol {number(atol)} and rtol {number(rtol)}"
     compared = plural(comparison.compared, "value")
@@ -80,21 +88,21 @@ def of_comparison(comparison: Comparison, errors: Sequence[AddedError] = ()) -> 
         answer = f"{count} in {plural(len(comparison.growth), 'step')}; {compared} compared under {bound}."
     else:
         answer = f"No mismatch: {compared} compared under {bound}."
-    sections = [*_sections(comparison), _errors(errors, None), Section(prose=comparison.notes)]
-    return Outline(" and ".join(comparison.sides), bool(comparison.first), answer, _filled(sections))
+    sections = [*_sections(comparison), _errors(errors, None), OutlineSection(prose=comparison.notes)]
+    return ReportOutline(" and ".join(comparison.sides), bool(comparison.first), answer, _filled(sections))
 
 
-def _filled(sections: Sequence[Section]) -> list[Section]:
+def _filled(sections: Sequence[OutlineSection]) -> list[OutlineSection]:
     return [section for section in sections if section.prose or section.rows]
 
 
-def _sections(comparison: Comparison) -> Iterator[Section]:
+def _sections(comparison: RunComparison) -> Iterator[OutlineSection]:
     first, worst = comparison.first, comparison.worst
     if first:
-        yield Section("First difference", _explanation(first), rows=_facts(first))
+        yield OutlineSection("First difference", _explanation(first), rows=_facts(first))
     if worst and worst != first:
-        yield Section("Worst difference", rows=_facts(worst))
-    yield Section(
+        yield OutlineSection("Worst difference", rows=_facts(worst))
+    yield OutlineSection(
         "Not finite",
         [
             f"The first {'NaN' if flaw.value == 'nan' else 'infinity'} of {flaw.side} is from "
@@ -103,7 +111,7 @@ def _sections(comparison: Comparison) -> Iterator[Section]:
             for flaw in comparison.flaws
         ],
     )
-    yield Section(
+    yield OutlineSection(
         "What follows",
         columns=("Value", "When", "Role", "Absolute", "Relative"),
         rows=[
@@ -112,7 +120,7 @@ def _sections(comparison: Comparison) -> Iterator[Section]:
         ],
     )
     if len(comparison.makers) > 1:
-        yield Section(
+        yield OutlineSection(
             "Places that make a difference",
             columns=("Value", "Phase", "Source", "Times", "Absolute"),
             rows=[
@@ -129,7 +137,7 @@ def _sections(comparison: Comparison) -> Iterator[Section]:
         )
     if len(growth := comparison.growth) > 1:
         shown = sorted({round(at * (len(growth) - 1) / (MAX_STEPS - 1)) for at in range(MAX_STEPS)})
-        yield Section(
+        yield OutlineSection(
             "How it grows"
             + (f" ({len(shown)} of {len(growth):,} steps)" if len(shown) < len(growth) else ""),
             columns=("Step", "Mismatches", "Absolute", "Relative", "Largest at"),
@@ -140,7 +148,7 @@ def _sections(comparison: Comparison) -> Iterator[Section]:
         )
 
 
-def _explanation(first: Difference) -> list[str]:
+def _explanation(first: ValueDifference) -> list[str]:
     if first.origin is Origin.MADE:
         known = first.place.kind not in ("gradient", "parameter")
         said = "It makes the difference: its inputs are equal and its outputs are not."
@@ -155,7 +163,7 @@ def _explanation(first: Difference) -> list[str]:
     return [line] if (line := " ".join(filter(None, (said, first.why, *tags)))) else []
 
 
-def _facts(difference: Difference) -> list[tuple[str, str]]:
+def _facts(difference: ValueDifference) -> list[tuple[str, str]]:
     place, gap = difference.place, difference.gap
     absolute, relative = _sizes(gap)
     size = "" if gap.max_abs is None else f"{absolute} absolute, {relative} relative"
@@ -172,8 +180,8 @@ def _facts(difference: Difference) -> list[tuple[str, str]]:
     return [(label, value) for label, value in facts if value]
 
 
-def _errors(errors: Sequence[AddedError], reference: str | None) -> Section:
-    return Section(
+def _errors(errors: Sequence[AddedError], reference: str | None) -> OutlineSection:
+    return OutlineSection(
         f"Error added, against {reference or 'the reference'}",
         columns=("Operation", "Phase", "Source", "Type", "Absolute", "Relative"),
         rows=[
@@ -190,14 +198,14 @@ def _errors(errors: Sequence[AddedError], reference: str | None) -> Section:
     )
 
 
-def _sizes(gap: Gap) -> tuple[str, str]:
+def _sizes(gap: ArrayGap) -> tuple[str, str]:
     if gap.max_abs is None or gap.max_rel is None:
         return "–", "–"
     about = "" if gap.exact else "~"
     return about + number(gap.max_abs), about + number(gap.max_rel)
 
 
-def _moment(place: Place) -> str:
+def _moment(place: ValuePlace) -> str:
     return ", ".join(filter(None, (f"step {place.step}", place.phase, f"rank {place.rank}")))
 
 
@@ -205,7 +213,7 @@ def _pairs(count: int) -> str:
     return f"{plural(count, 'pair')} of runs"
 
 
-def _name(place: Place) -> str:
+def _name(place: ValuePlace) -> str:
     return _code(place.title)
 
 

@@ -6,14 +6,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from flakebot.diverge.results import Comparison, Curve
+from flakebot.diverge.results import Curve, RunComparison
 from flakebot.render.text import clip, one_line
 
 MAX_PANELS = 3
 _BLUE, _ORANGE, _RED, _GREY = "#1f5cc4", "#e08a1e", "#b92f1f", "#5d6675"
 
 
-def draw(comparison: Comparison, kind: str) -> bytes:
+def draw(comparison: RunComparison, kind: str) -> bytes:
     from matplotlib.figure import Figure
 
     curves = sorted(comparison.curves, key=lambda curve: curve.a == curve.b)[:MAX_PANELS]
@@ -35,7 +35,7 @@ def draw(comparison: Comparison, kind: str) -> bytes:
     return image.getvalue()
 
 
-def _curve(top: Any, bottom: Any, curve: Curve, comparison: Comparison) -> None:
+def _curve(top: Any, bottom: Any, curve: Curve, comparison: RunComparison) -> None:
     # Steps that start over in every epoch would draw over each other.
     in_order = list(curve.steps) == sorted(curve.steps)
     steps = curve.steps if in_order else range(len(curve.steps))

@@ -5,13 +5,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from flakebot.render.divergence.outline import Outline, Section
+from flakebot.render.divergence.outline import OutlineSection, ReportOutline
 from flakebot.render.text import clip, one_line, spans
 
 _WIDEST = 120
 
 
-def print_outline(outline: Outline, console: Console | None = None) -> None:
+def print_outline(outline: ReportOutline, console: Console | None = None) -> None:
     console = console or Console(highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, _WIDEST)
@@ -32,7 +32,7 @@ def print_outline(outline: Outline, console: Console | None = None) -> None:
             show(_prose(line))
 
 
-def _table(section: Section) -> Table:
+def _table(section: OutlineSection) -> Table:
     table = Table(box=None, pad_edge=False, show_header=bool(section.columns), header_style="dim")
     for heading in section.columns or ("", ""):
         table.add_column(heading, overflow="fold")

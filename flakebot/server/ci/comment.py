@@ -3,74 +3,74 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.cases import CaseState, IssueCase
+from flakebot.ci.commit_status import FORK, ONE_OF_MANY, CommitStatus, blames
 from flakebot.ci.runs import CiFailure, CiJob
-from flakebot.ci.standing import FORK, ONE_OF_MANY, Standing, blames
 from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
 from flakebot.render import escape
 from flakebot.render.markdown import results_markdown
 from flakebot.render.text import clip, plural
 
-Known = Callable[[Signature], Case | None]
+Known = Callable[[Signature], IssueCase | None]
 
 _MOST_LISTED = 20
 _RESULTS_LIMIT = 40_000
 
 
 def triage_comment(
-    standing: Standing, sha: str, known: Known, prefix: str, *, on_default: bool = False
+    status: CommitStatus, sha: str, known: Known, prefix: str, *, on_default: bool = False
 ) -> str:
-    remarks = _remarks(standing, known)
-    gaps = list(_gaps(standing, known, prefix))
+    remarks = _remarks(status, known)
+    gaps = list(_gaps(status, known, prefix))
     verdicts = (
         [
             results_markdown(
-                standing.results, on_default_branch=on_default, remarks=remarks, limit=_RESULTS_LIMIT
+                status.results, on_default_branch=on_default, remarks=remarks, limit=_RESULTS_LIMIT
             )
         ]
-        if standing.results
+        if status.results
         else []
     )
     # "This change is not at fault" must not be the first line while something else still blocks it.
-    blamed = any(result.blocks for result in standing.results)
+    blamed = any(result.blocks for result in status.results)
     parts = [*verdicts, *gaps] if blamed else [*gaps, *verdicts]
     return "\n\n".join([*(parts or ["**No test fails any more.**"]), f"<sub>For commit {sha}</sub>"])
 
 
-def _remarks(standing: Standing, known: Known) -> dict[str, str]:
+def _remarks(status: CommitStatus, known: Known) -> dict[str, str]:
     """A remark stands under each of a test's results, so it must hold for all of them."""
     said = defaultdict(set)
-    for job, each in standing.judged:
+    for job, each in status.judged:
         said[each.failure.signature.test].add("" if blames(each.result) else _match(job, each, known))
     return {test: remarks.pop() for test, remarks in said.items() if len(remarks) == 1}
 
 
-def _gaps(standing: Standing, known: Known, prefix: str) -> Iterator[str]:
-    if standing.rerun_in_vain:
+def _gaps(status: CommitStatus, known: Known, prefix: str) -> Iterator[str]:
+    if status.rerun_in_vain:
         yield "**An earlier run of this commit failed.** A later run does not undo that."
-    if standing.asks_for_rerun:
-        listed = (f"- {escape.prose(clip(what, 400))}" for what in standing.unrun[:_MOST_LISTED])
+    if status.asks_for_rerun:
+        listed = (f"- {escape.prose(clip(what, 400))}" for what in status.unrun[:_MOST_LISTED])
         yield "\n".join(["**The failure left part of CI untested.**", *listed])
         yield "**Next:** Rerun CI. Until all of it has run and passed, the status stays red."
-    for gap in standing.flaws[:5]:
+    for gap in status.flaws[:5]:
         yield f"{escape.prose(clip(gap.missing, 400))}\n**Next:** {escape.prose(gap.remedy)}"
-    for job in standing.infrastructure[:5]:
+    for job in status.infrastructure[:5]:
         yield (
             f"**{_name(job.name)} died of `infrastructure`** (`error`).\n"
             f"**Next:** Rerun it. Its log says {_name(job.infrastructure)}"
         )
-    for job, why in standing.cut_short[:5]:
+    for job, why in status.cut_short[:5]:
         yield (
             f"**Some tests in {_name(job.name)} never ran, or left no result:** "
             f"{escape.prose(clip(why, 300))}.\n"
             "**Next:** Rerun CI. Until they have run, the status stays red."
         )
-    if standing.unexplained:
-        names = ", ".join(_name(job.name) for job in standing.unexplained[:_MOST_LISTED])
+    if status.unexplained:
+        names = ", ".join(_name(job.name) for job in status.unexplained[:_MOST_LISTED])
         yield f"**{names} failed with no failing test that flakebot could find.**\n**Next:** Read the log."
-    for why in dict.fromkeys(each.untried for _, each in standing.untried):
-        failures = [(job, each) for job, each in standing.untried if each.untried == why]
+    for why in dict.fromkeys(each.untried for _, each in status.untried):
+        failures = [(job, each) for job, each in status.untried if each.untried == why]
         yield _untried(why, len(failures), prefix)
         lines = [
             f"- {_name(each.failure.signature.test)} {_match(job, each, known)}".rstrip()

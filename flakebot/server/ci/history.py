@@ -11,18 +11,18 @@ from flakebot.forges.values import Tested
 from flakebot.model.question import Question
 from flakebot.server.ci.evidence import read_jobs
 from flakebot.server.context import Bot
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.issues.tracker import IssueTracker
 
 # How long a failure on the default branch counts as history.
 MEMORY = timedelta(days=90)
 
 
-class History:
+class CiHistory:
     """Make one for each piece of work: it remembers what the forge said."""
 
     def __init__(self, bot: Bot, run: CiRun) -> None:
         self._bot, self._run = bot, run
-        self._tracker = Tracker(bot, run.repo)
+        self._tracker = IssueTracker(bot, run.repo)
         self._project = bot.project_or_default(run.repo)
         self._of_base: list[CiJob] | None = None
 

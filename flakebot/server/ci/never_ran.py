@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from flakebot.ci.untested.jobs import Occasion, Survey
+from flakebot.ci.untested.jobs import Trigger, UnrunFinder
 from flakebot.ci.untested.steps import Failed
 from flakebot.ci.workflows import load_workflow
 from flakebot.forges.values import Kind, Run, Tested
@@ -49,7 +49,7 @@ def never_ran(
         ]
 
 
-def _survey(bot: Bot, repo: str, run: Run, tested: Tested) -> Survey:
+def _survey(bot: Bot, repo: str, run: Run, tested: Tested) -> UnrunFinder:
     mirror, kind, default = bot.mirror(repo), bot.forge.kind, bot.default_branch(repo)
     commit = tested.head
     mirror.fetch(commit)
@@ -63,8 +63,8 @@ def _survey(bot: Bot, repo: str, run: Run, tested: Tested) -> Survey:
         raise UserError(f"the commit has no workflow `{run.workflow}`")
     jobs, pull = bot.repo(repo).jobs(run), bot.repo(repo).pull(run.pull) if run.pull else None
     branch, into = (pull.head_branch, pull.base_branch) if pull else (run.branch, "")
-    return Survey(
-        Occasion(kind, repo, default, run.event, branch, run.pull, into),
+    return UnrunFinder(
+        Trigger(kind, repo, default, run.event, branch, run.pull, into),
         load_workflow(read(str(path)) or b"", str(path)),
         read,
         others=_chained(mirror, mirror.tip(default), kind),

@@ -4,8 +4,8 @@ import logging
 import posixpath
 from collections.abc import Sequence
 
+from flakebot.ci.commit_status import CommitStatus, commit_status, counted
 from flakebot.ci.runs import CiRun
-from flakebot.ci.standing import Standing, counted, standing
 from flakebot.forges.errors import Refused, Unsupported
 from flakebot.forges.values import Annotation, Check, Run, Status
 from flakebot.model.result import Verdict
@@ -13,7 +13,7 @@ from flakebot.render import escape
 from flakebot.render.text import clip
 from flakebot.server.ci.comment import triage_comment
 from flakebot.server.context import Bot
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.issues.tracker import IssueTracker
 from flakebot.settings.project import Environment
 
 log = logging.getLogger(__name__)
@@ -29,13 +29,13 @@ def report(bot: Bot, repo: str, sha: str) -> None:
         pulls = list(dict.fromkeys(run.pull for run in runs if run.pull))
         if not pulls and not any(job.failed for run in runs for job in run.jobs):
             return
-        now, publisher, url = standing(runs), bot.publisher(repo), None
+        now, publisher, url = commit_status(runs), bot.publisher(repo), None
         if now.state == "success" and (unread := _unread(bot, repo, sha)):
             publisher.set_status(sha, unread)
             return
         current = [pull for pull in pulls if bot.repo(repo).pull(pull).head_sha == sha]
         if not now.waiting:
-            known, prefix = Tracker(bot, repo).known, bot.settings.command_prefix
+            known, prefix = IssueTracker(bot, repo).known, bot.settings.command_prefix
             text = triage_comment(now, sha, known, prefix, on_default=not pulls)
             try:
                 for pull in current:
@@ -70,7 +70,7 @@ def _unread(bot: Bot, repo: str, sha: str) -> Status | None:
     return None
 
 
-def _check(bot: Bot, repo: str, now: Standing, text: str) -> Check:
+def _check(bot: Bot, repo: str, now: CommitStatus, text: str) -> Check:
     environments = bot.project_or_default(repo).environments if bot.forge.me().is_app else {}
     annotations = {}
     for job, each in now.judged:
@@ -107,7 +107,7 @@ def _rerun_flakes(bot: Bot, runs: Sequence[CiRun]) -> None:
 
 
 def only_flakes(run: CiRun) -> bool:
-    alone = standing([run])
+    alone = commit_status([run])
     others = alone.waiting or alone.untried or alone.unexplained or alone.infrastructure
     found = {(result.verdict, result.blocks) for result in alone.results}
     return not others and found == {(Verdict.FLAKE, False)}

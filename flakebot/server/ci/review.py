@@ -3,8 +3,8 @@
 import uuid
 
 from flakebot.ci.attribution import FAILED
+from flakebot.ci.commit_status import FORK, NO_PULL, UNTIL_OPEN
 from flakebot.ci.runs import BRANCH_EVENTS, CiRun
-from flakebot.ci.standing import FORK, NO_PULL, UNTIL_OPEN
 from flakebot.forges.values import Pull
 from flakebot.server.ci.storing import ingest
 from flakebot.server.ci.triage import TriageRun, request_triage

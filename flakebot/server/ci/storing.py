@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from flakebot.ci.attribution import FAILED
+from flakebot.ci.commit_status import FORK, NO_PULL
 from flakebot.ci.runs import BRANCH_EVENTS, CiJob, CiRun
-from flakebot.ci.standing import FORK, NO_PULL
 from flakebot.forges.values import Job, Run, Tested
 from flakebot.server.ci.evidence import read_jobs
 from flakebot.server.context import Bot

@@ -3,24 +3,24 @@
 from dataclasses import replace
 from typing import ClassVar
 
+from flakebot.ci.commit_status import ONE_OF_MANY, UNTIL_OPEN, blames
 from flakebot.ci.environments import environment_named
-from flakebot.ci.lifecycle import Sighting, as_of_base
+from flakebot.ci.lifecycle import Occurrence, as_of_base
 from flakebot.ci.runs import CiRun
-from flakebot.ci.standing import ONE_OF_MANY, UNTIL_OPEN, blames
 from flakebot.ci.suspects import Suspect, choose, is_mass, suspects
 from flakebot.forges.errors import RetryLater
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
 from flakebot.model.result import Result, Verdict
 from flakebot.server import experiments
-from flakebot.server.ci.history import History, passed_on_same_tree
+from flakebot.server.ci.history import CiHistory, passed_on_same_tree
 from flakebot.server.ci.report import report
 from flakebot.server.context import Bot
+from flakebot.server.engines import TrialConfig
 from flakebot.server.issues import digest
 from flakebot.server.issues.mass import file_mass_failure
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running, Task
-from flakebot.server.lab import Bench
 from flakebot.server.pulls import current_pull, out_of_date
 from flakebot.server.queue.ticket import QUICK, TRIALS, Ticket
 from flakebot.settings.project import FILE_NAME, Environment
@@ -80,7 +80,7 @@ class TriageRun(Task):
             raise job.cancel(why)
         if run.pull and not run.base:
             run = replace(run, base=bot.repo(self.repo).merge_base(bot.repo(self.repo).pull(run.pull)))
-        history = History(bot, run)
+        history = CiHistory(bot, run)
         due = [each for each in self._choose(bot, run) if self._is_due(history, each)]
         if self.environment is None:
             self._fail(job, run, due, "")
@@ -90,8 +90,8 @@ class TriageRun(Task):
             asks = [experiments.Ask("triage", history.question(each)) for each in due]
             project = bot.project(self.repo)
             environment = environment_named(project, self.environment)
-            bench = self._bench(run, environment, self.profile or project.profile("default"))
-            answers = experiments.run(job, bench, asks)
+            config = self._config(run, environment, self.profile or project.profile("default"))
+            answers = experiments.run(job, config, asks)
             if self._stored(bot).base not in (None, run.base):
                 raise RetryLater("the pull request has another base now", after=0)
             for each, stored in zip(due, answers, strict=True):
@@ -130,7 +130,7 @@ class TriageRun(Task):
             report(bot, self.repo, run.sha)
         return chosen
 
-    def _is_due(self, history: History, suspect: Suspect) -> bool:
+    def _is_due(self, history: CiHistory, suspect: Suspect) -> bool:
         result = suspect.first.result
         if result is None:
             return True
@@ -138,16 +138,16 @@ class TriageRun(Task):
             return _is_unsettled(result) or result.verdict is Verdict.ERROR
         return bool(self.again) and _is_unsettled(result) and history.shows_intermittent(suspect)
 
-    def _bench(self, run: CiRun, environment: Environment, profile: Profile) -> Bench:
+    def _config(self, run: CiRun, environment: Environment, profile: Profile) -> TrialConfig:
         head, name = run.head or run.sha, self.environment or ""
-        return Bench(head, run.base, name, environment, profile, run.pull, run.from_fork, run.merge)
+        return TrialConfig(head, run.base, name, environment, profile, run.pull, run.from_fork, run.merge)
 
     def _fail(self, job: Running, run: CiRun, failed: list[Suspect], why: str) -> None:
-        bench = self._bench(run, Environment(), Profile())
+        config = self._config(run, Environment(), Profile())
         for each in failed[: job.bot.settings.mass_failure]:
             ask = experiments.Ask("triage", Question(each.signature.test, each.signature))
             reason = why or f"No environment in `{FILE_NAME}` matches the job `{each.jobs[0]}`."
-            stored = experiments.record(job, bench, ask, experiments.cannot_run(ask, reason))
+            stored = experiments.record(job, config, ask, experiments.cannot_run(ask, reason))
             job.bot.store.runs.explain(each.ids, stored.id)
         rest = [number for each in failed[job.bot.settings.mass_failure :] for number in each.ids]
         job.bot.store.runs.set_untried(rest, ONE_OF_MANY)
@@ -156,8 +156,8 @@ class TriageRun(Task):
         """Issues first, so that the pull request's comment can link to them."""
         bot, run = job.bot, self._stored(job.bot)
         if not is_mass(suspects(run), bot.settings.mass_failure):
-            seen = (_sighting(bot, run, each) for each in self._mine(run))
-            Tracker(bot, self.repo).record([each for each in seen if each])
+            seen = (_occurrence(bot, run, each) for each in self._mine(run))
+            IssueTracker(bot, self.repo).record([each for each in seen if each])
         elif run.on_default:
             file_mass_failure(bot, run, [each.first for each in suspects(run)])
         if run.on_default:
@@ -174,12 +174,12 @@ def _is_unsettled(result: Result) -> bool:
     return result.blocks and not blames(result) and result.verdict is not Verdict.ERROR
 
 
-def _sighting(bot: Bot, run: CiRun, suspect: Suspect) -> Sighting | None:
+def _occurrence(bot: Bot, run: CiRun, suspect: Suspect) -> Occurrence | None:
     first = suspect.first
     result = first.result
     if result is None or suspect.environment is None:
         return None
-    sighting = Sighting(
+    occurrence = Occurrence(
         first.failure,
         suspect.environment,
         run.ended_at,
@@ -192,6 +192,6 @@ def _sighting(bot: Bot, run: CiRun, suspect: Suspect) -> Sighting | None:
         pull=run.pull,
     )
     on_base = not result.blocks and result.base and result.base.failures
-    if run.pull and run.base and on_base and Tracker(bot, run.repo).on_default(run.base):
-        return replace(sighting, commit=run.base, result=as_of_base(result))
-    return sighting
+    if run.pull and run.base and on_base and IssueTracker(bot, run.repo).on_default(run.base):
+        return replace(occurrence, commit=run.base, result=as_of_base(result))
+    return occurrence

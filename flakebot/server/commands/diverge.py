@@ -6,9 +6,9 @@ from typing import ClassVar
 from flakebot.model.errors import UserError
 from flakebot.model.result import Progress
 from flakebot.server.commands.experiment import Experiment
+from flakebot.server.engines import checkouts
 from flakebot.server.fleet.placement import LEAST_CORES, move_if_misplaced
 from flakebot.server.jobs.task import Running
-from flakebot.server.lab import checkouts
 from flakebot.settings.project import ProjectSettings
 
 # Importing a model can take longer than the whole budget, and one pair is the least that says anything.
@@ -30,19 +30,19 @@ class Diverge(Experiment):
         if self.command.base and not base:
             raise UserError("`--base` is for a pull request. An issue has no change to compare")
         (subject,), left_out = self.subjects(job, project)
-        bench = self.bench(project, subject.environment, base)
-        if bench.environment.executor != "local":
+        config = self.config(project, subject.environment, base)
+        if config.environment.executor != "local":
             raise UserError(
-                f"the environment `{bench.name}` runs on the repository's own runners, where `diverge` "
+                f"the environment `{config.name}` runs on the repository's own runners, where `diverge` "
                 "does not. Run `flakebot diverge` on such a machine, or name another with `--environment`"
             )
-        options = DivergeOptions(grace=FIRST_PAIR_GRACE, profile=bench.profile)
+        options = DivergeOptions(grace=FIRST_PAIR_GRACE, profile=config.profile)
         mirror, branch = bot.mirror(self.repo), bot.default_branch(self.repo)
-        move_if_misplaced(job, bench)
+        move_if_misplaced(job, config)
         with (
             bot.member.cores(LEAST_CORES, job.check),
-            checkouts(bot.workspaces, mirror, branch, bench, job.stop) as (new, old, _),
+            checkouts(bot.workspaces, mirror, branch, config, job.stop) as (new, old, _),
         ):
-            budget = bench.profile.budget or FIRST_PAIR_GRACE
+            budget = config.profile.budget or FIRST_PAIR_GRACE
             found = diverge(new, old, subject.test, budget, options, watch=watch, stop=job.stop)
         return [to_markdown(bot.mask.within(found)), left_out]

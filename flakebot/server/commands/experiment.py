@@ -13,12 +13,12 @@ from flakebot.render.markdown import LIMIT, results_markdown
 from flakebot.render.text import plural
 from flakebot.server import experiments
 from flakebot.server.changed_tests import changed_tests
-from flakebot.server.commands.grammar import MOST_SECONDS, OPTIONS, USAGE, Command
-from flakebot.server.commands.reply import Reply
+from flakebot.server.commands.grammar import MOST_SECONDS, OPTIONS, USAGE, BotCommand
+from flakebot.server.commands.reply import CommandReply
 from flakebot.server.commands.target import Subject, Target, implied
 from flakebot.server.context import Bot
+from flakebot.server.engines import TrialConfig
 from flakebot.server.jobs.task import Running, Task
-from flakebot.server.lab import Bench
 from flakebot.server.pulls import current_pull, out_of_date
 from flakebot.server.queue.order import URGENT
 from flakebot.server.queue.ticket import TRIALS, Ticket
@@ -30,7 +30,7 @@ class Experiment(Task):
     comment: int
     index: int
     """Which of the comment's commands this is."""
-    command: Command
+    command: BotCommand
     target: Target
 
     @abstractmethod
@@ -60,10 +60,10 @@ class Experiment(Task):
             why, "Cancelled." if job.record.cancel else "This could not be run (`error`)."
         )
 
-    def reply(self, bot: Bot) -> Reply:
+    def reply(self, bot: Bot) -> CommandReply:
         asked = escape.code(f"{bot.settings.command_prefix} {self.command.verb}")
         footer = f"{asked} on commit {self.target.head}"
-        return Reply(bot, self.repo, self.target.number, f"{self.comment}:{self.index}", footer)
+        return CommandReply(bot, self.repo, self.target.number, f"{self.comment}:{self.index}", footer)
 
     def limits_met(self) -> list[str]:
         limits = {name: bounds[-1] for name in self.command.lowered if (bounds := OPTIONS[name].bounds)}
@@ -82,10 +82,12 @@ class Experiment(Task):
             given["budget"] = max(profile.budget or 0, MOST_SECONDS / tests)
         return replace(profile, **{name: value for name, value in given.items() if value is not None})
 
-    def bench(self, project: ProjectSettings, name: str, base: str | None = None, tests: int = 1) -> Bench:
+    def config(
+        self, project: ProjectSettings, name: str, base: str | None = None, tests: int = 1
+    ) -> TrialConfig:
         target, environment = self.target, environment_named(project, name)
         profile = self.profile(project, tests)
-        return Bench(target.head, base, name, environment, profile, target.pull, target.fork)
+        return TrialConfig(target.head, base, name, environment, profile, target.pull, target.fork)
 
     def base(self, bot: Bot) -> str | None:
         """A pull request's merge base. On an issue, head is itself the base."""
@@ -105,7 +107,7 @@ class Experiment(Task):
         if self.command.tests or not known:
             found = [
                 subject
-                for test in self._listed(job, self.bench(project, usual), known)
+                for test in self._listed(job, self.config(project, usual), known)
                 for subject in [each for each in known if each.test == test] or [Subject(usual, test)]
             ]
         if not found:
@@ -117,20 +119,20 @@ class Experiment(Task):
         left = len(found[most:])
         return found[:most], f"{plural(left, 'more test')} went untried: the limit is {most}." if left else ""
 
-    def _listed(self, job: Running, bench: Bench, known: Sequence[Subject]) -> list[str]:
+    def _listed(self, job: Running, config: TrialConfig, known: Sequence[Subject]) -> list[str]:
         """What a person typed is only looked up. Trials get the runner's own ids."""
         named, base = self.command.tests, None
         if named and set(named) <= {each.test for each in known}:
             return list(named)
         if not named and not (base := self.base(job.bot)):
             return []
-        with experiments.open_engine(job, bench) as engine:
+        with experiments.open_engine(job, config) as engine:
             if base is None:
                 return engine.tests(named)
             mirror = job.bot.mirror(self.repo)
-            mirror.fetch(base, bench.head)
-            paths = mirror.changed_paths(base, bench.head)
-            return changed_tests(engine, mirror, base, bench.head, paths, bench.environment.root)
+            mirror.fetch(base, config.head)
+            paths = mirror.changed_paths(base, config.head)
+            return changed_tests(engine, mirror, base, config.head, paths, config.environment.root)
 
     def ask(
         self,
@@ -147,7 +149,7 @@ class Experiment(Task):
                 for each in subjects
                 if each.environment == name
             ]
-            results += experiments.run(job, self.bench(project, name, base, len(subjects)), asks)
+            results += experiments.run(job, self.config(project, name, base, len(subjects)), asks)
         return results
 
     def question(self, bot: Bot, subject: Subject) -> Question:

@@ -23,7 +23,7 @@ class Verb(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Option:
+class CommandOption:
     value: str
     """What stands for its value in the usage. Empty for a switch."""
     does: str
@@ -31,14 +31,16 @@ class Option:
 
 
 OPTIONS = {
-    "runs": Option("N", "Trials of each test", range(1, 100_001)),
-    "load": Option("N", "CPU burners beside the trials", range(65)),
-    "until-fail": Option("", "Stop at the first failure"),
-    "base": Option("", "Compare with the base commit, and not with a second run"),
-    "profile": Option("NAME", "`quick`, `default`, `contention`, `nightly`, or the repository's own"),
-    "budget": Option("SECONDS", "Time for each test", range(1, MOST_SECONDS + 1)),
-    "environment": Option("NAME", "Where to run. By default, where the test failed"),
-    "commit": Option("SHA", "The pull request's head that you have read. Nothing runs if it has moved"),
+    "runs": CommandOption("N", "Trials of each test", range(1, 100_001)),
+    "load": CommandOption("N", "CPU burners beside the trials", range(65)),
+    "until-fail": CommandOption("", "Stop at the first failure"),
+    "base": CommandOption("", "Compare with the base commit, and not with a second run"),
+    "profile": CommandOption("NAME", "`quick`, `default`, `contention`, `nightly`, or the repository's own"),
+    "budget": CommandOption("SECONDS", "Time for each test", range(1, MOST_SECONDS + 1)),
+    "environment": CommandOption("NAME", "Where to run. By default, where the test failed"),
+    "commit": CommandOption(
+        "SHA", "The pull request's head that you have read. Nothing runs if it has moved"
+    ),
 }
 
 
@@ -64,7 +66,7 @@ USAGE = {
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
+class BotCommand:
     """Stored in jobs, so a later release may only add a field with a default."""
 
     verb: Verb

@@ -14,11 +14,11 @@ from flakebot.server.commands import status
 from flakebot.server.commands.allowance import admit
 from flakebot.server.commands.diverge import Diverge
 from flakebot.server.commands.experiment import Experiment
-from flakebot.server.commands.grammar import MOST_COMMANDS, Command, Verb
+from flakebot.server.commands.grammar import MOST_COMMANDS, BotCommand, Verb
 from flakebot.server.commands.lines import command_lines
 from flakebot.server.commands.mistakes import Mistake
 from flakebot.server.commands.parser import parse
-from flakebot.server.commands.reply import Reply
+from flakebot.server.commands.reply import CommandReply
 from flakebot.server.commands.rerun import RerunTests, rerun_jobs
 from flakebot.server.commands.soak import Soak
 from flakebot.server.commands.target import Target, approve
@@ -84,7 +84,7 @@ class TakeComment(Task):
             bot.store.notes.set(self.repo, f"job:{self.id}:refused", True)
             # One notice for a whole conversation, or anyone could make the bot flood it.
             said = "**Only people with write access can command flakebot.** Ask a maintainer to repeat it."
-            Reply(bot, self.repo, self.number, "refused").say(said)
+            CommandReply(bot, self.repo, self.number, "refused").say(said)
             return
         if len(self.lines) > MOST_COMMANDS:
             self._react(bot, "confused")
@@ -117,7 +117,7 @@ class TakeComment(Task):
             except UserError as error:
                 reply.refuse(str(error))
 
-    def _obey(self, bot: Bot, index: int, command: Command, reply: Reply) -> None:
+    def _obey(self, bot: Bot, index: int, command: BotCommand, reply: CommandReply) -> None:
         if command.verb is Verb.HELP:
             reply.say(*status.help_text(bot.settings.command_prefix))
         elif command.verb is Verb.CANCEL:
@@ -130,7 +130,7 @@ class TakeComment(Task):
         else:
             self._start(bot, index, command, reply)
 
-    def _start(self, bot: Bot, index: int, command: Command, reply: Reply) -> None:
+    def _start(self, bot: Bot, index: int, command: BotCommand, reply: CommandReply) -> None:
         target = approve(bot, self.repo, self.number, self.on_pull, command.commit, self.at)
         asked = {"repo": self.repo, "comment": self.comment, "index": index, "command": command}
         asked |= {"target": target}
@@ -164,7 +164,7 @@ class TakeComment(Task):
                 return True
         self._react(bot, "-1")
         why = f"`{self.author}` has reached the limit of {limit} commands an hour. Repeat it later"
-        Reply(bot, self.repo, self.number, f"limit:{int(max(taken.values()))}").refuse(why)
+        CommandReply(bot, self.repo, self.number, f"limit:{int(max(taken.values()))}").refuse(why)
         return False
 
     def _wait_for_earlier_comments(self, bot: Bot) -> None:
@@ -178,8 +178,8 @@ class TakeComment(Task):
         ):  # An operator may have switched this reaction off, and the reply matters more.
             bot.publisher(self.repo).react(self.comment, reaction)
 
-    def _reply(self, bot: Bot, index: int) -> Reply:
-        return Reply(bot, self.repo, self.number, f"{self.comment}:{index}")
+    def _reply(self, bot: Bot, index: int) -> CommandReply:
+        return CommandReply(bot, self.repo, self.number, f"{self.comment}:{index}")
 
 
 KINDS: list[type[Task]] = [TakeComment, RerunTests, *EXPERIMENTS.values()]

@@ -1,4 +1,4 @@
-"""From a command's line to a `Command` or a `Mistake`. No I/O.
+"""From a command's line to a `BotCommand` or a `Mistake`. No I/O.
 
 Nothing that comes out can be a runner's flag: a word is one of our options, a bounded number, or a test's id.
 """
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flakebot.server.commands import mistakes
-from flakebot.server.commands.grammar import LONGEST_ID, OPTIONS, USAGE, Command, Verb
+from flakebot.server.commands.grammar import LONGEST_ID, OPTIONS, USAGE, BotCommand, Verb
 
 _QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 # A phone turns `--` into one long dash.
@@ -27,7 +27,7 @@ class _Word:
     is_option: bool = False
 
 
-def parse(line: str) -> Command:
+def parse(line: str) -> BotCommand:
     """`line` is what follows the prefix."""
     first, *rest = line.split(maxsplit=1) or ["help"]
     try:
@@ -35,7 +35,7 @@ def parse(line: str) -> Command:
     except ValueError:
         raise mistakes.UnknownVerb(first) from None
     if verb is Verb.HELP:
-        return Command(verb)
+        return BotCommand(verb)
 
     usage, words = USAGE[verb], _words("".join(rest))
     tests: dict[str, None] = {}
@@ -57,7 +57,7 @@ def parse(line: str) -> Command:
             given[name] = bounds[-1]
             lowered.append(name)
     fields = {name.replace("-", "_"): value for name, value in given.items()}
-    return Command(verb, tuple(tests), lowered=tuple(lowered), **fields)
+    return BotCommand(verb, tuple(tests), lowered=tuple(lowered), **fields)
 
 
 def check_id(test: str) -> str:

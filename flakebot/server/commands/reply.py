@@ -15,7 +15,7 @@ FIRST_EDIT = 5.0
 RAREST_EDIT = 120.0
 
 
-class Reply:
+class CommandReply:
     def __init__(self, bot: Bot, repo: str, number: int, key: str, footer: str = "") -> None:
         self._bot, self._repo, self._number, self._key, self._footer = bot, repo, number, key, footer
 

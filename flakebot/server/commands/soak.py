@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from flakebot.server.commands.experiment import Experiment
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running
 from flakebot.settings.project import ProjectSettings
 
@@ -16,5 +16,5 @@ class Soak(Experiment):
         subjects, left_out = self.subjects(job, project)
         results = self.ask(job, project, "soak", subjects)
         if case := job.bot.store.cases.by_number(self.repo, self.target.number):
-            Tracker(job.bot, self.repo).refresh(case.key)
+            IssueTracker(job.bot, self.repo).refresh(case.key)
         return [*self.shown(results), left_out]

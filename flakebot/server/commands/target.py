@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from flakebot.ci.cases import Case
+from flakebot.ci.cases import IssueCase
 from flakebot.ci.suspects import suspects
 from flakebot.model.errors import UserError
 from flakebot.server.context import Bot
@@ -48,13 +48,13 @@ def failed_in_ci(bot: Bot, repo: str, sha: str) -> list[Subject]:
     return list(dict.fromkeys(Subject(s.environment, s.signature.test) for s in found if s.environment))
 
 
-def claimed_cases(bot: Bot, repo: str, number: int) -> list[Case]:
+def claimed_cases(bot: Bot, repo: str, number: int) -> list[IssueCase]:
     pull = bot.repo(repo).pull(number)
     claims = claimed_issues(f"{pull.title}\n{pull.body}", repo)
     return [case for issue in claims if (case := bot.store.cases.by_number(repo, issue))]
 
 
-def of_cases(cases: Iterable[Case]) -> list[Subject]:
+def of_cases(cases: Iterable[IssueCase]) -> list[Subject]:
     return [Subject(name, test) for case in cases for test in case.tests for name in case.environments]
 
 

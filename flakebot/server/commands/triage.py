@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import ClassVar
 
-from flakebot.ci.lifecycle import Sighting
+from flakebot.ci.lifecycle import Occurrence
 from flakebot.ci.suspects import suspects
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
@@ -13,7 +13,7 @@ from flakebot.server.ci.triage import TriageRun
 from flakebot.server.commands.experiment import Experiment
 from flakebot.server.commands.target import Subject, failed_in_ci
 from flakebot.server.context import Bot
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running
 from flakebot.settings.project import ProjectSettings
 from flakebot.store.results import StoredResult
@@ -96,9 +96,9 @@ class Triage(Experiment):
     def _update_issue(self, bot: Bot, results: Sequence[StoredResult]) -> None:
         if case := bot.store.cases.by_number(self.repo, self.target.number):
             seen = [
-                Sighting(failure, each.environment, datetime.now(UTC), each.result, each.id, each.head)
+                Occurrence(failure, each.environment, datetime.now(UTC), each.result, each.id, each.head)
                 for each in results
                 if (failure := each.result.failure) and each.result.head.failures
                 if each.result.test in case.tests
             ]
-            Tracker(bot, self.repo).record(seen)
+            IssueTracker(bot, self.repo).record(seen)

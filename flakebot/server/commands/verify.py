@@ -10,7 +10,7 @@ from flakebot.server.commands.experiment import Experiment
 from flakebot.server.commands.target import Subject, claimed_cases, of_cases
 from flakebot.server.context import Bot
 from flakebot.server.issues.fixes import close_if_proven
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running
 from flakebot.settings.project import ProjectSettings
 
@@ -52,5 +52,5 @@ class Verify(Experiment):
         ):
             said = f"**Closed.** The fix is proven on {self.target.head}, as shown above."
             self.reply(bot).say(*self.shown(results))
-            Tracker(bot, self.repo).close(case.key, self.target.head, said)
+            IssueTracker(bot, self.repo).close(case.key, self.target.head, said)
         return [*self.shown(results), left_out]

@@ -12,22 +12,22 @@ from flakebot.model.errors import CannotRun
 from flakebot.model.question import Question, Replay
 from flakebot.model.result import Progress, Result, Sweep, Verdict
 from flakebot.model.trial import Tally
+from flakebot.server.engines import TrialConfig, Watch
 from flakebot.server.executor.dispatch import exchange
 from flakebot.server.executor.messages import Action, Reply, Request, digest
 from flakebot.server.jobs.task import Running
-from flakebot.server.lab import Bench, Watch
 
 # What keeps a request within the forge's limit on inputs.
 MOST_CHANGED, MOST_BEFORE = 200, 1000
 
 
 class RemoteEngine:
-    def __init__(self, job: Running, bench: Bench, watch: Watch) -> None:
-        if bench.fork and not job.bot.settings.ci_forks:
+    def __init__(self, job: Running, config: TrialConfig, watch: Watch) -> None:
+        if config.fork and not job.bot.settings.ci_forks:
             raise CannotRun(
                 "a fork's code does not go to the repository's runners unless the operator sets `ci_forks`"
             )
-        self._job, self._bench, self._watch = job, bench, watch
+        self._job, self._config, self._watch = job, config, watch
         self._mirror = job.bot.mirror(job.record.repo)
         self._runs: list[str] = []
 
@@ -40,7 +40,7 @@ class RemoteEngine:
     def soak(self, test: str, until_fail: bool = False) -> Result:
         try:
             said = self._ask("head", "soak", test=test, until_fail=until_fail).soak
-            if said is None or said.verdict or said.head.runs > self._bench.profile.runs:
+            if said is None or said.verdict or said.head.runs > self._config.profile.runs:
                 raise CannotRun(said.reason if said and said.reason else "the CI job did not soak the test")
         except CannotRun as error:
             return self._error(test, error)
@@ -67,23 +67,23 @@ class RemoteEngine:
                 **asked,
             )
             base = None
-            if self._bench.base and head.plan:
+            if self._config.base and head.plan:
                 base = self._ask("base", "count", plan=head.plan, in_order=head.in_order is not None, **asked)
-            elif self._bench.base:
+            elif self._config.base:
                 base = Reply(request="")  # With nothing to compare, base has no run.
         except CannotRun as error:
             return self._error(test, error)
         # A job's word is taken only where the change holds no code that could have written it.
         inert = head.inert and 0 < len(changed) < MOST_CHANGED and all(map(PROSE.search, changed))
-        result = conclusions.triage(question, head, base, self._bench.profile, inert=inert)
+        result = conclusions.triage(question, head, base, self._config.profile, inert=inert)
         # A repro is a shell command, and this one was written where the fork's code could rewrite it.
-        return self._sourced(replace(result, repro=None) if self._bench.fork else result)
+        return self._sourced(replace(result, repro=None) if self._config.fork else result)
 
     def verify(self, test: str) -> Result:
         from flakebot.server.executor import conclusions
 
         try:
-            if not self._bench.base:
+            if not self._config.base:
                 raise CannotRun("there is no change to verify: head and base are the same tree")
             base = self._ask("base", "search", test=test)
             head = self._ask("head", "count", test=test, plan=base.plan) if base.plan else None
@@ -92,20 +92,20 @@ class RemoteEngine:
         return self._sourced(conclusions.verify(test, base, head, self._weakened(test, base)))
 
     def _ask(self, side: str, action: Action, **details: Any) -> Reply:
-        bench, test = self._bench, details.get("test", "")
+        config, test = self._config, details.get("test", "")
         self._watch(Progress(test, f"waiting for {side}'s run on the CI runners", Tally(), None, 0.0))
-        commit, merge = bench.head, bench.base if bench.merge and bench.base else ""
-        if side == "base" and bench.base:
-            commit, merge = bench.base, ""
+        commit, merge = config.head, config.base if config.merge and config.base else ""
+        if side == "base" and config.base:
+            commit, merge = config.base, ""
         # The same after a restart, or the job would not find its requests again.
         seed = int(digest(f"{self._job.record.id} {test}")[:8], 16)
         request = Request(
             action=action,
             commit=commit,
             merge=merge,
-            environment=bench.environment,
-            profile=bench.profile,
-            seed=seed if bench.profile.seed is None else bench.profile.seed + 1,
+            environment=config.environment,
+            profile=config.profile,
+            seed=seed if config.profile.seed is None else config.profile.seed + 1,
             **details,
         )
         reply, url = exchange(self._job, request)
@@ -115,7 +115,7 @@ class RemoteEngine:
         return reply
 
     def _changed(self) -> list[str]:
-        head, base = self._bench.head, self._bench.base
+        head, base = self._config.head, self._config.base
         if not base:
             return []
         self._mirror.fetch(head, base)
@@ -126,15 +126,15 @@ class RemoteEngine:
         from flakebot.method.loosening import weaker
         from flakebot.method.strictness import strictness
 
-        bench = self._bench
-        if not base.failures or not bench.base:
+        config = self._config
+        if not base.failures or not config.base:
             return []
         failure = base.failures[0]
         file = failure.file or test.split("::")[0]
-        path = file if bench.environment.root == "." else f"{bench.environment.root}/{file}"
+        path = file if config.environment.root == "." else f"{config.environment.root}/{file}"
         names = {failure.signature.function, test.split("[")[0].rpartition("::")[2].split("/")[0]} - {""}
-        self._mirror.fetch(bench.base, bench.head)
-        sources = (self._mirror.read(commit, path) or b"" for commit in (bench.base, bench.head))
+        self._mirror.fetch(config.base, config.head)
+        sources = (self._mirror.read(commit, path) or b"" for commit in (config.base, config.head))
         before, after = (strictness(each.decode("utf-8-sig", "replace"), file, names) for each in sources)
         structure, bounds = weaker(before, after)
         return structure + bounds

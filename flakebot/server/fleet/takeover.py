@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Stillness:
+class Unchanged:
     """Tells which of some values have stayed the same for `patience` seconds, by the observer's own clock."""
 
     patience: float
@@ -29,13 +29,13 @@ class Stillness:
         return [name for (name, _), since in self._since.items() if now - since >= self.patience]
 
 
-class Lookout:
+class FleetMonitor:
     """Every process keeps one. Several may act on the same death, since only one can move a job's turn on."""
 
     def __init__(self, bot: Bot, name: str) -> None:
         self._bot, self._name = bot, name
-        self._beats = Stillness(bot.settings.takeover)
-        self._unserved = Stillness(bot.settings.worker_wait)
+        self._beats = Unchanged(bot.settings.takeover)
+        self._unserved = Unchanged(bot.settings.worker_wait)
 
     def look(self) -> None:
         try:

@@ -7,9 +7,9 @@ from flakebot.ci.cases import CaseState
 from flakebot.ci.environments import environment_named
 from flakebot.model.errors import UserError
 from flakebot.server import experiments
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.engines import TrialConfig
+from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running, Task
-from flakebot.server.lab import Bench
 from flakebot.server.queue.ticket import TRIALS, Ticket
 
 
@@ -34,7 +34,7 @@ class CheckPush(Task):
         ]
         if not cases or self.branch != bot.default_branch(self.repo):
             return
-        mirror, tracker = bot.mirror(self.repo), Tracker(bot, self.repo)
+        mirror, tracker = bot.mirror(self.repo), IssueTracker(bot, self.repo)
         tip = mirror.tip(self.branch)
         files = mirror.files(tip)
         for case in cases:
@@ -64,8 +64,10 @@ class ConfirmDeleted(Task):
         if case is None or case.state not in (CaseState.OPEN, CaseState.WAITING):
             return
         for name in case.environments:
-            bench = Bench(self.sha, None, name, environment_named(project, name), project.profile("default"))
-            with experiments.open_engine(job, bench) as engine:
+            config = TrialConfig(
+                self.sha, None, name, environment_named(project, name), project.profile("default")
+            )
+            with experiments.open_engine(job, config) as engine:
                 present = {test.partition("[")[0] for test in engine.tests()}
             job.check()
             if any(test.partition("[")[0] in present for test in case.tests):
@@ -74,4 +76,4 @@ class ConfirmDeleted(Task):
             f"**Closed: the test no longer exists** as of {self.sha}. That is not a fix. "
             "If it was renamed and fails again, it gets a new issue."
         )
-        Tracker(bot, self.repo).close(case.key, self.sha, said, CaseState.DELETED)
+        IssueTracker(bot, self.repo).close(case.key, self.sha, said, CaseState.DELETED)

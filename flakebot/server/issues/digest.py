@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.cases import CaseState, IssueCase
 from flakebot.ci.runs import CiRun
 from flakebot.model.result import Verdict
 from flakebot.render import escape
@@ -21,7 +21,7 @@ def show_waiting(bot: Bot, repo: str) -> None:
         bot.store.notes.set(repo, "digest-waiting", text)
 
 
-def waiting_text(cases: Sequence[Case]) -> str:
+def waiting_text(cases: Sequence[IssueCase]) -> str:
     if not cases:
         return ""
     ranked = sorted(cases, key=lambda c: (not c.verdict.blocks, -len(c.pulls), -len(c.runs), c.first_seen))

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import ClassVar
 
-from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.cases import CaseState, IssueCase
 from flakebot.ci.environments import environment_named
 from flakebot.ci.lifecycle import is_proof
 from flakebot.forges.values import Pull
@@ -15,9 +15,9 @@ from flakebot.render.markdown import results_markdown
 from flakebot.render.text import excerpt
 from flakebot.server import experiments
 from flakebot.server.context import Bot
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.engines import TrialConfig
+from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running, Task
-from flakebot.server.lab import Bench
 from flakebot.server.queue.ticket import TRIALS, Ticket
 
 MAX_CLAIMS = 10
@@ -69,7 +69,7 @@ def follow_fixes(bot: Bot, repo: str, pull: Pull) -> None:
                 )
 
 
-def verifications(bot: Bot, repo: str, case: Case, *commits: str | None) -> list[tuple[str, Result]]:
+def verifications(bot: Bot, repo: str, case: IssueCase, *commits: str | None) -> list[tuple[str, Result]]:
     """The latest for each of the case's tests and environments on these commits, whoever asked for it."""
     latest = {}
     for test in case.tests:
@@ -79,12 +79,12 @@ def verifications(bot: Bot, repo: str, case: Case, *commits: str | None) -> list
     return list(latest.values())
 
 
-def close_if_proven(bot: Bot, repo: str, case: Case, pull: Pull) -> bool:
+def close_if_proven(bot: Bot, repo: str, case: IssueCase, pull: Pull) -> bool:
     results = verifications(bot, repo, case, pull.head_sha, pull.merged_as)
     if not pull.merged_as or pull.base_branch != bot.default_branch(repo) or not is_proof(case, results):
         return False
     # CI has the last word: it may have failed with the fix in, while the trials ran.
-    tracker, case = Tracker(bot, repo), bot.store.cases.get(repo, case.key) or case
+    tracker, case = IssueTracker(bot, repo), bot.store.cases.get(repo, case.key) or case
     if case.sha and tracker.contains_fix(replace(case, fix=pull.merged_as), case.sha):
         return False
     proof = results_markdown([result for _, result in results], on_default_branch=True)
@@ -116,9 +116,11 @@ class VerifyFix(Task):
         project = bot.project(self.repo)
         environment = environment_named(project, self.environment)
         base = case.sha if pull.merged_as else reader.merge_base(pull)
-        bench = Bench(self.head, base, self.environment, environment, project.profile("default"), self.pull)
+        config = TrialConfig(
+            self.head, base, self.environment, environment, project.profile("default"), self.pull
+        )
         if self._unanswered(bot, case):
-            experiments.run(job, bench, [experiments.Ask("verify", Question(test)) for test in case.tests])
+            experiments.run(job, config, [experiments.Ask("verify", Question(test)) for test in case.tests])
 
         pull = reader.pull(self.pull)
         results = [result for _, result in verifications(bot, self.repo, case, self.head)]
@@ -130,7 +132,7 @@ class VerifyFix(Task):
             said = f"**The fix could not be checked** (`error`).\n\n{escape.block(excerpt(why))}"
             self._say(job.bot, job.bot.repo(self.repo).pull(self.pull), said)
 
-    def _unanswered(self, bot: Bot, case: Case) -> bool:
+    def _unanswered(self, bot: Bot, case: IssueCase) -> bool:
         done = verifications(bot, self.repo, case, self.head)
         return {result.test for name, result in done if name == self.environment} != set(case.tests)
 

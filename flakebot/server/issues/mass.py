@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flakebot.ci.cases import Case, CaseState
-from flakebot.ci.lifecycle import MAX_RUNS, Step
+from flakebot.ci.cases import CaseState, IssueCase
+from flakebot.ci.lifecycle import MAX_RUNS, IssueAction
 from flakebot.ci.runs import CiFailure, CiRun
 from flakebot.model.result import Verdict
 from flakebot.render import escape
@@ -13,26 +13,26 @@ from flakebot.render.markdown import results_markdown
 from flakebot.render.text import clip
 from flakebot.server.context import Bot
 from flakebot.server.issues.text import REPORT_LIMIT
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.issues.tracker import IssueTracker
 
 
 def file_mass_failure(bot: Bot, run: CiRun, failures: Sequence[CiFailure]) -> None:
     reproduced = [each.result for each in failures if each.result and each.result.head.failures]
     if not reproduced:
         return
-    tracker = Tracker(bot, run.repo)
+    tracker = IssueTracker(bot, run.repo)
     with tracker.current():
         old = bot.store.cases.get(run.repo, _key(run))
         if old is None or old.state is CaseState.WAITING:
-            step = Step.OPEN
+            step = IssueAction.OPEN
         elif old.state is CaseState.OPEN and run.ended_at >= old.last_seen:
-            step = Step.UPDATE
+            step = IssueAction.UPDATE
         elif old.state is CaseState.CLOSED and tracker.contains_fix(old, run.sha):
-            step = Step.REOPEN
+            step = IssueAction.REOPEN
         else:
             return
-        case = old or Case(_key(run), run.ended_at, run.ended_at)
-        if step is not Step.UPDATE:
+        case = old or IssueCase(_key(run), run.ended_at, run.ended_at)
+        if step is not IssueAction.UPDATE:
             case = replace(case, since_sha=run.base, until_sha=run.sha)
         verdicts = [result.verdict for result in reproduced if isinstance(result.verdict, Verdict)]
         runs = tuple(dict.fromkeys((*case.runs, run.url)))[-MAX_RUNS:]
@@ -46,7 +46,7 @@ def close_if_green(bot: Bot, run: CiRun) -> None:
     case = bot.store.cases.get(run.repo, _key(run))
     live = case and case.state in (CaseState.OPEN, CaseState.WAITING) and run.ended_at >= case.last_seen
     if case and live and run.on_default and run.conclusion == "success" and run.sha != case.sha:
-        tracker = Tracker(bot, run.repo)
+        tracker = IssueTracker(bot, run.repo)
         if tracker.contains_fix(replace(case, fix=case.sha), run.sha):
             tracker.close(
                 case.key, run.sha, f"**Closed.** [The workflow passes again]({run.url}) on {run.sha}."

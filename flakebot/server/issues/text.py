@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from flakebot.ci.cases import Case
+from flakebot.ci.cases import IssueCase
 from flakebot.forges.values import Label
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
@@ -26,14 +26,14 @@ _TITLES = {
 _COLOURS = {Verdict.REGRESSION: "d73a4a", Verdict.BROKEN: "d73a4a", Verdict.NEW_FLAKE: "e99695"}
 
 
-def title(case: Case) -> str:
+def title(case: IssueCase) -> str:
     test = case.tests[0]
     # The name is at the end of an id, and people search for the name.
     shown = test if len(test) <= 200 else clip(test.partition("[")[0][-180:], 200)
     return f"{_TITLES.get(case.verdict, 'Failing test')}: {escape.title(shown)}"
 
 
-def labels(case: Case) -> list[Label]:
+def labels(case: IssueCase) -> list[Label]:
     verdict = Label(case.verdict, _COLOURS.get(case.verdict, "fbca04"), "flakebot's verdict")
     causes = (Label(f"cause:{cause}", "c5def5", "The cause that flakebot found") for cause in case.causes)
     return [verdict, *causes]
@@ -44,7 +44,7 @@ def report(result: Result) -> str:
 
 
 def history(
-    case: Case, *, in_ci: Tally, in_soak: Tally, owners: Sequence[str], mention: bool, home: str
+    case: IssueCase, *, in_ci: Tally, in_soak: Tally, owners: Sequence[str], mention: bool, home: str
 ) -> str:
     """`home` is the repository's web address."""
     span = ""

@@ -13,8 +13,8 @@ from typing import ClassVar
 from pydantic import Field
 
 from flakebot.ci import lifecycle
-from flakebot.ci.cases import Case, CaseState
-from flakebot.ci.lifecycle import Sighting, Step
+from flakebot.ci.cases import CaseState, IssueCase
+from flakebot.ci.lifecycle import IssueAction, Occurrence
 from flakebot.ci.runs import surely_same
 from flakebot.forges.errors import NotFound, TooLarge
 from flakebot.forges.values import Issue
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 _OVERLAP = timedelta(minutes=30)
 
 
-class Tracker:
+class IssueTracker:
     """One repository's issues. Make one for each piece of work: it remembers settings and branches."""
 
     def __init__(self, bot: Bot, repo: str) -> None:
@@ -45,23 +45,23 @@ class Tracker:
         self._reader = bot.repo(repo)
         self._publisher = bot.publisher(repo)
 
-    def filed(self, signature: Signature) -> Case | None:
+    def filed(self, signature: Signature) -> IssueCase | None:
         """The case that this failure would join."""
         return lifecycle.find(self._known, signature)
 
-    def known(self, signature: Signature) -> Case | None:
+    def known(self, signature: Signature) -> IssueCase | None:
         """The case that is surely about this failure."""
         shared = lifecycle.family(signature)
         sure = (c for c in self._known if any(surely_same(lifecycle.family(s), shared) for s in c.signatures))
         return lifecycle.find(sure, signature)
 
-    def record(self, sightings: Sequence[Sighting]) -> None:
+    def record(self, occurrences: Sequence[Occurrence]) -> None:
         """Open, update or reopen the issue of each. Recording one again changes nothing."""
-        if not sightings:
+        if not occurrences:
             return
         with self.current():
-            for sighting in sightings:
-                self._record(sighting)
+            for occurrence in occurrences:
+                self._record(occurrence)
 
     def sync(self) -> None:
         with self.current():
@@ -93,7 +93,7 @@ class Tracker:
         if case != stored:
             self._cases.save(self._repo, case)
 
-    def _tip_at(self, case: Case, moment: datetime | None) -> str:
+    def _tip_at(self, case: IssueCase, moment: datetime | None) -> str:
         """The default branch as it was then. A poll may notice a closing many pushes later."""
         mirror = self._bot.mirror(self._repo)
         commit = mirror.tip(self._branch)
@@ -103,22 +103,24 @@ class Tracker:
                 commit = parent
         return commit
 
-    def _record(self, sighting: Sighting) -> None:
-        old = lifecycle.find(self._cases.all(self._repo), sighting.failure.signature, sighting.culprits)
+    def _record(self, occurrence: Occurrence) -> None:
+        old = lifecycle.find(self._cases.all(self._repo), occurrence.failure.signature, occurrence.culprits)
         closed = old is not None and old.state in (CaseState.CLOSED, CaseState.DELETED)
-        fixed = bool(old and closed and sighting.commit and self.contains_fix(old, sighting.commit))
-        step = lifecycle.decide(old, sighting, fixed)
-        if step is Step.IGNORE:
+        fixed = bool(old and closed and occurrence.commit and self.contains_fix(old, occurrence.commit))
+        step = lifecycle.decide(old, occurrence, fixed)
+        if step is IssueAction.IGNORE:
             return
-        shown = lifecycle.shows(old, sighting, step)
-        case = lifecycle.absorb(old, sighting, shown)
-        blocks = {"report": text.report(sighting.result)} if shown else {}
+        shown = lifecycle.shows(old, occurrence, step)
+        case = lifecycle.absorb(old, occurrence, shown)
+        blocks = {"report": text.report(occurrence.result)} if shown else {}
         self.apply(step, old, case, text.title(case), blocks | {"history": self.history(case)})
 
-    def apply(self, step: Step, old: Case | None, case: Case, title: str, blocks: Mapping[str, str]) -> None:
+    def apply(
+        self, step: IssueAction, old: IssueCase | None, case: IssueCase, title: str, blocks: Mapping[str, str]
+    ) -> None:
         """Within `current`. The store is written last, so that a repeat after any failure does the rest."""
         try:
-            if step is Step.OPEN:
+            if step is IssueAction.OPEN:
                 cap = self._project.issues.daily_cap
                 issue = self._publisher.open_issue(case, title, blocks, text.labels(case), cap=cap)
                 case = lifecycle.observe(case, issue)
@@ -128,7 +130,9 @@ class Tracker:
             log.info("%s: the daily cap sends %s to the digest", self._repo, title)
         self._cases.save(self._repo, case)
 
-    def _update(self, step: Step, old: Case, case: Case, number: int, blocks: Mapping[str, str]) -> Case:
+    def _update(
+        self, step: IssueAction, old: IssueCase, case: IssueCase, number: int, blocks: Mapping[str, str]
+    ) -> IssueCase:
         was, now = text.labels(old), text.labels(case)
         try:
             self._publisher.edit_issue(number, blocks, case)
@@ -136,7 +140,7 @@ class Tracker:
             return replace(case, state=CaseState.DISMISSED)
         gone = [label.name for label in was if label not in now]
         self._publisher.relabel(number, [label for label in now if label not in was], gone)
-        if step is not Step.REOPEN:
+        if step is not IssueAction.REOPEN:
             return case
         where = f"[Failed again]({case.runs[-1]})" if case.runs and case.runs != old.runs else "Failed again"
         said = f"**Reopened.** {where} on {case.sha}, which contains {old.fix}."
@@ -166,9 +170,9 @@ class Tracker:
         """Bring an open issue's rates up to date, after a soak."""
         with self.current():
             if (case := self._cases.get(self._repo, key)) and case.state is CaseState.OPEN and case.tests:
-                self.apply(Step.UPDATE, case, case, "", {"history": self.history(case)})
+                self.apply(IssueAction.UPDATE, case, case, "", {"history": self.history(case)})
 
-    def contains_fix(self, case: Case, commit: str) -> bool:
+    def contains_fix(self, case: IssueCase, commit: str) -> bool:
         return case.fix is not None and self.contains(commit, case.fix)
 
     def contains(self, commit: str, ancestor: str) -> bool:
@@ -184,7 +188,7 @@ class Tracker:
         tip = mirror.tip(self._branch)
         return mirror.has(commit) and mirror.is_ancestor(commit, tip)
 
-    def history(self, case: Case) -> str:
+    def history(self, case: IssueCase) -> str:
         store, test = self._bot.store, next(iter(case.tests), "")
         soaks = (
             each.result.head
@@ -201,12 +205,12 @@ class Tracker:
             home=f"{self._bot.settings.url}/{self._repo}",
         )
 
-    def path(self, case: Case) -> str:
+    def path(self, case: IssueCase) -> str:
         """The test's file, from the top of the repository."""
         root = self._project.environments.get(next(iter(case.environments), ""), Environment()).root
         return posixpath.normpath(posixpath.join(root, case.file or case.tests[0].partition("::")[0]))
 
-    def _owners(self, case: Case) -> list[str]:
+    def _owners(self, case: IssueCase) -> list[str]:
         kind = self._bot.forge.kind
         for place in codeowners.PLACES[kind] if case.tests else ():
             try:
@@ -217,7 +221,7 @@ class Tracker:
         return []
 
     @cached_property
-    def _known(self) -> list[Case]:
+    def _known(self) -> list[IssueCase]:
         return self._cases.all(self._repo)
 
     @cached_property
@@ -246,4 +250,4 @@ class SyncIssues(Task):
         return Ticket(self.nonce, "Look at issues that people changed")
 
     def run(self, job: Running) -> None:
-        Tracker(job.bot, self.repo).sync()
+        IssueTracker(job.bot, self.repo).sync()

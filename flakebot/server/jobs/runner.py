@@ -27,7 +27,7 @@ _BEAT = 0.5
 _GIVING_WAY = 4.0
 
 
-class Runner:
+class JobRunner:
     """One to a process, since DBOS is. After a crash, the runner of the same `name` resumes its jobs."""
 
     def __init__(self, bot: Bot, kinds: Iterable[type[Task]], name: str) -> None:

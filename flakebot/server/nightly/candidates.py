@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from flakebot.ci.cases import CaseState
+from flakebot.ci.commit_status import blames
 from flakebot.ci.lifecycle import family
-from flakebot.ci.standing import blames
 from flakebot.ci.suspects import choose, is_mass, suspects
 from flakebot.model.failure import Failure
 from flakebot.model.result import Sweep
 from flakebot.server.context import Bot
-from flakebot.server.nightly.plan import Candidate, Log, Why, rank
-from flakebot.store.standings import Standings
+from flakebot.server.nightly.plan import Log, NightCandidate, Why, rank
+from flakebot.store.flaky_tests import FlakyTests
 
 LATELY = timedelta(days=7)
 COST_WINDOW = timedelta(days=30)
@@ -19,7 +19,7 @@ MOST_CANDIDATES = 500
 MASS_SAMPLE = 3
 
 
-def candidates(bot: Bot, repo: str, log: Log, changed: Sequence[str]) -> list[Candidate]:
+def candidates(bot: Bot, repo: str, log: Log, changed: Sequence[str]) -> list[NightCandidate]:
     sweep, cases = log.sweep or Sweep(0, (), ()), bot.store.cases.all(repo)
     live = [case for case in cases if case.state in (CaseState.OPEN, CaseState.WAITING)]
     swept = sample(sweep.failures, bot.settings.mass_failure)
@@ -32,10 +32,10 @@ def candidates(bot: Bot, repo: str, log: Log, changed: Sequence[str]) -> list[Ca
     ]
     unwanted = {test for case in cases if case.state is CaseState.DISMISSED for test in case.tests}
     unwanted -= {test for case in live for test in case.tests}
-    standings = Standings(bot.store.db, bot.settings.mass_failure).ranked([repo], log.began - COST_WINDOW)
-    lost = {each.test: each.seconds for each in standings}
+    flaky_tests = FlakyTests(bot.store.db, bot.settings.mass_failure).ranked([repo], log.began - COST_WINDOW)
+    lost = {each.test: each.seconds for each in flaky_tests}
     return rank(
-        Candidate(test, name, why, lost.get(test, 0.0), _soaked_at(bot, repo, test))
+        NightCandidate(test, name, why, lost.get(test, 0.0), _soaked_at(bot, repo, test))
         for test, name, why in [each for each in dict.fromkeys(found) if each[0] not in unwanted][
             :MOST_CANDIDATES
         ]

@@ -11,20 +11,20 @@ from pydantic import TypeAdapter
 
 from flakebot.ci.cases import CaseState
 from flakebot.ci.environments import environment_named, first_environment
-from flakebot.ci.lifecycle import Sighting
+from flakebot.ci.lifecycle import Occurrence
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure
 from flakebot.model.question import Question
 from flakebot.model.result import Result, Verdict
 from flakebot.server import experiments
 from flakebot.server.changed_tests import changed_tests
-from flakebot.server.issues.tracker import Tracker
+from flakebot.server.engines import TrialConfig, Watch
+from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running, Task
 from flakebot.server.jobs.ticker import meanwhile
-from flakebot.server.lab import Bench, Watch
 from flakebot.server.nightly import digest
 from flakebot.server.nightly.candidates import LATELY, candidates, is_crowd
-from flakebot.server.nightly.plan import SHORTEST_STEP, SWEEP_SHARE, Candidate, Log, Row, Why, share
+from flakebot.server.nightly.plan import SHORTEST_STEP, SWEEP_SHARE, Log, NightCandidate, Row, Why, share
 from flakebot.server.queue.order import URGENT, USUAL, queues_served
 from flakebot.server.queue.ticket import QUICK, REMOTE, TRIALS, Ticket
 from flakebot.store.jobs import JobState
@@ -48,14 +48,14 @@ class Night(Task):
         return Ticket(self.slot, "Nightly triage", TRIALS, PRIORITY)
 
     def run(self, job: Running) -> None:
-        Shift(job, self.budget).work()
+        NightTurn(job, self.budget).work()
 
     def abandon(self, job: Running, why: str) -> None:
         if not job.record.cancel:
             job.bot.publisher(self.repo).digest(digest.SECTION, digest.failed(why))
 
 
-class Shift:
+class NightTurn:
     """One turn at a night. It ends early, and goes back to the queue, when other work is waiting."""
 
     def __init__(self, job: Running, budget: float | None = None, watch: Watch | None = None) -> None:
@@ -121,23 +121,23 @@ class Shift:
             self._job.stop.set()
         return LOOK_INTERVAL
 
-    def _bench(self, name: str, budget: float) -> Bench:
+    def _config(self, name: str, budget: float) -> TrialConfig:
         environment = environment_named(self._project, name)
-        return Bench(self.log.tip, None, name, environment, replace(self._profile, budget=budget))
+        return TrialConfig(self.log.tip, None, name, environment, replace(self._profile, budget=budget))
 
     def _sweep(self) -> list[str]:
         """Returns the tests that changed lately, which the same engine can list."""
         log, mirror, changed = self.log, self._bot.mirror(self._repo), []
         # Attempts that were cut short come out of the sweep's share, and not out of the soaks'.
-        bench = self._bench(log.environment, max(log.budget * SWEEP_SHARE - log.spent, 1))
+        config = self._config(log.environment, max(log.budget * SWEEP_SHARE - log.spent, 1))
         mirror.fetch(log.tip)
         old, paths = (
             mirror.as_of(log.tip, log.began - LATELY),
             mirror.changed_since(log.tip, log.began - LATELY),
         )
         try:
-            with experiments.open_engine(self._job, bench, self._watch) as engine:
-                changed = changed_tests(engine, mirror, old, log.tip, paths, bench.environment.root)
+            with experiments.open_engine(self._job, config, self._watch) as engine:
+                changed = changed_tests(engine, mirror, old, log.tip, paths, config.environment.root)
                 log.sweep = self._bot.mask.within(engine.sweep())
         except CannotRun as error:
             self._job.check()
@@ -145,9 +145,9 @@ class Shift:
         self._job.check()
         return changed
 
-    def _examine(self, candidate: Candidate, waiting: int) -> Row:
+    def _examine(self, candidate: NightCandidate, waiting: int) -> Row:
         """What failed in the sweep may need its siblings to fail, so it goes straight to a triage."""
-        log, test, tracker = self.log, candidate.test, Tracker(self._bot, self._repo)
+        log, test, tracker = self.log, candidate.test, IssueTracker(self._bot, self._repo)
         started, soak, triage = time.monotonic(), None, None
         most = self._profile.budget or log.left
         swept = log.sweep.failures if log.sweep and candidate.why is Why.SWEPT else ()
@@ -162,25 +162,27 @@ class Shift:
             triage, number = self._ask(candidate, ask, min(most, max(left / 2, min(left, SHORTEST_STEP))))
             if self._deserves_issue(candidate, failure, triage):
                 now = datetime.now(UTC)
-                tracker.record([Sighting(failure, candidate.environment, now, triage, number, log.tip)])
+                tracker.record([Occurrence(failure, candidate.environment, now, triage, number, log.tip)])
         cases = [case for case in self._bot.store.cases.all(self._repo, CaseState.OPEN) if test in case.tests]
         for case in cases if soak else ():
             tracker.refresh(case.key)
         return Row(candidate, soak, triage, cases[0].number if cases else None)
 
-    def _ask(self, candidate: Candidate, ask: experiments.Ask, budget: float) -> tuple[Result, int | None]:
+    def _ask(
+        self, candidate: NightCandidate, ask: experiments.Ask, budget: float
+    ) -> tuple[Result, int | None]:
         try:
-            bench = self._bench(candidate.environment, budget)
+            config = self._config(candidate.environment, budget)
         except CannotRun as error:  # The environment is no longer in the settings.
             return experiments.cannot_run(ask, str(error)), None
-        (stored,) = experiments.run(self._job, bench, [ask], self._watch)
+        (stored,) = experiments.run(self._job, config, [ask], self._watch)
         return stored.result, stored.id
 
-    def _is_filed(self, tracker: Tracker, failure: Failure, environment: str) -> bool:
+    def _is_filed(self, tracker: IssueTracker, failure: Failure, environment: str) -> bool:
         case = tracker.filed(failure.signature)
         return bool(case and case.state is CaseState.OPEN and environment in case.environments)
 
-    def _deserves_issue(self, candidate: Candidate, failure: Failure, triage: Result) -> bool:
+    def _deserves_issue(self, candidate: NightCandidate, failure: Failure, triage: Result) -> bool:
         """A test that always fails here and never in CI says more about the sandbox than about the test."""
         swept = self.log.sweep.failures if self.log.sweep and candidate.why is Why.SWEPT else ()
         if not triage.head.failures or is_crowd(swept, self._bot.settings.mass_failure):

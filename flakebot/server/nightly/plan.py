@@ -23,7 +23,7 @@ class Why(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class NightCandidate:
     test: str
     environment: str
     why: Why
@@ -35,7 +35,7 @@ class Candidate:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    candidate: Candidate
+    candidate: NightCandidate
     soak: Result | None = None
     triage: Result | None = None
     issue: int | None = None
@@ -55,7 +55,7 @@ class Log:
     sweep: Sweep | None = None
     problem: str = ""
     """Why the suite could not be swept."""
-    waiting: list[Candidate] | None = None
+    waiting: list[NightCandidate] | None = None
     """None until the sweep is over."""
     rows: list[Row] = field(default_factory=list)
     gave_way_to: list[str] = field(default_factory=list)
@@ -66,10 +66,10 @@ class Log:
         return self.budget - self.spent
 
 
-def rank(candidates: Iterable[Candidate]) -> list[Candidate]:
+def rank(candidates: Iterable[NightCandidate]) -> list[NightCandidate]:
     """What has just failed, then by CI time lost. Among equals, the longest unsoaked: all get a turn."""
     reasons = list(Why)
-    best: dict[tuple[str, str], Candidate] = {}
+    best: dict[tuple[str, str], NightCandidate] = {}
     for each in sorted(candidates, key=lambda each: reasons.index(each.why)):
         best.setdefault((each.test, each.environment), each)
     return sorted(

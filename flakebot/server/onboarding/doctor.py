@@ -13,9 +13,9 @@ from flakebot.forges.protocol import Repo
 from flakebot.forges.values import Identity
 from flakebot.model.errors import UserError
 from flakebot.server.context import open_forge
-from flakebot.server.lab import Bench, SandboxedLab, open_workspaces, sandbox_for
+from flakebot.server.engines import SandboxedEngines, TrialConfig, open_workspaces, sandbox_for
 from flakebot.server.onboarding import forge_checks
-from flakebot.server.onboarding.findings import Finding
+from flakebot.server.onboarding.findings import SetupFinding
 from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import FILE_NAME, ProjectSettings, parse_project
 from flakebot.store import Store
@@ -27,7 +27,7 @@ TESTS_TRIED = 5
 
 def examine(
     settings: BotSettings, *, run_test: bool, test: str | None = None, environment: str | None = None
-) -> Iterator[Finding]:
+) -> Iterator[SetupFinding]:
     yield _settings(settings)
     yield (database := _database(settings))
     yield (sandbox := _sandbox(settings))
@@ -36,9 +36,11 @@ def examine(
         if signed_in.state == "failed":
             return
 
-        def trial(repo: Repo, project: ProjectSettings) -> Finding:
+        def trial(repo: Repo, project: ProjectSettings) -> SetupFinding:
             if not run_test or "failed" in (database.state, sandbox.state):
-                return Finding("test", "skipped", "needs the checks above" if run_test else "not asked for")
+                return SetupFinding(
+                    "test", "skipped", "needs the checks above" if run_test else "not asked for"
+                )
             return _trial(settings, repo, project, environment or first_environment(project), test)
 
         for repo in map(forge.repo, settings.repos):
@@ -47,12 +49,12 @@ def examine(
                     yield replace(finding, repo=repo.name)
             except (ForgeError, GitFailed) as error:
                 fix = "check that the forge is up, and try again"
-                yield Finding("forge", "failed", str(error), fix, repo.name)
+                yield SetupFinding("forge", "failed", str(error), fix, repo.name)
 
 
 def _repository(
-    settings: BotSettings, repo: Repo, me: Identity, trial: Callable[[Repo, ProjectSettings], Finding]
-) -> Iterator[Finding]:
+    settings: BotSettings, repo: Repo, me: Identity, trial: Callable[[Repo, ProjectSettings], SetupFinding]
+) -> Iterator[SetupFinding]:
     yield (rights := forge_checks.rights(repo, me, settings))
     if rights.state == "failed":
         return
@@ -63,76 +65,82 @@ def _repository(
         content = repo.file(FILE_NAME, branch)
         project = parse_project(content or b"")
     except (UserError, TooLarge) as error:
-        yield Finding("project", "failed", str(error), f"correct {FILE_NAME} on {branch}")
+        yield SetupFinding("project", "failed", str(error), f"correct {FILE_NAME} on {branch}")
         return
     found = f"{FILE_NAME} is sound" if content is not None else f"no {FILE_NAME}, so the set-up is guessed"
-    yield Finding("project", "ok", found)
+    yield SetupFinding("project", "ok", found)
     yield trial(repo, project)
 
 
-def _settings(settings: BotSettings) -> Finding:
+def _settings(settings: BotSettings) -> SetupFinding:
     if unset := [name for name in settings.setup_env if name not in os.environ]:
         detail = f"setup_env names variables that are not set: {', '.join(unset)}"
-        return Finding("settings", "warning", detail, "set them for the bot, or take them off the list")
-    return Finding("settings", "ok", f"watching {', '.join(settings.repos)}")
+        return SetupFinding("settings", "warning", detail, "set them for the bot, or take them off the list")
+    return SetupFinding("settings", "ok", f"watching {', '.join(settings.repos)}")
 
 
-def _database(settings: BotSettings) -> Finding:
+def _database(settings: BotSettings) -> SetupFinding:
     try:
         settings.data.mkdir(parents=True, exist_ok=True, mode=0o700)
         Store(settings.database).close()
     except OSError as error:
         fix = "set FLAKEBOT_DATA to a folder that this user may write"
-        return Finding("database", "failed", f"cannot use {error.filename}: {error.strerror}", fix)
+        return SetupFinding("database", "failed", f"cannot use {error.filename}: {error.strerror}", fix)
     except UserError as error:
         fix = "check FLAKEBOT_DATABASE_URL and FLAKEBOT_DATA, and that the database is up"
-        return Finding("database", "failed", str(error), fix)
-    return Finding("database", "ok", "PostgreSQL" if settings.database_url else f"SQLite in {settings.data}")
+        return SetupFinding("database", "failed", str(error), fix)
+    return SetupFinding(
+        "database", "ok", "PostgreSQL" if settings.database_url else f"SQLite in {settings.data}"
+    )
 
 
-def _sandbox(settings: BotSettings) -> Finding:
+def _sandbox(settings: BotSettings) -> SetupFinding:
     try:
         sandbox_for(settings).check()
     except UserError as error:
         fix = "install bubblewrap and allow user namespaces, as docs/trust.md describes"
-        return Finding("sandbox", "failed", str(error), fix)
+        return SetupFinding("sandbox", "failed", str(error), fix)
     if settings.sandbox == "none":
         detail = "switched off, so any code that the bot tests can read its token"
-        return Finding("sandbox", "warning", detail, "unset FLAKEBOT_SANDBOX")
-    return Finding("sandbox", "ok", "bubblewrap starts a process")
+        return SetupFinding("sandbox", "warning", detail, "unset FLAKEBOT_SANDBOX")
+    return SetupFinding("sandbox", "ok", "bubblewrap starts a process")
 
 
 def _trial(
     settings: BotSettings, repo: Repo, project: ProjectSettings, name: str, test: str | None
-) -> Finding:
+) -> SetupFinding:
     """One trial on the default branch, by the same path as a triage: fetch, set up, run in the sandbox."""
     environment = environment_named(project, name)
     if environment.executor == "ci":
         fix = "comment `/bot soak` on a pull request to try them"
-        return Finding("test", "skipped", f"the trials of {name} run on the repository's own runners", fix)
+        return SetupFinding(
+            "test", "skipped", f"the trials of {name} run on the repository's own runners", fix
+        )
     branch, workspaces = repo.info().default_branch, open_workspaces(settings)
     mirror = workspaces.mirror(repo.name, repo.git_access().url, lambda: repo.git_access().secrets[0])
-    bench = Bench(repo.tip(branch), None, name, environment, replace(project.profile("default"), runs=1))
+    config = TrialConfig(
+        repo.tip(branch), None, name, environment, replace(project.profile("default"), runs=1)
+    )
     fix = f"check `root`, `runner` and `setup` in {FILE_NAME}, or name a test with --test"
     try:
-        with SandboxedLab(workspaces).open(
-            mirror, branch, bench, lambda _: None, threading.Event()
+        with SandboxedEngines(workspaces).open(
+            mirror, branch, config, lambda _: None, threading.Event()
         ) as engine:
             reason = "no test was found"
             for candidate in engine.tests([test] if test else [])[:TESTS_TRIED]:
                 result = engine.soak(candidate)
                 if result.head.passes:
-                    return Finding("test", "ok", f"{candidate} passed in the environment {name}")
+                    return SetupFinding("test", "ok", f"{candidate} passed in the environment {name}")
                 if result.head.runs:
                     said = f": {result.failure.message[:300]}" if result.failure else ""
                     fix = f"if it passes in CI, match CI's `setup` and `env` in {FILE_NAME}"
-                    return Finding("test", "warning", f"{candidate} ran, and failed{said}", fix)
+                    return SetupFinding("test", "warning", f"{candidate} ran, and failed{said}", fix)
                 reason = f"{candidate} did not run: {result.reason}"
     except SetupFailed as error:
         fix = (
             f"set `setup` or `python` in {FILE_NAME}; name a package index's variables in FLAKEBOT_SETUP_ENV"
         )
-        return Finding("test", "failed", str(error), fix)
+        return SetupFinding("test", "failed", str(error), fix)
     except UserError as error:
         reason = str(error)
-    return Finding("test", "failed", reason, fix)
+    return SetupFinding("test", "failed", reason, fix)

@@ -9,7 +9,7 @@ State = Literal["ok", "warning", "failed", "skipped"]
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class SetupFinding:
     check: str
     state: State
     """A warning costs a feature. A failure keeps the bot from working."""

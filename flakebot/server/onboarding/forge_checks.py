@@ -8,7 +8,7 @@ from flakebot.forges.errors import BadCredentials, ForgeError, Refused
 from flakebot.forges.protocol import Forge, Repo
 from flakebot.forges.values import Identity, Kind, Status
 from flakebot.server.onboarding import github_app
-from flakebot.server.onboarding.findings import Finding, State
+from flakebot.server.onboarding.findings import SetupFinding, State
 from flakebot.settings.bot import BotSettings
 
 SCOPES: dict[Kind, str] = {
@@ -20,19 +20,19 @@ RECENT = timedelta(days=14)
 RUNS_SAMPLED = 5
 
 
-def sign_in(forge: Forge) -> Finding:
+def sign_in(forge: Forge) -> SetupFinding:
     try:
         me = forge.me()
     except BadCredentials as error:
         fix = "make a new token for FLAKEBOT_TOKEN, or check FLAKEBOT_APP_ID against FLAKEBOT_APP_KEY"
-        return Finding("forge", "failed", str(error), fix)
+        return SetupFinding("forge", "failed", str(error), fix)
     except ForgeError as error:
         fix = SCOPES[forge.kind] if error.status == 403 else "check FLAKEBOT_FORGE and FLAKEBOT_URL"
-        return Finding("forge", "failed", str(error), fix)
-    return Finding("forge", "ok", f"signed in to {forge.url} as {me.login}")
+        return SetupFinding("forge", "failed", str(error), fix)
+    return SetupFinding("forge", "ok", f"signed in to {forge.url} as {me.login}")
 
 
-def rights(repo: Repo, me: Identity, settings: BotSettings) -> Finding:
+def rights(repo: Repo, me: Identity, settings: BotSettings) -> SetupFinding:
     invite = (
         f"{'install the App' if me.is_app else f'make {me.login} a collaborator with write access'} there"
     )
@@ -44,22 +44,24 @@ def rights(repo: Repo, me: Identity, settings: BotSettings) -> Finding:
             if error.status == 403
             else f"check the name in FLAKEBOT_REPOS, and {invite}"
         )
-        return Finding("rights", "failed", str(error), fix)
+        return SetupFinding("rights", "failed", str(error), fix)
     if info.can_write is False:
-        return Finding("rights", "failed", f"{me.login} may only read", invite)
+        return SetupFinding("rights", "failed", f"{me.login} may only read", invite)
     try:
         repo.tip(info.default_branch)
     except Refused as error:
         fix = SCOPES[settings.forge] if error.status == 403 else f"push a commit to {info.default_branch}"
-        return Finding("rights", "failed", f"cannot read the branch {info.default_branch} ({error})", fix)
+        return SetupFinding(
+            "rights", "failed", f"cannot read the branch {info.default_branch} ({error})", fix
+        )
     if settings.dry_run:
-        return Finding("rights", "ok", "may read; writes were not tried, since dry_run is set")
+        return SetupFinding("rights", "ok", "may read; writes were not tried, since dry_run is set")
     if lacking := list(_lacking(repo, me)):
         state: State = "warning" if set(lacking) <= {"actions", "checks"} else "failed"
         fix = "add them on the App's settings page, and accept the change for this installation"
         detail = f"lacks permission for: {', '.join(lacking)}"
-        return Finding("rights", state, detail, fix if me.is_app else SCOPES[settings.forge])
-    return Finding("rights", "ok", "may write issues and statuses, and start workflows")
+        return SetupFinding("rights", state, detail, fix if me.is_app else SCOPES[settings.forge])
+    return SetupFinding("rights", "ok", "may write issues and statuses, and start workflows")
 
 
 def _lacking(repo: Repo, me: Identity) -> Iterator[str]:
@@ -80,11 +82,11 @@ def _lacking(repo: Repo, me: Identity) -> Iterator[str]:
                     yield name
 
 
-def webhook(repo: Repo, me: Identity, settings: BotSettings) -> Finding:
+def webhook(repo: Repo, me: Identity, settings: BotSettings) -> SetupFinding:
     create = "run `flakebot init --webhook URL` with a repository admin's token"
     if not settings.webhook_secret:
         detail = f"no secret is set, so the bot only polls, every {settings.poll_interval:g} s"
-        return Finding("webhook", "warning", detail, f"set FLAKEBOT_WEBHOOK_SECRET, and {create}")
+        return SetupFinding("webhook", "warning", detail, f"set FLAKEBOT_WEBHOOK_SECRET, and {create}")
     if me.is_app:
         missing = tuple(event for event in github_app.EVENTS if event not in me.events)
     else:
@@ -94,26 +96,32 @@ def webhook(repo: Repo, me: Identity, settings: BotSettings) -> Finding:
             ]
         except Refused:
             fix = "to check it, run this once with a repository admin's token in FLAKEBOT_TOKEN"
-            return Finding("webhook", "skipped", "only an admin may list webhooks", fix)
+            return SetupFinding("webhook", "skipped", "only an admin may list webhooks", fix)
         if not hooks:
-            return Finding("webhook", "failed", "no active webhook leads to a /webhook address", create)
+            return SetupFinding("webhook", "failed", "no active webhook leads to a /webhook address", create)
         missing = min((hook.missing_events for hook in hooks), key=len)
     if missing:
         fix = "tick them in the settings of the webhook"
-        return Finding("webhook", "failed", f"these events are not sent: {', '.join(missing)}", fix)
-    return Finding("webhook", "ok", "subscribed to every event that the bot reads")
+        return SetupFinding("webhook", "failed", f"these events are not sent: {', '.join(missing)}", fix)
+    return SetupFinding("webhook", "ok", "subscribed to every event that the bot reads")
 
 
-def reports(repo: Repo, kind: Kind, now: datetime) -> Finding:
+def reports(repo: Repo, kind: Kind, now: datetime) -> SetupFinding:
     try:
         runs = list(itertools.islice(repo.runs(now - RECENT), RUNS_SAMPLED))
         uploaded = next(filter(None, map(repo.artifacts, runs)), [])
     except Refused as error:
-        return Finding("CI", "failed", str(error), f"turn Actions on for the repository, and {SCOPES[kind]}")
+        return SetupFinding(
+            "CI", "failed", str(error), f"turn Actions on for the repository, and {SCOPES[kind]}"
+        )
     if not runs:
         fix = "push a commit that starts a workflow; the bot works from its runs"
-        return Finding("CI", "warning", f"no run has ended in {RECENT.days} days", fix)
+        return SetupFinding("CI", "warning", f"no run has ended in {RECENT.days} days", fix)
     if not uploaded:
         fix = "add the JUnit upload that `flakebot init` shows"
-        return Finding("CI", "warning", "the last runs have no artifact, so only their logs are read", fix)
-    return Finding("CI", "ok", f"a recent run has these artifacts: {', '.join(a.name for a in uploaded[:5])}")
+        return SetupFinding(
+            "CI", "warning", "the last runs have no artifact, so only their logs are read", fix
+        )
+    return SetupFinding(
+        "CI", "ok", f"a recent run has these artifacts: {', '.join(a.name for a in uploaded[:5])}"
+    )

@@ -3,11 +3,11 @@
 from typing import Any
 
 from flakebot.render.json import SCHEMA, counts, to_object
-from flakebot.server.ranking import standing_object
-from flakebot.server.web.pages import History, Queue, Ranking
+from flakebot.server.ranking import flaky_test_object
+from flakebot.server.web.pages import HistoryPage, QueuePage, Ranking
+from flakebot.store.flaky_tests import CommitOutcome
 from flakebot.store.jobs import JobRecord
 from flakebot.store.results import StoredResult
-from flakebot.store.standings import Commit
 
 
 def ranking(page: Ranking) -> dict[str, Any]:
@@ -15,24 +15,24 @@ def ranking(page: Ranking) -> dict[str, Any]:
         "schema": SCHEMA,
         "total": page.total,
         "next_page": page.filters.page + 1 if page.has_more else None,
-        "tests": [standing_object(each, ci) for each, ci in page.rows],
+        "tests": [flaky_test_object(each, ci) for each, ci in page.rows],
     }
 
 
-def history(page: History) -> dict[str, Any]:
+def history(page: HistoryPage) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
-        **standing_object(page.standing, page.ci),
+        **flaky_test_object(page.flaky, page.ci),
         "commits": [_commit(commit) for commit in page.commits],
         "results": [_result(stored) for stored in page.results],
     }
 
 
-def queue(page: Queue) -> dict[str, Any]:
+def queue(page: QueuePage) -> dict[str, Any]:
     return {"schema": SCHEMA, "jobs": [_job(job) for job in (*page.running, *page.queued, *page.ended)]}
 
 
-def _commit(commit: Commit) -> dict[str, Any]:
+def _commit(commit: CommitOutcome) -> dict[str, Any]:
     return {
         "sha": commit.sha,
         "on_default_branch": commit.on_default,

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field, model_validator
 from flakebot.model.result import Cause
 from flakebot.model.trial import Tally
 from flakebot.store import Store
+from flakebot.store.flaky_tests import ACTIVE, CommitOutcome, FlakyTest, FlakyTests
 from flakebot.store.jobs import UNFINISHED, JobRecord, JobState
 from flakebot.store.results import StoredResult
-from flakebot.store.standings import ACTIVE, Commit, Standing, Standings
 
 PAGE_SIZE = 50
 DAYS = 30
@@ -21,7 +21,7 @@ _ENDED_JOBS = 20
 State = Literal["active", "open", "waiting", "no-issue", "closed", "dismissed", "deleted", "all"]
 
 
-class NotFound(Exception):
+class PageNotFound(Exception):
     """The message says what is missing."""
 
 
@@ -39,18 +39,16 @@ class Filters(BaseModel, frozen=True):
     def _blank_means_any(cls, given: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in given.items() if value != ""}
 
-    def admit(self, standing: Standing) -> bool:
-        in_state = (
-            standing.state in ACTIVE if self.state == "active" else self.state in (standing.state, "all")
-        )
-        has_cause = self.cause is None or self.cause in standing.causes
-        return in_state and has_cause and self.q.strip().casefold() in standing.test.casefold()
+    def admit(self, flaky: FlakyTest) -> bool:
+        in_state = flaky.state in ACTIVE if self.state == "active" else self.state in (flaky.state, "all")
+        has_cause = self.cause is None or self.cause in flaky.causes
+        return in_state and has_cause and self.q.strip().casefold() in flaky.test.casefold()
 
 
 @dataclass(frozen=True, slots=True)
 class Ranking:
     filters: Filters
-    rows: Sequence[tuple[Standing, Tally]]
+    rows: Sequence[tuple[FlakyTest, Tally]]
     """One page of tests, each with its count in the default branch's CI."""
     total: int
     pulls: int
@@ -62,16 +60,16 @@ class Ranking:
 
 
 @dataclass(frozen=True, slots=True)
-class History:
-    standing: Standing
+class HistoryPage:
+    flaky: FlakyTest
     ci: Tally
-    commits: Sequence[Commit]
+    commits: Sequence[CommitOutcome]
     results: Sequence[StoredResult]
     shown: StoredResult | None
 
 
 @dataclass(frozen=True, slots=True)
-class Queue:
+class QueuePage:
     running: Sequence[JobRecord]
     queued: Sequence[JobRecord]
     ended: Sequence[JobRecord]
@@ -83,11 +81,11 @@ class Pages:
     def __init__(self, store: Store, repos: Sequence[str], mass_failure: int) -> None:
         self._store = store
         self._repos = repos
-        self._standings = Standings(store.db, mass_failure)
+        self._flaky_tests = FlakyTests(store.db, mass_failure)
 
     def ranking(self, filters: Filters, now: datetime) -> Ranking:
         repos = [self._watched(filters.repo)] if filters.repo else self._repos
-        ranked = list(filter(filters.admit, self._standings.ranked(repos, now - timedelta(filters.days))))
+        ranked = list(filter(filters.admit, self._flaky_tests.ranked(repos, now - timedelta(filters.days))))
         shown = ranked[(filters.page - 1) * PAGE_SIZE : filters.page * PAGE_SIZE]
         return Ranking(
             filters,
@@ -97,26 +95,26 @@ class Pages:
             seconds=sum(each.seconds for each in ranked),
         )
 
-    def history(self, repo: str, test: str, result_id: int | None, now: datetime) -> History:
+    def history(self, repo: str, test: str, result_id: int | None, now: datetime) -> HistoryPage:
         repo = self._watched(repo)
-        standing = self._standings.of_test(repo, test, now - timedelta(DAYS))
-        commits = self._standings.commits(repo, test)
+        flaky = self._flaky_tests.of_test(repo, test, now - timedelta(DAYS))
+        commits = self._flaky_tests.commits(repo, test)
         results = self._store.results.of_test(repo, test)
-        if not (standing.case or commits or results):
-            raise NotFound(f"flakebot has never seen a test called {test} in {repo}.")
+        if not (flaky.case or commits or results):
+            raise PageNotFound(f"flakebot has never seen a test called {test} in {repo}.")
         if result_id is None:
             # What a pull request does to the test says less about it than what the default branch does.
             shown = max(results, key=lambda each: (each.kind == "triage", each.pull is None), default=None)
         elif not (shown := next((each for each in results if each.id == result_id), None)):
-            raise NotFound(f"Result {result_id} is not among this test's latest results.")
-        return History(standing, self._store.runs.rate(repo, test), commits, results, shown)
+            raise PageNotFound(f"Result {result_id} is not among this test's latest results.")
+        return HistoryPage(flaky, self._store.runs.rate(repo, test), commits, results, shown)
 
-    def queue(self) -> Queue:
+    def queue(self) -> QueuePage:
         unfinished = [job for job in self._store.jobs.unfinished() if job.repo in self._repos]
         queued = [job for job in unfinished if job.state is JobState.QUEUED]
         recent = self._store.jobs.recent(limit=len(unfinished) + 5 * _ENDED_JOBS)
         ended = [job for job in recent if job.repo in self._repos and job.state not in UNFINISHED]
-        return Queue(
+        return QueuePage(
             running=[job for job in unfinished if job.state is JobState.RUNNING],
             queued=sorted(queued, key=lambda job: job.priority),
             ended=ended[:_ENDED_JOBS],
@@ -124,5 +122,5 @@ class Pages:
 
     def _watched(self, repo: str) -> str:
         if repo.lower() not in self._repos:
-            raise NotFound(f"flakebot does not watch {repo}.")
+            raise PageNotFound(f"flakebot does not watch {repo}.")
         return repo.lower()

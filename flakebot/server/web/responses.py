@@ -14,7 +14,7 @@ from fastapi.routing import APIRoute
 from flakebot.render.html import content_policy, templates
 from flakebot.render.text import clip, plural
 from flakebot.server.web.login import TooManyGuesses
-from flakebot.server.web.pages import NotFound
+from flakebot.server.web.pages import PageNotFound
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -38,7 +38,7 @@ class DashboardRoute(APIRoute):
             except RequestValidationError as error:
                 first = error.errors()[0]
                 response = _problem(request, 400, f"{first['loc'][-1]}: {first['msg']}.")
-            except NotFound as error:
+            except PageNotFound as error:
                 response = _problem(request, 404, str(error))
             except TooManyGuesses:
                 response = _problem(request, 429, "Too many wrong passwords. Try again in a minute.")

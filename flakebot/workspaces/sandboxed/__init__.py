@@ -15,7 +15,7 @@ Open base first: head can then reuse what base built, and never the other way ro
 from flakebot.workspaces.sandboxed.errors import FetchFailed, GitFailed, SetupFailed, UnknownCommit
 from flakebot.workspaces.sandboxed.manager import Workspaces
 from flakebot.workspaces.sandboxed.mirror import Commit, Mirror
-from flakebot.workspaces.sandboxed.scope import DEFAULT_BRANCH, Scope
+from flakebot.workspaces.sandboxed.scope import DEFAULT_BRANCH, TrustScope
 
 __all__ = [
     "DEFAULT_BRANCH",
@@ -23,8 +23,8 @@ __all__ = [
     "FetchFailed",
     "GitFailed",
     "Mirror",
-    "Scope",
     "SetupFailed",
+    "TrustScope",
     "UnknownCommit",
     "Workspaces",
 ]

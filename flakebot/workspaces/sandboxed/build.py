@@ -19,7 +19,7 @@ from flakebot.settings.project import Environment
 from flakebot.workspaces.commands import ADD_PIP, run_command
 from flakebot.workspaces.disk import raise_if_full
 from flakebot.workspaces.folders import copy, remove
-from flakebot.workspaces.plan import Plan
+from flakebot.workspaces.plan import SetupPlan
 from flakebot.workspaces.sandboxed.errors import SetupFailed
 from flakebot.workspaces.sandboxed.reuse import Depends
 from flakebot.workspaces.variables import for_installers, named_files
@@ -42,11 +42,11 @@ class Receipt(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class BuildRecipe:
     """All that goes into a build, apart from the commit's files."""
 
     environment: Environment
-    plan: Plan
+    plan: SetupPlan
     python: Path | None
     variables: Mapping[str, str]
     objects: Path
@@ -91,7 +91,7 @@ class Build:
 
     def run_setup(
         self,
-        recipe: Recipe,
+        recipe: BuildRecipe,
         sandbox: Sandbox,
         cache: Path,
         timeout: float,
@@ -131,7 +131,7 @@ class Build:
                 raise SetupFailed(mask(f"set-up {problem}: {command}"), end)
         remove(temporary)
 
-    def _commands(self, recipe: Recipe) -> list[str]:
+    def _commands(self, recipe: BuildRecipe) -> list[str]:
         if recipe.python is None:
             return list(recipe.plan.commands)
         python, virtualenv = shlex.quote(str(recipe.python)), shlex.quote(str(self.virtualenv))
@@ -147,7 +147,9 @@ class Build:
             if inside and not target.is_symlink() and not target.exists():
                 copy(self.tree / path, target)
 
-    def launcher(self, recipe: Recipe, sandbox: Sandbox, tree: Path, scratch: Path, home: Path) -> Launcher:
+    def launcher(
+        self, recipe: BuildRecipe, sandbox: Sandbox, tree: Path, scratch: Path, home: Path
+    ) -> Launcher:
         """For trials. Whatever remembers the build's own folders finds the checkout's there."""
         view = View(
             writable=[tree, scratch, home],
@@ -158,7 +160,7 @@ class Build:
         offline = {} if sandbox.trial_network else {"CARGO_NET_OFFLINE": "true", "GOPROXY": "off"}
         return sandbox.launcher(view, self._environ(recipe, home) | offline | recipe.environment.env)
 
-    def _environ(self, recipe: Recipe, home: Path) -> dict[str, str]:
+    def _environ(self, recipe: BuildRecipe, home: Path) -> dict[str, str]:
         first = [self.virtualenv / "bin"] if recipe.python else []
         path = [*first, self.downloads / "cargo/bin", find_toolchains().environ["PATH"]]
         return {
@@ -171,5 +173,5 @@ class Build:
         }
 
 
-def _interpreter(recipe: Recipe) -> list[Path]:
+def _interpreter(recipe: BuildRecipe) -> list[Path]:
     return installation(recipe.python) if recipe.python else []

@@ -10,10 +10,10 @@ from datetime import timedelta
 
 from flakebot.sandbox import Sandbox
 from flakebot.workspaces.folders import digest, hold, remove, snapshot
-from flakebot.workspaces.sandboxed.build import Build, Receipt, Recipe
+from flakebot.workspaces.sandboxed.build import Build, BuildRecipe, Receipt
 from flakebot.workspaces.sandboxed.mirror import Mirror
 from flakebot.workspaces.sandboxed.reuse import Depends, depends, effects_of
-from flakebot.workspaces.sandboxed.scope import DEFAULT_BRANCH, Scope
+from flakebot.workspaces.sandboxed.scope import DEFAULT_BRANCH, TrustScope
 
 FRESH_FOR = timedelta(days=1)
 """CI installs the newest release of whatever is not pinned, so a build must not lag far behind."""
@@ -27,7 +27,12 @@ class BuildCache:
     """The builds that would do for one commit."""
 
     def __init__(
-        self, mirror: Mirror, scope: Scope, recipe: Recipe, prints: Mapping[Depends, str], branch: str | None
+        self,
+        mirror: Mirror,
+        scope: TrustScope,
+        recipe: BuildRecipe,
+        prints: Mapping[Depends, str],
+        branch: str | None,
     ) -> None:
         self._mirror = mirror
         self._scope = scope

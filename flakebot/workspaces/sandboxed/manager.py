@@ -26,13 +26,13 @@ from flakebot.sandbox.toolchains import find_python
 from flakebot.settings.project import Environment
 from flakebot.workspaces.folders import copy, discard, folder_name, hold, remove
 from flakebot.workspaces.plan import plan_setup
-from flakebot.workspaces.sandboxed.build import Build, Recipe
+from flakebot.workspaces.sandboxed.build import Build, BuildRecipe
 from flakebot.workspaces.sandboxed.build_cache import BuildCache, fresh
 from flakebot.workspaces.sandboxed.errors import SetupFailed
-from flakebot.workspaces.sandboxed.lacks import lacks
 from flakebot.workspaces.sandboxed.mirror import COMMIT_ID, Mirror
+from flakebot.workspaces.sandboxed.missing import missing_from_checkout
 from flakebot.workspaces.sandboxed.reuse import Depends, fingerprints
-from flakebot.workspaces.sandboxed.scope import Scope
+from flakebot.workspaces.sandboxed.scope import TrustScope
 
 
 class Workspaces:
@@ -65,7 +65,7 @@ class Workspaces:
         mirror: Mirror,
         commit: str,
         environment: Environment,
-        scope: Scope,
+        scope: TrustScope,
         *,
         stop: threading.Event | None = None,
         branch: str | None = None,
@@ -118,7 +118,7 @@ class Workspaces:
                 env={},
                 timeout=120,
             )
-            yield dataclasses.replace(checkout, flaws=lacks(mirror, commit, files, checkout))
+            yield dataclasses.replace(checkout, flaws=missing_from_checkout(mirror, commit, files, checkout))
 
     def prune(self, unused_for: timedelta = timedelta(days=7)) -> int:
         """Remove what no job can use again, and caches and mirrors unused that long. Returns how many."""
@@ -145,8 +145,8 @@ class Workspaces:
         return count
 
     def _recipe(
-        self, mirror: Mirror, commit: str, environment: Environment, scope: Scope, files: Collection[str]
-    ) -> Recipe:
+        self, mirror: Mirror, commit: str, environment: Environment, scope: TrustScope, files: Collection[str]
+    ) -> BuildRecipe:
         prefix = "" if environment.root == "." else f"{environment.root}/"
         own = {path.removeprefix(prefix) for path in files if path.startswith(prefix)}
         if prefix and not own:
@@ -161,6 +161,6 @@ class Workspaces:
         if plan.virtualenv and python is None:
             if environment.python is not None:
                 raise SetupFailed(f"the interpreter {environment.python} is not installed on this worker")
-            python = find_python(None)  # .python-version is a developer's wish, and CI may well ignore it.
+            python = find_python(None)  # .python-version is a developer's choice, and CI may well ignore it.
         variables = self._fork_env if scope.fork else self._setup_env
-        return Recipe(environment, plan, python, variables, mirror.objects)
+        return BuildRecipe(environment, plan, python, variables, mirror.objects)

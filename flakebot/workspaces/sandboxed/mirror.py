@@ -15,7 +15,7 @@ from pathlib import Path
 from flakebot.model.errors import CannotRun, UserError
 from flakebot.workspaces.disk import raise_if_full
 from flakebot.workspaces.folders import hold, remove
-from flakebot.workspaces.gitdir import FOR_EACH_REF, History, write_gitdir
+from flakebot.workspaces.gitdir import FOR_EACH_REF, GitHistory, write_gitdir
 from flakebot.workspaces.sandboxed.errors import FetchFailed, GitFailed, UnknownCommit
 
 TIMEOUT = 1800
@@ -194,7 +194,7 @@ class Mirror:
             index = Path(scratch, "index").read_bytes()
         remove(tree / ".git")
         named = branch and f"refs/heads/{branch}"
-        write_gitdir(tree, History(self.objects, refs, commit, named, files={"index": index}))
+        write_gitdir(tree, GitHistory(self.objects, refs, commit, named, files={"index": index}))
 
     def _fetch(self, *refspecs: str) -> None:
         settings, secrets = {}, []

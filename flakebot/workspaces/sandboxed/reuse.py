@@ -10,7 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from flakebot.workspaces.folders import digest, snapshot
-from flakebot.workspaces.plan import Plan
+from flakebot.workspaces.plan import SetupPlan
 
 MANIFEST = re.compile(
     r"\.(toml|cfg|txt|in|pip|lock|whl|tar\.gz|tgz)$"
@@ -49,7 +49,7 @@ class Effects:
     compiled: bool = False
 
 
-def fingerprints(files: Mapping[str, str], plan: Plan) -> dict[Depends, str]:
+def fingerprints(files: Mapping[str, str], plan: SetupPlan) -> dict[Depends, str]:
     named = {word.rpartition("/")[2] for command in plan.commands for word in re.split(r"[\s='\"]", command)}
     manifests = {p: v for p, v in files.items() if MANIFEST.search(p) or p.rpartition("/")[2] in named}
     return {
@@ -60,7 +60,7 @@ def fingerprints(files: Mapping[str, str], plan: Plan) -> dict[Depends, str]:
     }
 
 
-def depends(plan: Plan, effects: Effects) -> Depends:
+def depends(plan: SetupPlan, effects: Effects) -> Depends:
     known = plan.guessed or all(INSTALLER.fullmatch(command.strip()) for command in plan.commands)
     if not known or effects.altered or effects.copied:
         return Depends.EVERYTHING

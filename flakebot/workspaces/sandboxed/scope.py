@@ -6,7 +6,7 @@ from flakebot.workspaces.folders import folder_name
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class TrustScope:
     """A scope writes only its own builds and caches. It reads those, and the default branch's builds."""
 
     change: str | None
@@ -25,4 +25,4 @@ class Scope:
         return folder_name(f"{'fork' if self.fork else 'own'}/{self.change}")
 
 
-DEFAULT_BRANCH = Scope(None)
+DEFAULT_BRANCH = TrustScope(None)

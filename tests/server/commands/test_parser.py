@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flakebot.server.commands import mistakes
 from flakebot.server.commands.allowance import HOUR, admit
-from flakebot.server.commands.grammar import OPTIONS, USAGE, Command, Verb
+from flakebot.server.commands.grammar import OPTIONS, USAGE, BotCommand, Verb
 from flakebot.server.commands.lines import command_lines
 from flakebot.server.commands.parser import parse
 from flakebot.server.commands.status import help_text
@@ -32,7 +32,7 @@ def read(body):
     ],
 )
 def test_every_way_of_typing_it_means_the_same(body):
-    assert read(body) == [Command(Verb.SOAK, (ID,), runs=1000)]
+    assert read(body) == [BotCommand(Verb.SOAK, (ID,), runs=1000)]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_any_text_gives_a_mistake_or_a_command_within_its_limits(verb, pieces):
 )
 def test_an_id_in_backticks_comes_through_unchanged(parameter, runs, dashes):
     test = f"a.py::test_b[{parameter}]"
-    assert read(f"/bot soak `{test}` {dashes}runs {runs:,}") == [Command(Verb.SOAK, (test,), runs=runs)]
+    assert read(f"/bot soak `{test}` {dashes}runs {runs:,}") == [BotCommand(Verb.SOAK, (test,), runs=runs)]
 
 
 def test_the_allowance_counts_each_command_once_and_forgets_after_an_hour():

@@ -2,7 +2,7 @@
 
 import sysconfig
 
-from flakebot.server.lab import SandboxedLab, open_workspaces
+from flakebot.server.engines import SandboxedEngines, open_workspaces
 from tests.support.programs import need
 from tests.support.world import until
 
@@ -30,7 +30,7 @@ def test_soak_finds_the_changed_test_and_diverge_the_changed_function(github_wor
     world = github_world
     bot = start_bot(world, sandbox_paths=PACKAGES)
     bot.stop()
-    bot.lab = SandboxedLab(open_workspaces(bot.core.settings))
+    bot.lab = SandboxedEngines(open_workspaces(bot.core.settings))
     bot.start()
     world.commit(PROJECT)
     added = TESTS + "\ndef test_two():\n    assert scale()[0] == 2\n"

@@ -4,8 +4,8 @@ import pytest
 
 from flakebot.model.failure import Failure, Signature
 from flakebot.model.profile import Profile
+from flakebot.server.engines import TrialConfig
 from flakebot.server.executor.messages import FILE_NAME, Attempt, Plan, Reply, decode, digest
-from flakebot.server.lab import Bench
 from flakebot.settings.project import Environment
 from tests.support.bot import TEST
 from tests.support.errands import Errand
@@ -81,7 +81,7 @@ def test_on_github_a_soak_runs_on_the_merge_that_ci_tested(github_world, start_b
     world.commit(project(world, [1]))
     head = world.commit({"other": ""}, branch="change")
     base = world.commit(source([1, 3]))
-    bench = Bench(head, base, "gpu", REMOTE, Profile(runs=40, budget=None, seed=1, jobs=1), merge=True)
+    bench = TrialConfig(head, base, "gpu", REMOTE, Profile(runs=40, budget=None, seed=1, jobs=1), merge=True)
     errand = Errand(repo=world.repo, bench=bench, ask="soak")
     bot.core.queue.submit(errand)
 
@@ -99,7 +99,7 @@ def test_runs_that_go_wrong_end_in_errors_that_say_how(github_world, start_bot):
     sha = world.commit(project(world, [1]))
 
     def reason(name, respond=None, environment=REMOTE, **bench):
-        bench = Bench(sha, None, "gpu", environment, Profile(), **bench)
+        bench = TrialConfig(sha, None, "gpu", environment, Profile(), **bench)
         errand = Errand(repo=world.repo, name=name, bench=bench, ask="triage")
         bot.core.queue.submit(errand)
         if respond:

@@ -15,10 +15,10 @@ from flakebot.model.profile import Profile
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.server.ci.ingest import IngestRun
+from flakebot.server.engines import TrialConfig
 from flakebot.server.fleet.split import combine, divide
-from flakebot.server.fleet.takeover import Stillness
+from flakebot.server.fleet.takeover import Unchanged
 from flakebot.server.jobs.task import Stopped
-from flakebot.server.lab import Bench
 from flakebot.server.member import Member, free_cores
 from flakebot.server.poll import poll
 from flakebot.server.queue.client import QueueFull
@@ -28,7 +28,7 @@ from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import Environment
 from flakebot.store import Store
 from flakebot.store.jobs import Backlog, JobRecord
-from flakebot.store.workers import Worker
+from flakebot.store.workers import WorkerRecord
 from tests.support.bot import PROJECT, TEST
 from tests.support.errands import Errand
 from tests.support.world import until
@@ -85,13 +85,13 @@ def test_a_part_that_could_not_run_is_named_and_not_counted():
 
 
 def test_only_a_value_that_stays_is_still():
-    beats = Stillness(10)
+    beats = Unchanged(10)
     assert beats.still({"a": 1, "b": 1}, now=0) == beats.still({"a": 1, "b": 2}, now=9) == []
     assert beats.still({"a": 1, "b": 2}, now=10) == ["a"]
 
 
 def test_cores_are_shared_out_by_the_machines_slots():
-    me, busy = Worker("me", "m"), Worker("busy", "m", slots=3, cores=(0, 1, 2, 3))
+    me, busy = WorkerRecord("me", "m"), WorkerRecord("busy", "m", slots=3, cores=(0, 1, 2, 3))
     assert free_cores(range(8), [me], 2) == tuple(range(8))
     assert free_cores(range(8), [me, busy], 2) == (4, 5)
     assert free_cores(range(5), [me, busy], 1) == (4,)
@@ -134,7 +134,7 @@ def test_a_command_goes_first_and_the_nightly_last_and_a_full_queue_waits(github
         "triage": TRIAGE,
         "command": COMMAND,
     }.items():
-        bench = Bench(sha, None, name, Environment(), Profile(runs=10))
+        bench = TrialConfig(sha, None, name, Environment(), Profile(runs=10))
         bot.core.queue.submit(Errand(repo=world.repo, name=name, bench=bench, priority=priority))
         until(lambda: bot.lab.asked, "the first to begin")
 

@@ -8,9 +8,9 @@ import pytest
 
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Tally
-from flakebot.server.lab import Bench
+from flakebot.server.engines import TrialConfig
 from flakebot.settings.project import Environment
-from flakebot.store.workers import Worker
+from flakebot.store.workers import WorkerRecord
 from tests.support.bot import PROJECT, TEST
 from tests.support.errands import Errand
 from tests.support.gitea import free_port
@@ -43,7 +43,7 @@ def test_a_worker_shares_a_soak_takes_a_labelled_job_and_is_taken_over(
 
     # The worker has no errands of its own, so it hands this one back until the bot draws it.
     environment = Environment(runner="pytest", setup=(), env=VARIABLES)
-    bench = Bench(sha, None, "default", environment, Profile(runs=201, budget=None, seed=1, jobs=1))
+    bench = TrialConfig(sha, None, "default", environment, Profile(runs=201, budget=None, seed=1, jobs=1))
     errand = Errand(repo=world.repo, bench=bench)
     bot.lab.held.add(sha)
     bot.core.queue.submit(errand)
@@ -74,8 +74,10 @@ def test_a_soak_ends_though_its_helper_never_comes_and_a_missing_label_ends_in_a
     world = github_world
     bot = start_bot(world, database_url=postgres_url)
     sha = world.commit(PROJECT | ON_A_GPU)
-    bot.store.workers.put(Worker("silent", "another machine", slots=2))
-    errand = Errand(repo=world.repo, bench=Bench(sha, None, "default", Environment(), Profile(runs=1000)))
+    bot.store.workers.put(WorkerRecord("silent", "another machine", slots=2))
+    errand = Errand(
+        repo=world.repo, bench=TrialConfig(sha, None, "default", Environment(), Profile(runs=1000))
+    )
     bot.core.queue.submit(errand)
     bot.settle()
     assert errand.result(bot.store).head == Tally(9, 1000)

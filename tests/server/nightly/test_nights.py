@@ -109,7 +109,9 @@ def test_the_command_line_runs_a_night_at_once(github_world, tmp_path, monkeypat
 
     world, opened = github_world, context.open_bot
     tip = world.commit(PROJECT)
-    monkeypatch.setattr(context, "open_bot", lambda settings: replace(opened(settings), lab=ScriptedLab()))
+    monkeypatch.setattr(
+        context, "open_bot", lambda settings: replace(opened(settings), engines=ScriptedLab())
+    )
     monkeypatch.setattr(service, "start_logging", lambda bot: None)
     env = world.bot_env() | {"FLAKEBOT_DATA": str(tmp_path), "FLAKEBOT_SANDBOX": "none"}
 

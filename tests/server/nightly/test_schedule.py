@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flakebot.model.errors import UserError
-from flakebot.server.nightly.plan import SHORTEST_STEP, Candidate, Why, rank, share
+from flakebot.server.nightly.plan import SHORTEST_STEP, NightCandidate, Why, rank, share
 from flakebot.server.nightly.schedule import latest_slot, slot_name, time_zone, trigger
 
 BERLIN, GREENWICH = time_zone(" europe/berlin"), time_zone("UTC")
@@ -84,12 +84,12 @@ def test_a_wrong_zone_gets_a_suggestion():
 def test_the_costliest_go_first_and_equals_take_turns():
     ranked = rank(
         [
-            Candidate("soaked yesterday", "e", Why.OPEN, soaked_at=9),
-            Candidate("cheap", "e", Why.OPEN, lost=60),
-            Candidate("never soaked", "e", Why.CHANGED),
-            Candidate("dear", "e", Why.CHANGED, lost=900),
-            Candidate("dear", "e", Why.FAILED, lost=900),
-            Candidate("just failed", "e", Why.SWEPT),
+            NightCandidate("soaked yesterday", "e", Why.OPEN, soaked_at=9),
+            NightCandidate("cheap", "e", Why.OPEN, lost=60),
+            NightCandidate("never soaked", "e", Why.CHANGED),
+            NightCandidate("dear", "e", Why.CHANGED, lost=900),
+            NightCandidate("dear", "e", Why.FAILED, lost=900),
+            NightCandidate("just failed", "e", Why.SWEPT),
         ]
     )
     assert [each.test for each in ranked] == [

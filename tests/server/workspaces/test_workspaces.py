@@ -17,12 +17,12 @@ from flakebot.runners.cargo.runner import CargoRunner
 from flakebot.runners.launcher import run_to_end
 from flakebot.sandbox import Sandbox
 from flakebot.settings.project import Environment
-from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Scope, SetupFailed, Workspaces, build_cache
+from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, SetupFailed, TrustScope, Workspaces, build_cache
 from tests.support.programs import need
 from tests.support.repository import Repository, write_wheel
 from tests.support.world import until
 
-PULL, OTHER_PULL, FORK = Scope("pull/1"), Scope("pull/2"), Scope("pull/3", fork=True)
+PULL, OTHER_PULL, FORK = TrustScope("pull/1"), TrustScope("pull/2"), TrustScope("pull/3", fork=True)
 GUESS = Environment()
 
 BACKEND = f"""
@@ -219,7 +219,7 @@ def test_generated_files_do_not_follow_a_link_out_of_the_tree(bench):
 
 def test_what_a_pull_request_built_serves_nobody_else(bench):
     commit = bench.origin.commit({"a": ""})
-    scopes = (PULL, PULL, OTHER_PULL, DEFAULT_BRANCH, Scope("pull/4"), FORK)
+    scopes = (PULL, PULL, OTHER_PULL, DEFAULT_BRANCH, TrustScope("pull/4"), FORK)
     own, again, other, default, later, fork = (bench.says("cat stamp", commit, STAMPED, s) for s in scopes)
     assert (own, later) == (again, default)
     assert len({own, other, default, fork}) == 4

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flakebot.ci.cases import Case, CaseState
+from flakebot.ci.cases import CaseState, IssueCase
 from flakebot.model.result import Cause, Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store.cases import Cases
@@ -24,7 +24,7 @@ _MOST_JOBS = 2000
 """The latest CI jobs that a test's history is drawn from."""
 
 
-class Evidence(StrEnum):
+class FlakeSign(StrEnum):
     """Why a test is listed, from the strongest reason to the weakest."""
 
     EXPERIMENT = "experiment"
@@ -35,14 +35,14 @@ class Evidence(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class FlakyTest:
     repo: str
     test: str
-    evidence: Evidence | None
+    evidence: FlakeSign | None
     """None for a test that has failed with no sign of being flaky."""
     verdict: Verdict | None
     causes: tuple[Cause, ...]
-    case: Case | None
+    case: IssueCase | None
     pulls: tuple[int, ...]
     """The pull requests whose CI it turned red, other than those that were shown to be at fault."""
     seconds: float
@@ -56,7 +56,7 @@ class Standing:
 
 
 @dataclass(frozen=True, slots=True)
-class Commit:
+class CommitOutcome:
     """What one test did in all of a commit's CI jobs."""
 
     sha: str
@@ -68,21 +68,21 @@ class Commit:
     tally: Tally = Tally()
 
 
-class Standings:
+class FlakyTests:
     def __init__(self, db: Database, mass_failure: int) -> None:
         """A job in which `mass_failure` tests fail is one event, and says nothing of any one of them."""
         self._db = db
         self._mass_failure = mass_failure
 
-    def ranked(self, repos: Sequence[str], since: datetime) -> list[Standing]:
+    def ranked(self, repos: Sequence[str], since: datetime) -> list[FlakyTest]:
         """The flaky tests and those with an issue: most pull requests blocked first, then most time lost."""
         flaky = [each for repo in repos for each in self._standings(repo, since) if each.evidence]
         return sorted(flaky, key=lambda each: (-len(each.pulls), -each.seconds, -each.failures, each.test))
 
-    def of_test(self, repo: str, test: str, since: datetime) -> Standing:
+    def of_test(self, repo: str, test: str, since: datetime) -> FlakyTest:
         return self._standings(repo, since, test)[0]
 
-    def commits(self, repo: str, test: str) -> list[Commit]:
+    def commits(self, repo: str, test: str) -> list[CommitOutcome]:
         """Newest first. A green job with no report counts as a pass of the tests that it once ran."""
         mine = outcomes.c.test_id == number_for(repo, test)
         ran_in = sa.select(runs.c.workflow, ci_jobs.c.name, sa.func.min(runs.c.ended_at).label("first"))
@@ -100,16 +100,16 @@ class Standings:
             .order_by(runs.c.ended_at.desc())
             .limit(_MOST_JOBS)
         )
-        commits: dict[tuple[str, bool], Commit] = {}
+        commits: dict[tuple[str, bool], CommitOutcome] = {}
         for sha, on_default, pull, at, url, failed in self._db.rows(query):
-            so_far = commits.get((sha, on_default)) or Commit(sha, on_default, pull, at, url)
+            so_far = commits.get((sha, on_default)) or CommitOutcome(sha, on_default, pull, at, url)
             url = url if failed and not so_far.tally.failures else so_far.url
             commits[sha, on_default] = replace(
                 so_far, url=url, tally=so_far.tally + Tally(int(bool(failed)), 1)
             )
         return list(commits.values())
 
-    def _standings(self, repo: str, since: datetime, only: str | None = None) -> list[Standing]:
+    def _standings(self, repo: str, since: datetime, only: str | None = None) -> list[FlakyTest]:
         failed: dict[str, list[Any]] = defaultdict(list)
         for row in self._failures(repo, since, only):
             failed[row.test].append(row)
@@ -123,17 +123,17 @@ class Standings:
         return [self._standing(repo, name, failed[name], cases.get(name), flakes.get(name)) for name in names]
 
     def _standing(
-        self, repo: str, test: str, rows: Sequence[Any], case: Case | None, flake: Result | None
-    ) -> Standing:
+        self, repo: str, test: str, rows: Sequence[Any], case: IssueCase | None, flake: Result | None
+    ) -> FlakyTest:
         red = {row.job_id: row for row in rows if not row.retried}.values()
         evidence = None
         if case or flake:
-            evidence = Evidence.EXPERIMENT
+            evidence = FlakeSign.EXPERIMENT
         elif any(row.retried or row.passed_too for row in rows):
-            evidence = Evidence.RERUN
+            evidence = FlakeSign.RERUN
         elif self._recurs(repo, [row for row in red if row.on_default]):
-            evidence = Evidence.RECURS
-        return Standing(
+            evidence = FlakeSign.RECURS
+        return FlakyTest(
             repo=repo,
             test=test,
             evidence=evidence,

@@ -14,13 +14,13 @@ from flakebot.runners.protocol import Checkout
 from flakebot.sandbox import GIB, Limits, Sandbox
 from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import Environment
-from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Mirror, Scope, Workspaces
+from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Mirror, TrustScope, Workspaces
 
 Watch = Callable[[Progress], None]
 
 
 @dataclass(frozen=True, slots=True)
-class Bench:
+class TrialConfig:
     """Where trials run: these commits, in this environment, under this profile."""
 
     head: str
@@ -31,12 +31,12 @@ class Bench:
     profile: Profile
     pull: int | None = None
     fork: bool = False
-    """Head is a fork's code. Build such a bench only for a commit that `forks.approved_commit` gave."""
+    """Head is a fork's code. Set it only for a commit that `forks.approved_commit` gave."""
     merge: bool = False
     """Head is to be merged with base first, as CI did."""
 
 
-class Engine(Protocol):
+class TrialEngine(Protocol):
     def tests(self, selection: Sequence[str] = ()) -> list[str]: ...
 
     def triage(self, question: Question) -> Result: ...
@@ -48,50 +48,50 @@ class Engine(Protocol):
     def sweep(self) -> Sweep: ...
 
 
-class Lab(Protocol):
+class EngineFactory(Protocol):
     def open(
-        self, mirror: Mirror, default_branch: str, bench: Bench, watch: Watch, stop: threading.Event
-    ) -> AbstractContextManager[Engine]:
+        self, mirror: Mirror, default_branch: str, config: TrialConfig, watch: Watch, stop: threading.Event
+    ) -> AbstractContextManager[TrialEngine]:
         """Raises `CannotRun` if a commit is gone or its set-up fails."""
 
 
-class SandboxedLab:
+class SandboxedEngines:
     def __init__(self, workspaces: Workspaces) -> None:
         self._workspaces = workspaces
 
     @contextmanager
     def open(
-        self, mirror: Mirror, default_branch: str, bench: Bench, watch: Watch, stop: threading.Event
-    ) -> Iterator[Engine]:
+        self, mirror: Mirror, default_branch: str, config: TrialConfig, watch: Watch, stop: threading.Event
+    ) -> Iterator[TrialEngine]:
         from flakebot import api  # Its numerical imports would delay the first webhook.
 
         with (
-            checkouts(self._workspaces, mirror, default_branch, bench, stop) as (new, old, changed),
-            api.open_engine(new, old, bench.profile, changed=changed, watch=watch, stop=stop) as opened,
+            checkouts(self._workspaces, mirror, default_branch, config, stop) as (new, old, changed),
+            api.open_engine(new, old, config.profile, changed=changed, watch=watch, stop=stop) as opened,
         ):
             yield opened
 
 
 @contextmanager
 def checkouts(
-    workspaces: Workspaces, mirror: Mirror, default_branch: str, bench: Bench, stop: threading.Event
+    workspaces: Workspaces, mirror: Mirror, default_branch: str, config: TrialConfig, stop: threading.Event
 ) -> Iterator[tuple[Checkout, Checkout | None, list[str]]]:
     """Head and base, set up in their sandboxes, and the paths that differ."""
     tip = mirror.tip(default_branch)
-    mirror.fetch(*filter(None, (bench.head, bench.base)))
-    head = mirror.merge(bench.base, bench.head) if bench.merge and bench.base else bench.head
-    change = Scope(f"pull/{bench.pull}" if bench.pull else f"commit/{head}", bench.fork)
+    mirror.fetch(*filter(None, (config.head, config.base)))
+    head = mirror.merge(config.base, config.head) if config.merge and config.base else config.head
+    change = TrustScope(f"pull/{config.pull}" if config.pull else f"commit/{head}", config.fork)
     # Both commits are on the same branch, so that a test which asks git meets the same conditions.
     branch = default_branch if mirror.is_ancestor(head, tip) else change.change
     with ExitStack() as stack:
 
-        def checkout(commit: str, otherwise: Scope) -> Checkout:
+        def checkout(commit: str, otherwise: TrustScope) -> Checkout:
             scope = DEFAULT_BRANCH if mirror.is_ancestor(commit, tip) else otherwise
-            opened = workspaces.checkout(mirror, commit, bench.environment, scope, stop=stop, branch=branch)
+            opened = workspaces.checkout(mirror, commit, config.environment, scope, stop=stop, branch=branch)
             return stack.enter_context(opened)
 
-        old = checkout(bench.base, Scope(f"commit/{bench.base}")) if bench.base else None
-        yield checkout(head, change), old, mirror.changed_paths(bench.base, head) if bench.base else []
+        old = checkout(config.base, TrustScope(f"commit/{config.base}")) if config.base else None
+        yield checkout(head, change), old, mirror.changed_paths(config.base, head) if config.base else []
 
 
 def sandbox_for(settings: BotSettings) -> Sandbox:

@@ -15,7 +15,7 @@ SWITCHES = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(("off
 
 
 @dataclass(frozen=True, slots=True)
-class Wishes:
+class CopyOptions:
     """`[copies]` in `.flakebot.toml`. Loading that file's models takes longer than many a soak."""
 
     overlay: bool = True

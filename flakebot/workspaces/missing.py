@@ -1,4 +1,4 @@
-"""What a commit has and its copy lacks. Each counts only against a test that looks for it."""
+"""What a commit has and its copy is missing. Each counts only against a test that looks for it."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from flakebot.model.gap import Gap, Requirement
 NOT_FOR_TESTS = re.compile(r"(^|/)(docs?|documentation|website|themes?|\.github|\.gitea)(/|$)", re.IGNORECASE)
 
 
-def lacking(
+def missing_files(
     paths: Iterable[str], what: str, remedy: str, requirement: Requirement = Requirement.SAME_FAILURE
 ) -> tuple[Gap, ...]:
     """`what` is a sentence with `{}` for the paths."""

@@ -23,7 +23,7 @@ UNTIL_OPEN = (NO_PULL, SUPERSEDED, CLOSED)
 
 
 @dataclass
-class Standing:
+class CommitStatus:
     judged: list[tuple[CiJob, CiFailure]] = field(default_factory=list)
     untried: list[tuple[CiJob, CiFailure]] = field(default_factory=list)
     waiting: int = 0
@@ -121,7 +121,7 @@ def _called_off(run: CiRun) -> bool:
     return run.conclusion == "cancelled" and not any(job.failed for job in run.jobs)
 
 
-def standing(runs: Sequence[CiRun]) -> Standing:
+def commit_status(runs: Sequence[CiRun]) -> CommitStatus:
     """`runs` are all attempts of all workflows on one commit, oldest first."""
     stories: dict[tuple[str, str, str, int], list[tuple[CiRun, CiJob]]] = defaultdict(list)
     for run in runs:
@@ -133,7 +133,7 @@ def standing(runs: Sequence[CiRun]) -> Standing:
             stories[run.workflow, run.event, job.name, namesakes[job.name]].append((run, job))
             namesakes[job.name] += 1
 
-    found = Standing()
+    found = CommitStatus()
     for *earlier, (run, job) in stories.values():
         for old_run, old_job in earlier:
             _add_earlier(found, old_job, job, same_base=old_run.base == run.base)
@@ -146,7 +146,7 @@ def standing(runs: Sequence[CiRun]) -> Standing:
     return found
 
 
-def _add_flaws(found: Standing, runs: Sequence[CiRun]) -> None:
+def _add_flaws(found: CommitStatus, runs: Sequence[CiRun]) -> None:
     alone = [job for run in runs if run.on_default and not run.base for job in run.jobs]
     for job, each in found.judged:
         if not each.result or each.result.blocks:
@@ -164,7 +164,7 @@ def _has_failure(runs: Sequence[CiRun], run: CiRun) -> bool:
     return any(job.failed for each in runs if each.forge_id == run.forge_id for job in each.jobs)
 
 
-def _add_latest(found: Standing, job: CiJob) -> None:
+def _add_latest(found: CommitStatus, job: CiJob) -> None:
     failures = [each for each in job.failures if not each.retried]
     for each in failures:
         if each.result:
@@ -182,7 +182,7 @@ def _add_latest(found: Standing, job: CiJob) -> None:
         found.cut_short.append((job, job.cut_short))
 
 
-def _add_earlier(found: Standing, old: CiJob, latest: CiJob, *, same_base: bool) -> None:
+def _add_earlier(found: CommitStatus, old: CiJob, latest: CiJob, *, same_base: bool) -> None:
     """A later run makes up for tests that cannot be judged here. It settles no other failure by passing."""
     repeated = {each.failure.signature: each.result for each in latest.failures if not each.retried}
     for each in (each for each in old.failures if not each.retried):
