@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter, defaultdict
 
 from tests.cases.catalogue import CASES
+from tests.cases.threads import BY_CHANCE
 
 
 def names(causes):
@@ -13,7 +14,7 @@ def names(causes):
 
 
 table, seconds, verdicts = defaultdict(Counter), [], 0
-for case in (case for case in CASES if len(sys.argv) == 1 or case.name in sys.argv):
+for case in (case for case in CASES + BY_CHANCE if len(sys.argv) == 1 or case.name in sys.argv):
     with tempfile.TemporaryDirectory() as folder:
         result = case.triage(
             case.project(folder), "--budget", 10 if case.verdict == "not-reproduced" else 60

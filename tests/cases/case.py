@@ -1,6 +1,7 @@
 """A small project whose verdict and causes are known. The labels are model-labelled."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tests.support.projects import Project
 
@@ -22,11 +23,11 @@ class Case:
     fix: dict = field(default_factory=dict)
     tolerance: tuple = ()
     needs: str = ""
-    scheduled: bool = False
-    """Whether the failure comes from the scheduler, which no seed controls."""
 
-    def project(self, folder):
-        return Project(folder, self.base, {**self.head, "NOTES": "changed\n"})
+    def project(self, folder, head=None):
+        """`OUTSIDE` in a file stands for a folder that all copies of the project share."""
+        base = {name: text.replace("OUTSIDE", str(folder)) for name, text in self.base.items()}
+        return Project(Path(folder, "project"), base, head or {**self.head, "NOTES": "changed\n"})
 
     def triage(self, project, *options):
         return project.flakebot("triage", self.test, "--base", "HEAD~1", "--json", *options)

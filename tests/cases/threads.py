@@ -1,18 +1,18 @@
 """Failures that follow the scheduler.
 
-Each project draws its delays from a clock, which no seed pins, so it fails at a steady rate on any machine.
+A thread is late in every third run. Runs are counted in a file outside the project, which no seed pins, so
+there are no lucky streaks, and a busy machine can only change how often the same failure comes.
 """
-
-from functools import partial
 
 from tests.cases.case import Case
 
-Scheduled = partial(Case, scheduled=True)
 UNEVEN = """
 import time
 
-def sometimes(share=3):
-    return time.process_time_ns() // 1000 % share == 0
+def sometimes():
+    with open("OUTSIDE/runs", "ab", buffering=0) as runs:
+        runs.write(b".")
+        return runs.tell() % 3 == 0
 
 def stall(seconds=0.01):
     time.sleep(seconds if sometimes() else 0)
@@ -27,14 +27,14 @@ def augment():
         time.sleep(0.01)
         {draw}
 
-def weights():
+def weights(augmented):
     {seed}(1)
-    worker = threading.Thread(target=augment, name="augmenter")
+    worker = threading.Thread(target=augment if augmented else None, name="augmenter")
     worker.start()
     worker.join()
     return {use}
 """
-SAME_TWICE = "from model import weights\n\ndef test_it():\n    assert weights() == weights()\n"
+SAME_TWICE = "from model import weights\n\ndef test_it():\n    assert weights(True) == weights(False)\n"
 SHARDS = """
 import threading
 from uneven import stall
@@ -43,7 +43,8 @@ def total(parts, zero=0.0):
     arrived = []
 
     def send(part):
-        stall()
+        if part == parts[0]:
+            stall()
         arrived.append(part)
 
     threads = [threading.Thread(target=send, args=(part,)) for part in parts]
@@ -62,21 +63,21 @@ TORCH_RACE = {
 }
 
 CASES = [
-    Scheduled(
+    Case(
         "augmenter-draws-from-random",
         {"rng-race"},
         {"uneven.py": UNEVEN, "model.py": AUGMENTER.format(**STDLIB_RACE), "test_it.py": SAME_TWICE},
         says=("augmenter", "model.py:8"),
         fix={"model.py": AUGMENTER.format(**{**STDLIB_RACE, "draw": "random.Random(0).random()"})},
     ),
-    Scheduled(
+    Case(
         "augmenter-draws-from-torch",
         {"rng-race"},
         {"uneven.py": UNEVEN, "model.py": AUGMENTER.format(**TORCH_RACE), "test_it.py": SAME_TWICE},
         says=("PyTorch", "model.py:8"),
         needs="torch",
     ),
-    Scheduled(
+    Case(
         "floats-summed-on-arrival",
         {"reduction-order"},
         {
@@ -92,7 +93,7 @@ CASES = [
         may={"tolerance"},
         says=("ULP",),
     ),
-    Scheduled(
+    Case(
         "last-bit-grows-chaotically",
         {"reduction-order"},
         {
@@ -114,7 +115,7 @@ CASES = [
         may={"tolerance"},
         says=("shards.py",),
     ),
-    Scheduled(
+    Case(
         "rounding-flips-a-ranking",
         {"tie"},
         {
@@ -131,7 +132,7 @@ CASES = [
         may={"reduction-order"},
         says=("'old'", "'new'"),
     ),
-    Scheduled(
+    Case(
         "lost-update",
         {"thread-race"},
         {
@@ -144,12 +145,13 @@ CASES = [
                 random.seed(0)  # It seeds and has threads, but they draw nothing.
                 account = {"balance": 0.0}
 
-                def deposit():
+                def deposit(first):
                     seen = account["balance"]
-                    stall()
+                    if first:
+                        stall()
                     account["balance"] = seen + 1.5
 
-                threads = [threading.Thread(target=deposit) for _ in range(2)]
+                threads = [threading.Thread(target=deposit, args=(first,)) for first in (True, False)]
                 [thread.start() for thread in threads]
                 [thread.join() for thread in threads]
                 assert abs(account["balance"] - 3.0) < 1e-9
@@ -157,7 +159,7 @@ CASES = [
         },
         says=("deposit",),
     ),
-    Scheduled(
+    Case(
         "results-in-order-of-arrival",
         {"thread-race"},
         {
@@ -170,7 +172,8 @@ CASES = [
                 log = []
 
                 def load(name):
-                    stall()
+                    if name == "a":
+                        stall()
                     log.append(name)
 
                 with ThreadPoolExecutor(2) as pool:
@@ -179,7 +182,7 @@ CASES = [
             """,
         },
     ),
-    Scheduled(
+    Case(
         "sleeps-for-a-worker",
         {"timing"},
         {
@@ -200,7 +203,10 @@ CASES = [
         },
         says=("test_it.py:8",),
     ),
-    Scheduled(
+]
+# These follow the machine's own load, so only the benchmark runs them.
+BY_CHANCE = [
+    Case(
         "deadline-on-a-busy-machine",
         {"timing"},
         {

@@ -8,11 +8,7 @@ from tests.cases.catalogue import CASES
 from tests.support.programs import need_module
 
 
-def marked(case):
-    return pytest.param(case, id=case.name, marks=[pytest.mark.quiet] if case.scheduled else [])
-
-
-@pytest.mark.parametrize("case", [marked(case) for case in CASES])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_verdict_causes_and_repro(case, tmp_path):
     if case.needs:
         need_module(case.needs)

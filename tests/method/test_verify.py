@@ -17,8 +17,7 @@ def mean(n=100):
 CHECK = "import sampler\n\ndef test_it():\n    assert abs(sampler.mean()) < sampler.BOUND\n"
 
 
-def verify(tmp_path, base, fix):
-    project = Project(tmp_path, base, fix)
+def verify(project):
     return project.flakebot("verify", TEST, "--base", "HEAD~1", "--seed", 1, "--budget", 120, "--json")
 
 
@@ -42,14 +41,14 @@ def verify(tmp_path, base, fix):
     ids=["less noise", "wider bound", "shifted stream", "skipped", "deleted"],
 )
 def test_a_fix_of_a_noisy_check(tmp_path, fix, verdict, loosened):
-    ran = verify(tmp_path, {"sampler.py": NOISY, "test_it.py": CHECK}, fix)
+    ran = verify(Project(tmp_path, {"sampler.py": NOISY, "test_it.py": CHECK}, fix))
     assert (ran.result["verdict"], ran.result["loosened"]) == (verdict, loosened)
     assert ran.status == (verdict != "fixed")
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.fix], ids=lambda case: case.name)
 def test_a_fix_is_proven_under_the_condition_that_fails_most(tmp_path, case):
-    result = verify(tmp_path, case.base, case.fix).result
+    result = verify(case.project(tmp_path, case.fix)).result
     assert (result["verdict"], result["loosened"]) == ("fixed", False)
     assert result["base"]["failures"] >= 8
 
