@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Programs that .ci/run installs come last, so that your own are preferred.
-export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/conda/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+# The tests start thousands of interpreters, and each would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint bench pins
+.PHONY: install torch tools demo test lint bench pins
 
 install: .venv/installed
 
@@ -16,14 +17,17 @@ install: .venv/installed
 		--no-deps --target .venv/plugins --requirement tests/probe/plugins.txt
 	touch $@
 
+torch: install
+	$(BIN)/python -m pip install --quiet --no-compile torch==2.13.0
+
+tools: install
+	$(BIN)/python -m tests.support.programs
+
 demo: install
 	$(BIN)/python -m demo $(ARGS)
 
-# Tests that depend on the scheduler run afterwards, with nothing beside them.
-test: install
-	-command -v npm >/dev/null && $(BIN)/python -m tests.support.github_schemas
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist worksteal -m 'not quiet' $(ARGS)
-	$(BIN)/pytest --quiet -m quiet $(ARGS)
+test: tools
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

@@ -4,12 +4,13 @@ import pytest
 
 from demo import ci, tools
 from demo.__main__ import show
+from tests.support import github_schemas, programs
 
 
 @pytest.fixture
 def bare(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(tools, "PREFIX", tmp_path / "tools")
+    monkeypatch.setattr(tools, "FOLDER", tmp_path / "tools")
     return tmp_path
 
 
@@ -18,14 +19,26 @@ def test_it_says_why_there_is_no_gitea(bare):
         tools.find_gitea()
     (bare / "conda").write_text("#!/bin/sh\necho no network >&2; exit 1")
     (bare / "conda").chmod(0o755)
-    with pytest.raises(tools.Unavailable, match="conda could not install Gitea: no network"):
+    with pytest.raises(tools.Unavailable, match="conda could not install gitea: no network"):
         tools.find_gitea()
 
 
 def test_a_gitea_installed_earlier_is_used(bare):
-    (bare / "tools/bin").mkdir(parents=True)
-    (bare / "tools/bin/gitea").touch(0o755)
-    assert tools.find_gitea() == str(bare / "tools/bin/gitea")
+    (bare / "tools/gitea/bin").mkdir(parents=True)
+    (bare / "tools/gitea/bin/gitea").touch(0o755)
+    assert tools.find_gitea() == str(bare / "tools/gitea/bin/gitea")
+
+
+def test_make_test_fetches_what_it_can_and_names_the_rest(bare, monkeypatch):
+    monkeypatch.setattr(github_schemas, "FOLDER", bare / "schemas")
+    only_go = '[ "$9" = go ] && /bin/mkdir -p "$5/bin" && /bin/cp "$0" "$5/bin/go"'
+    (bare / "conda").write_text(f"#!/bin/sh\n{only_go}")
+    (bare / "conda").chmod(0o755)
+    programs.fetch()
+    assert programs.need("go") == str(bare / "tools/go/bin/go")
+    lacking = {line.partition(":")[0] for line in programs.lacking()}
+    assert lacking >= {"gitea", "rust", "chromium", "GitHub's API description"}
+    assert "go" not in lacking
 
 
 def test_the_red_run_is_a_real_one(tmp_path):

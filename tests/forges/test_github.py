@@ -26,7 +26,7 @@ def app(world):
 
 
 def test_the_fake_is_held_to_githubs_schemas(github_schemas):
-    schemas = github_schemas or missing("GitHub's API description (python -m tests.support.github_schemas)")
+    schemas = github_schemas or missing("GitHub's API description")
     faults = []
     labels = "/repos/{owner}/{repo}/labels"
     schemas.reply("GET", labels, 200, [{"id": 1, "name": "sound"}], faults)

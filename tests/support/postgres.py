@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from tests.support.gitea import free_port
-from tests.support.programs import need
+from tests.support.programs import missing, need
 
 
 class Postgres:
@@ -48,7 +48,10 @@ class Postgres:
 
     def _run(self, program, *args):
         command = [need(program), "-D", f"{self.folder}/data", *args]
-        subprocess.run(command, user=self._user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+        try:
+            subprocess.run(command, user=self._user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+        except PermissionError:
+            missing(f"a PostgreSQL that the user {self._user} may run")
 
 
 @pytest.fixture(scope="session")

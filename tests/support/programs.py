@@ -1,10 +1,58 @@
-"""Finding the outside programs that tests need."""
+"""The outside programs that tests need. `python -m tests.support.programs` fetches those that it can."""
 
 import importlib.util
 import os
 import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
+
+from demo import tools
+from tests.support import github_schemas
+
+FROM_CONDA = {
+    "gitea": "gitea",
+    "initdb": "postgresql",
+    "bwrap": "bubblewrap",
+    "cargo": "rust",
+    "go": "go",
+    "npm": "nodejs",
+    "ctest": "cmake",
+}
+
+
+def extend_path():
+    """Fetched programs come last, so that your own are preferred. Debian keeps PostgreSQL's off PATH."""
+    folders = [*Path("/usr/lib/postgresql").glob("*/bin"), *tools.FOLDER.glob("*/bin")]
+    os.environ["PATH"] = os.pathsep.join(dict.fromkeys([*os.get_exec_path(), *map(str, folders)]))
+
+
+def fetch():
+    extend_path()
+    for program, package in FROM_CONDA.items():
+        try:
+            tools.find_or_install(program, package)
+        except tools.Unavailable as reason:
+            print(reason)
+    extend_path()
+    try:
+        github_schemas.fetch()
+    except (OSError, subprocess.CalledProcessError) as reason:
+        print(f"npm could not fetch GitHub's API description: {reason}")
+
+
+def lacking():
+    """What is not installed, each with the way to get it."""
+    for program, package in FROM_CONDA.items():
+        if not shutil.which(program):
+            yield f"{package}: install it, or micromamba, with which `make test` fetches it"
+    if not github_schemas.fetched():
+        yield "GitHub's API description: `make test` fetches it with npm"
+    if not shutil.which("chromium"):
+        yield "chromium: install it with your system's package manager"
+    if not importlib.util.find_spec("torch"):
+        yield "PyTorch: `make torch` installs it, which can take several GB"
 
 
 def missing(what):
@@ -21,3 +69,7 @@ def need(program):
 def need_module(name):
     if importlib.util.find_spec(name) is None:
         missing(name)
+
+
+if __name__ == "__main__":
+    fetch()
