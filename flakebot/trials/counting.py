@@ -192,7 +192,11 @@ class AuditedCount:
         ):
             return fresh
         if doubts := self._disagreements(Agreement.DOUBTFUL):
-            return doubts[0][1]
+            # The kind with the fewer trials holds the doubt. That is nearly always the dearer one.
+            return min(
+                reversed(doubts[0]),
+                key=lambda kind: self._counts[kind][0].runs if kind in self._counts else 0,
+            )
         total = sum(self._seconds.values())
         dearer = self._kinds[1:-1] if self._condition.one_core else self._kinds[1:]
         for kind in (Kind(isolation, solo) for isolation in dearer):
@@ -315,7 +319,9 @@ class AuditedCount:
             ):
                 self.leave(Isolation.FORK, "a failure repeats in a fork, and not in a fresh process")
             return
-        if seen_in is Isolation.PROCESS and all(any(repeats(Isolation.PROCESS, seeds)) for _ in range(2)):
+        # As many in a row as the forks had tries, or an unseeded flake would do this by luck.
+        in_a_row = (any(repeats(Isolation.PROCESS, seeds)) for _ in range(max(tries, 2)))
+        if seen_in is Isolation.PROCESS and all(in_a_row):
             self._replayed[signature] = True
             self.leave(Isolation.FORK, "a failure repeats in a fresh process, and not in a fork")
         # Under added load no seed repeats a failure, and batches have been tried without that load.
@@ -372,4 +378,18 @@ class AuditedCount:
             if self._pace.get(dear, 0) * self.counts().runs < min(self.trials.budget.left / 4, 60):
                 self._distrust(cheap, dear)
                 return True
+        if self._fails_only_in_a_crowd():
+            self.go_solo()
+            return True
         return False
+
+    def _fails_only_in_a_crowd(self) -> bool:
+        """A common failure that never came alone gets enough trials alone to show it, uncounted."""
+        crowded = self._tally(False)
+        if not self._crowded or crowded.rate < 0.05 or any(map(self.confirmed, self.counts().failing)):
+            return False
+        wanted = math.ceil(8 / crowded.rate)
+        alone = self.trials.run(
+            replace(self.condition, solo=True), wanted, self.trials.budget.left / 4, lambda t: bool(t.failure)
+        )
+        return len(alone) == wanted and not any(trial.failure for trial in alone)

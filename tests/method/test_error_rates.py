@@ -67,6 +67,11 @@ def test_a_change_that_only_shifts_the_random_stream_is_blamed_at_most_once_in_1
     assert found["new-flake"] <= 1 and found["flake"] >= 95
 
 
+def test_a_doubt_about_batches_does_not_take_the_budget():
+    commit = Commit(0.2, stream=UNSEEDED)
+    assert max(triage(commit, commit, seed).seconds for seed in range(20)) < 10
+
+
 def test_a_regression_behind_a_flake_is_never_excused():
     assert set(verdicts(Commit(1), Commit(0.5), 20)) == {"regression"}
 

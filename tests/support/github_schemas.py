@@ -54,7 +54,12 @@ class Document:
         # A discriminator names a field, so it cannot pick the list that stands for a folder's contents.
         plain = {key: part for key, part in schema.items() if key != "discriminator"}
         validator = self._validator({**plain, "components": self.spec["components"]})
-        faults = [f"{error.json_path}: {error.message[:300]}" for error in validator.iter_errors(value)]
+        faults = [
+            f"{error.json_path}: {error.message[:300]}"
+            for error in validator.iter_errors(value)
+            # GitHub marks an enum as nullable without listing null in it.
+            if not (error.instance is None and error.schema.get("nullable"))
+        ]
         if not faults:
             self._seen.add(likeness)
         return faults

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 from flakebot.forges.connect import connect
 from tests.support.github import API, APP
-from tests.support.world import World
+from tests.support.github_state import now
+from tests.support.world import World, until
 
 
 class GitHubWorld(World):
@@ -40,6 +41,8 @@ class GitHubWorld(World):
         self.edit_issue(number, state="closed", state_reason=reason)
 
     def rerun(self, run_id):
+        pressed = now()
+        until(lambda: now() > pressed, "the next second, since no two real attempts end within one")
         self.api("POST", f"/actions/runs/{run_id}/rerun-failed-jobs")
 
     def check(self, sha):

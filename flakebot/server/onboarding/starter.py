@@ -76,6 +76,8 @@ def _setup(commands: Sequence[str]) -> str:
 def _defaults(name: str, section: Section) -> str:
     lines = [f"[{name}]"]
     for key, field in type(section).model_fields.items():
+        if getattr(section, key) is None:
+            continue  # TOML cannot write it.
         about = f"  # {field.description.splitlines()[0]}" if field.description else ""
         lines.append(f"# {key} = {_toml(getattr(section, key))}{about}")
     return "\n".join(lines) + "\n"
