@@ -1,8 +1,10 @@
-"""A database that the released bot wrote, stopped during a triage. `released/record.py` made the dump."""
+"""Databases that the released bot left during a triage. `released/record.py` made the dumps."""
 
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+
+import pytest
 
 from flakebot.model.result import Verdict
 from flakebot.model.trial import Tally
@@ -10,23 +12,34 @@ from tests.support.bot import PROJECT, TEST
 from tests.support.github import FakeGitHub
 from tests.support.github_world import GitHubWorld
 
-DUMP = Path(__file__).parent / "released/cd0e025.sql"
-MAIN = "3561f8046260b151349d7d462d28ec07501d9374"
-HEAD = "b48866311b66fc6605e0d09bfb05f1a08bebd7e8"
-MERGE = "b6f46e6b4c2780c705772362a9d3479b0a8b790b"
+DUMPS = Path(__file__).parent / "released"
+UNFINISHED = """
+    SELECT state, status FROM jobs JOIN workflow_status ON workflow_uuid = id || '#' || turn
+    WHERE state != 'done'
+"""
 
 
-def test_runs_results_cases_and_a_queued_job_open_whole_and_give_a_status(start_bot, tmp_path):
+@pytest.mark.parametrize(
+    ("end", "left"), [("stopped", ("queued", "ENQUEUED")), ("killed", ("running", "PENDING"))]
+)
+def test_runs_results_cases_and_an_unfinished_job_open_whole_and_give_a_status(
+    start_bot, tmp_path, end, left
+):
     with FakeGitHub(None) as hub, GitHubWorld(hub, "shop") as world:
         world.jobs = ("build",)
         main = world.commit(PROJECT)
         issue = world.open_issue("Flaky test", by="flakebot")
         pull = world.open_pull({"a": "1"})
-        # The same history, made again, has other commit ids.
-        merge, dump = world.state.pulls[pull.number]["merge_commit_sha"], DUMP.read_text()
+        merge, dump = (
+            world.state.pulls[pull.number]["merge_commit_sha"],
+            (DUMPS / f"cd0e025-{end}.sql").read_text(),
+        )
         (tmp_path / "data0").mkdir()
         with closing(sqlite3.connect(tmp_path / "data0/flakebot.db")) as database:
-            database.executescript(dump.replace(MAIN, main).replace(HEAD, pull.sha).replace(MERGE, merge))
+            database.executescript(
+                dump.replace("<main>", main).replace("<head>", pull.sha).replace("<merge>", merge)
+            )
+            assert database.execute(UNFINISHED).fetchall() == [left]
 
         bot = start_bot(world)
         bot.settle()

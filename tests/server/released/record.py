@@ -1,4 +1,4 @@
-"""Made `cd0e025.sql`. Copy it to `tests/bot/` in a checkout of that commit, and run pytest on it there."""
+"""Made the dumps beside it. Copy it to `tests/bot/` in a checkout of cd0e025, and run pytest on it there."""
 
 import sqlite3
 from dataclasses import replace
@@ -29,10 +29,22 @@ def test_record(start_bot, tmp_path):
         bot.lab.held.add(pull.sha)
         bot.ci(pull.sha, failing=[TEST], settle=False)
         until(lambda: len(bot.lab.asked) == 3, "the pull request's trials to begin")
-        bot.stop()
         (file,) = (tmp_path / "data0").glob("*.db")
-        lines = (
-            " ".join(line.split()) if line[0] == "C" else line for line in sqlite3.connect(file).iterdump()
-        )
-        Path("cd0e025.sql").write_text("\n".join(lines) + "\n")
+        commits = {
+            "main": main,
+            "head": pull.sha,
+            "merge": world.state.pulls[pull.number]["merge_commit_sha"],
+        }
+        dump(file, "cd0e025-killed.sql", commits)
+        bot.stop()
+        dump(file, "cd0e025-stopped.sql", commits)
         bot.start()
+
+
+def dump(file, name, commits):
+    """The database as a kill would leave it. The same history, made again, has other commit ids."""
+    sqlite3.connect(file).backup(copy := sqlite3.connect(":memory:"))
+    text = "".join((" ".join(line.split()) if line[0] == "C" else line) + "\n" for line in copy.iterdump())
+    for word, sha in commits.items():
+        text = text.replace(sha, f"<{word}>")
+    Path(name).write_text(text)
