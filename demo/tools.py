@@ -25,9 +25,7 @@ def find_or_install(program: str, package: str) -> str:
         return found
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if installer is None:
-        raise Unavailable(
-            f"{program} is not on PATH, and no micromamba, mamba or conda can install it"
-        )
+        raise Unavailable(f"{program} is not on PATH, and no micromamba, mamba or conda can install it")
     print(f"Installing {package} from conda-forge into {prefix}", flush=True)
     source = ["--override-channels", "--channel", "conda-forge"]
     command = [installer, "create", "--yes", "--quiet", "--prefix", str(prefix), *source, package]

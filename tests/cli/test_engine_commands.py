@@ -140,6 +140,14 @@ def test_stopping_flakebot_leaves_no_trial_or_burner_and_ctrl_c_prints_the_count
         assert "0/2" in out or "0/3" in out  # One trial may only have warmed a process up.
 
 
+def test_triage_loads_nothing_that_only_the_server_needs(project):
+    ran = project.flakebot("triage", TEST, "--budget", "1", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in ran.err.splitlines()}
+    libraries = "alembic apscheduler dbos fastapi github httpx prometheus_client psycopg sqlalchemy uvicorn"
+    assert "flakebot.method.triage" in imported and TEST in ran.out
+    assert not imported & {*libraries.split(), "matplotlib", "flakebot.server", "flakebot.store"}
+
+
 def test_help_loads_neither_the_engine_nor_the_server():
     env = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     imported = subprocess.run(
