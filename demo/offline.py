@@ -8,9 +8,8 @@ from demo.ci import RedRun
 from flakebot.api import open_engine
 from flakebot.ci.cases import IssueCase
 from flakebot.model.profile import Profile
-from flakebot.reports.ids import resolve
-from flakebot.reports.junit import parse_junit
 from flakebot.runners.protocol import Checkout
+from flakebot.runners.reading import parse_junit, resolve
 from flakebot.server.issues import text
 
 

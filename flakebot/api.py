@@ -190,9 +190,8 @@ def _failing(engine: Engine) -> list[Question]:
 
 def _reported(files: Sequence[str | Path], project: LocalProject) -> list[Question]:
     # Late, because the XML parser takes longer to import than many a soak to run.
-    from flakebot.reports.ids import resolve
-    from flakebot.reports.read import read_files
     from flakebot.reports.sites import files_of
+    from flakebot.runners.reading import read_files, resolve
 
     report = read_files([Path(file) for file in files])
     if report.unreadable and not report.cases:

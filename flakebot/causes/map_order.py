@@ -8,7 +8,7 @@ from flakebot.causes.shared_state import outline_of
 from flakebot.model.condition import Condition
 from flakebot.model.interventions import SeededMaps
 from flakebot.model.result import Arm, Cause, Finding
-from flakebot.runners.outline import blank
+from flakebot.runners.compiled.outline import blank
 from flakebot.stats.compare import p_higher
 
 REPLAYS = 10

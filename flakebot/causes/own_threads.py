@@ -13,8 +13,8 @@ from flakebot.model.condition import Condition, Load, Threads
 from flakebot.model.interventions import RaceDetector
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Tally
-from flakebot.reports.gotest import RACE
-from flakebot.runners.outline import Outline, Reach
+from flakebot.reports.report import RACE
+from flakebot.runners.compiled.outline import Outline, Reach
 from flakebot.stats.compare import p_differ
 
 STARTS_A_THREAD = re.compile(r"\bgo (?:func\b|[\w.]+\()|\.Go\(|\bspawn\w*\(|par_(?:iter|chunks|bridge)")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flakebot.causes.evidence import Evidence
-from flakebot.runners.outline import Outline, Reach, own_files
+from flakebot.runners.compiled.outline import Outline, Reach, own_files
 
 SUFFIXES = {"cargo": ".rs", "go": ".go"}
 

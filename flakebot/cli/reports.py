@@ -17,7 +17,7 @@ def reports(
     from dataclasses import asdict
 
     from flakebot.model.trial import Outcome
-    from flakebot.reports.read import read_files
+    from flakebot.runners.reading import read_files
 
     report = read_files(files)
     failures = report.failures

@@ -1,14 +1,13 @@
 """Choosing a command that fails on demand, and running it before it is believed."""
 
-import io
 import math
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from flakebot.causes.evidence import Evidence, Found
-from flakebot.method.repro_output import PYTEST_OUTPUT, Expected
 from flakebot.model.condition import After, Condition
 from flakebot.model.failure import HANG, Failure
 from flakebot.model.interventions import Pause, WatchDraws
@@ -16,9 +15,6 @@ from flakebot.model.result import Cause, Finding, Repro
 from flakebot.model.schedules import Stagger
 from flakebot.model.trial import Isolation, Order, Seeds, Tally
 from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, TORCH
-from flakebot.reports.junit import parse_junit
-from flakebot.reports.report import Report
-from flakebot.reports.sites import files_of
 from flakebot.runners.launcher import Finished
 from flakebot.runners.protocol import Recipe
 from flakebot.stats.intervals import lower_bound, runs_to_see
@@ -154,12 +150,10 @@ def _check(evidence: Evidence, candidate: Candidate) -> Repro | None:
     return Repro(candidate.command, checks, seconds / checks.runs, candidate.needs_flakebot, candidate.note)
 
 
-def _run(trials: Trials, command: str) -> Finished:
+def _run(trials: Trials, command: str, variables: Mapping[str, str]) -> Finished:
     checkout = trials.checkout
     environ, source = checkout.launcher.environ, checkout.tree / checkout.root / "src"
-    env = {}
-    if trials.runner.name == "pytest":
-        env["PYTEST_ADDOPTS"] = f"{environ.get('PYTEST_ADDOPTS', '')} {PYTEST_OUTPUT}"
+    env = dict(variables)
     if checkout.origin and source.is_dir() and not trials.foreign:
         # An editable install points at the original, where even bytecode must not be written.
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(source), environ.get("PYTHONPATH")]))
@@ -167,15 +161,6 @@ def _run(trials: Trials, command: str) -> Finished:
 
 
 def _shows(evidence: Evidence, command: str) -> bool:
-    trials, checkout = evidence.trials, evidence.trials.checkout
+    trials = evidence.trials
     failure = replace(evidence.witness.failure or Failure(evidence.signature), signature=evidence.signature)
-    source = files_of(checkout.tree, checkout.root)
-    expected = Expected(trials.runner.name, failure, evidence.condition, source)
-    if not checkout.junit or expected.runner != "command":
-        return expected.shown_by(_run(trials, command))
-    # The launcher's processes remove and read the report, so a link in its place gains nothing.
-    report = shlex.quote(os.path.join(checkout.root, checkout.junit))
-    _run(trials, f"rm -f -- {report}")
-    finished, written = _run(trials, command), _run(trials, f"cat -- {report}")
-    junit = Report() if written.status else parse_junit(io.BytesIO(written.output.encode()), checkout.junit)
-    return expected.shown_by(finished, junit)
+    return trials.runner.shows(command, failure, evidence.condition, partial(_run, trials))

@@ -1,1 +1,1 @@
-"""What CI left behind, as test cases and failures. Start at `read` and `ids`."""
+"""What CI left behind, as test cases and failures. Each runner adds its own `Format`."""

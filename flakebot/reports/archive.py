@@ -2,10 +2,12 @@
 
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
-from flakebot.reports.junit import parse_junit
-from flakebot.reports.log import parse_log
+from flakebot.reports.format import Format
+from flakebot.reports.junit import junit_report
+from flakebot.reports.log import log_report
 from flakebot.reports.report import Report, Unreadable, combine
 
 MAX_BYTES = 2**30
@@ -17,7 +19,7 @@ SMALL = 2**20
 BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
-def parse_archive(path: Path, name: str) -> Report:
+def archive_report(path: Path, name: str, formats: Sequence[Format]) -> Report:
     try:
         archive = zipfile.ZipFile(path)
     except BROKEN as error:
@@ -32,7 +34,7 @@ def parse_archive(path: Path, name: str) -> Report:
             return _refuse(name, f"expands to more than the limit of {MAX_BYTES // 2**20:,} MiB")
         if size > max(SMALL, MAX_EXPANSION * path.stat().st_size):
             return _refuse(name, f"expands by more than the limit of {MAX_EXPANSION} times")
-        return combine(_member(archive, member, f"{name}/{member.filename}") for member in members)
+        return combine(_member(archive, member, f"{name}/{member.filename}", formats) for member in members)
 
 
 def _wanted(name: str) -> bool:
@@ -40,14 +42,20 @@ def _wanted(name: str) -> bool:
     return name.lower().endswith((".xml", ".log", ".txt", ".zip")) and not name.startswith("__MACOSX/")
 
 
-def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> Report:
+def _member(
+    archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, formats: Sequence[Format]
+) -> Report:
     if name.lower().endswith(".zip"):
         return Report(unreadable=(Unreadable(name, "an archive inside an archive is not opened", True),))
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         return _refuse(name, "is not compressed with deflate, so its expansion cannot be bounded")
     try:
         with archive.open(member) as stream:
-            return parse_junit(stream, name) if name.lower().endswith(".xml") else parse_log(stream)
+            return (
+                junit_report(stream, name, formats)
+                if name.lower().endswith(".xml")
+                else log_report(stream, formats)
+            )
     except BROKEN as error:
         return _refuse(name, f"cannot be unpacked: {error}")
 

@@ -2,21 +2,20 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from flakebot.reports.options import options_of
+from flakebot.reports.options import CommandLine
 
 MOST_COMMANDS = 50
+MOST_OPTIONS = 40
 MAX_COMMAND = 4096
 # A new step of GitHub, Gitea or GitLab; and one command of `sh -x`, tox, nox or hatch.
 STEP = re.compile(r"(?:Run|\$) ")
 TRACE = re.compile(r"\++ |(?:\S+ ){1,2}commands\[\d+\](?:>| \|| \S+>) |nox > |cmd \[\d+\] \| ")
 ASSIGNMENT = re.compile(r"\w+=")
 FAIL_FAST = re.compile(r"--?(?:test\.)?failfast(?:=true)?")
-ADDOPTS = "PYTEST_ADDOPTS"
-RUNNERS = {"pytest": "pytest", "py.test": "pytest", "cargo": "cargo", "go": "go", "gotestsum": "go"}
 # Programs that run the command in their arguments.
 WRAPPER = re.compile(
     r"python[\d.]*|pypy3?|uvx?|poetry|pdm|hatch|pipenv|pixi|conda|mamba|micromamba|coverage|xvfb-run|timeout"
@@ -25,7 +24,7 @@ WRAPPER = re.compile(
 NOT_A_RUN = frozenset({"install", "add", "pip", "--no-run", "--version"})
 
 
-class Command(NamedTuple):
+class EchoedCommand(NamedTuple):
     options: tuple[str, ...] = ()
     fail_fast: bool = False
     """Go's `-failfast`, of which its output says nothing."""
@@ -34,13 +33,18 @@ class Command(NamedTuple):
 class Commands:
     openings: tuple[str, ...] = ("Run ", "$ ", "+ ")
 
-    def __init__(self) -> None:
+    def __init__(self, runners: Mapping[str, CommandLine]) -> None:
+        self._runners = runners
+        self._programs = {program: name for name, line in runners.items() for program in line.programs}
+        self._hints = [line.hint for line in runners.values()]
+        self.variables = {line.variable: name for name, line in runners.items() if line.variable}
         self.unfinished = ""
         """A command that goes on in the next line."""
         self._waiting: dict[str, list[Sequence[str]]] = {}
         """For each runner, the arguments of the commands that may be running."""
         self._begun: set[str] = set()
-        self._added: list[str] = []
+        self._added: dict[str, list[str]] = {}
+        """For each runner, the arguments in its variable."""
 
     def feed(self, line: str) -> None:
         line = line.strip()
@@ -48,41 +52,42 @@ class Commands:
             line, self.unfinished = f"{self.unfinished} {line}"[:MAX_COMMAND], ""
         step = STEP.match(line)
         if step:
-            self._waiting, self._added = {}, []
-        elif line.startswith(f"{ADDOPTS}: "):
-            self._added = _words(line.partition(": ")[2])
-        if not mentions_a_runner(line):
+            self._waiting, self._added = {}, {}
+        self._note_variable(line, ": ")
+        if not self.mentions_a_runner(line) and not any(name in line for name in self.variables):
             return
         if line.endswith("\\"):
             self.unfinished = line[:-1]
             return
         traced = TRACE.match(line)
         prefix = step or traced
-        for words in _simple_commands(line[prefix.end() if prefix else 0 :]):
+        for words in self._simple_commands(line[prefix.end() if prefix else 0 :]):
             self._note(words, running=bool(traced))
 
-    def next_run(self, runner: str) -> Command:
+    def mentions_a_runner(self, line: str) -> bool:
+        return "test" in line and any(hint in line for hint in self._hints)
+
+    def next_run(self, runner: str) -> EchoedCommand:
         """For output that marks where each run begins."""
         self._begun.add(runner)
         waiting = self._waiting.get(runner) or [[]]
         return self._command(runner, waiting.pop(0) if len(waiting) > 1 else waiting[0])
 
-    def any_run(self, runner: str) -> Command:
+    def any_run(self, runner: str) -> EchoedCommand:
         """For output that does not: only what holds whichever of a script's commands is running."""
         self._begun.add(runner)
         first, *others = (self._command(runner, words) for words in self._waiting.get(runner) or [[]])
         shared = tuple(word for word in first.options if all(word in other.options for other in others))
-        return Command(shared, any(command.fail_fast for command in (first, *others)))
+        return EchoedCommand(shared, any(command.fail_fast for command in (first, *others)))
 
-    def _command(self, runner: str, arguments: Sequence[str]) -> Command:
-        options = options_of(runner, [*self._added, *arguments] if runner == "pytest" else arguments)
-        return Command(options, any(map(FAIL_FAST.fullmatch, arguments)))
+    def _command(self, runner: str, arguments: Sequence[str]) -> EchoedCommand:
+        options = self._runners[runner].options([*self._added.get(runner, ()), *arguments])
+        return EchoedCommand(tuple(options[:MOST_OPTIONS]), any(map(FAIL_FAST.fullmatch, arguments)))
 
     def _note(self, words: list[str], running: bool) -> None:
         for word in words:
-            if word.startswith(f"{ADDOPTS}="):
-                self._added = _words(word.partition("=")[2])
-        runner, command = _test_run(words)
+            self._note_variable(word, "=")
+        runner, command = self._test_run(words)
         if not runner:
             return
         if running or runner in self._begun:
@@ -93,9 +98,38 @@ class Commands:
         if waiting[-1:] != [command] and len(waiting) < MOST_COMMANDS:
             waiting.append(command)
 
+    def _note_variable(self, text: str, separator: str) -> None:
+        name, found, value = text.partition(separator)
+        if found and name in self.variables:
+            self._added[self.variables[name]] = _words(value)
 
-def mentions_a_runner(line: str) -> bool:
-    return ("test" in line and ("py" in line or "cargo" in line or "go" in line)) or ADDOPTS in line
+    def _simple_commands(self, line: str) -> Iterator[list[str]]:
+        first = line.split(maxsplit=1)[0] if line else ""
+        program = first.rpartition("/")[2]
+        # Splitting is slow, and most lines that mention a runner are no command.
+        if (
+            program in (*self._programs, "cd", "export")
+            or WRAPPER.fullmatch(program)
+            or "=" in first
+            or "&&" in line
+        ):
+            for separator, words in groupby(_words(line), lambda word: bool(re.fullmatch(r"[;&|]+", word))):
+                if not separator:
+                    yield list(words)
+
+    def _test_run(self, words: Sequence[str]) -> tuple[str, Sequence[str]]:
+        """The runner and its arguments, if these words run tests."""
+        programs = [
+            (n, word.rpartition("/")[2]) for n, word in enumerate(words) if not ASSIGNMENT.match(word)
+        ]
+        if not programs or not (programs[0][1] in self._programs or WRAPPER.fullmatch(programs[0][1])):
+            return "", ()
+        for place, program in programs:
+            if runner := self._programs.get(program):
+                rest, needed = words[place + 1 :], self._runners[runner].programs[program]
+                if (not needed or set(needed) & set(rest[:3])) and NOT_A_RUN.isdisjoint(words):
+                    return runner, rest
+        return "", ()
 
 
 def _words(text: str) -> list[str]:
@@ -105,26 +139,3 @@ def _words(text: str) -> list[str]:
         return list(lexer)
     except ValueError:
         return []
-
-
-def _simple_commands(line: str) -> Iterator[list[str]]:
-    first = line.split(maxsplit=1)[0] if line else ""
-    program = first.rpartition("/")[2]
-    # Splitting is slow, and most lines that mention a runner are no command.
-    if program in (*RUNNERS, "cd", "export") or WRAPPER.fullmatch(program) or "=" in first or "&&" in line:
-        for separator, words in groupby(_words(line), lambda word: bool(re.fullmatch(r"[;&|]+", word))):
-            if not separator:
-                yield list(words)
-
-
-def _test_run(words: Sequence[str]) -> tuple[str, Sequence[str]]:
-    """The runner and its arguments, if these words run tests."""
-    programs = [(n, word.rpartition("/")[2]) for n, word in enumerate(words) if not ASSIGNMENT.match(word)]
-    if not programs or not (programs[0][1] in RUNNERS or WRAPPER.fullmatch(programs[0][1])):
-        return "", ()
-    for place, program in programs:
-        rest = words[place + 1 :]
-        tests = program not in ("cargo", "go") or {"test", "nextest"} & set(rest[:3])
-        if program in RUNNERS and tests and NOT_A_RUN.isdisjoint(words):
-            return RUNNERS[program], rest
-    return "", ()

@@ -1,17 +1,15 @@
 """A job's log, read in blocks so that its size does not matter."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 from flakebot.reports import infrastructure
-from flakebot.reports.cargo_log import CargoLog
-from flakebot.reports.commands import mentions_a_runner
-from flakebot.reports.go_log import GoLog
-from flakebot.reports.pytest_log import PytestLog
+from flakebot.reports.commands import Commands
+from flakebot.reports.format import Format
 from flakebot.reports.report import Incident, Report
 from flakebot.reports.stamps import Stamps, join_continued
-from flakebot.reports.transcript import LogReader, Transcript
+from flakebot.reports.transcript import Transcript
 
 BLOCK = 2**20
 MAX_LINE = 4096
@@ -25,19 +23,26 @@ CANCELLED = (
 )
 
 
-def parse_log(stream: IO[bytes]) -> Report:
-    transcript = Transcript()
-    readers: list[LogReader] = [PytestLog(transcript), CargoLog(transcript), GoLog(transcript)]
+def log_report(stream: IO[bytes], formats: Sequence[Format]) -> Report:
+    commands = Commands({format.name: format.command_line for format in formats if format.command_line})
+    transcript = Transcript(commands)
+    readers = [format.log_reader(transcript) for format in formats if format.log_reader]
     incidents: dict[str, Incident] = {}
-    commands, idle = transcript.commands, True
+    idle = True
     openings = (*commands.openings, *(start for reader in readers for start in reader.openings))
+    cues = (*commands.variables, *(cue for reader in readers for cue in reader.cues))
     for block in _blocks(stream):
         suspects = infrastructure.suspects(block)
         if any(sign in block for sign in CANCELLED):
             transcript.cut("the job was cancelled")
         for whole in block.split("\n"):
             # Most of a large log is a program's own chatter.
-            if idle and not suspects and not whole.startswith(openings) and not _mentions_code(whole):
+            if idle and not (
+                suspects
+                or whole.startswith(openings)
+                or _holds(whole, cues)
+                or commands.mentions_a_runner(whole)
+            ):
                 continue
             line = whole[:MAX_LINE].rstrip()
             if not any(reader.quoting for reader in readers):
@@ -54,16 +59,11 @@ def parse_log(stream: IO[bytes]) -> Report:
     return Report(tuple(transcript.cases), tuple(incidents.values()), transcript.cut_short)
 
 
-def _mentions_code(line: str) -> bool:
-    return (
-        ".py" in line
-        or ".go:" in line
-        or "PYTHONHASHSEED" in line
-        or "Fatal Python error" in line
-        or "Timeout" in line
-        or line.endswith("%]")
-        or mentions_a_runner(line)
-    )
+def _holds(line: str, cues: Sequence[str]) -> bool:
+    for cue in cues:  # noqa: SIM110 - `any` takes twice as long, and this runs for every line.
+        if cue in line:
+            return True
+    return False
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[str]:

@@ -13,11 +13,14 @@ FAILING = frozenset({Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT})
 MAX_MESSAGE = 4000
 MAX_VARIANTS = 20
 
-CARGO_STOPPED = "cargo stopped at the first test binary that failed; `--no-fail-fast` runs the rest"
-GO_DIED = "a Go test binary died before all its tests had run"
-GO_STOPPED = "go test stopped at the first failure; without `-failfast` it runs the rest"
-DOUBTFUL = ("", CARGO_STOPPED, GO_STOPPED, GO_DIED)
-"""Reasons for `cut_short` that the tree may show to be empty."""
+RACE = "race"
+"""The kind of a failure that a race detector reports."""
+
+
+class Tentative(str):
+    """A reason for `cut_short` that is lifted if the project's files show that no test was left."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +28,7 @@ class Case:
     """One entry, as written. A test that was retried may have several."""
 
     test: str
-    """The best id that the text alone gives. `ids.resolve` makes it one that the runner accepts."""
+    """The best id that the text alone gives. `reading.resolve` makes it one that the runner accepts."""
     outcome: Outcome
     seconds: float = 0.0
     failure: Failure | None = None
@@ -142,9 +145,9 @@ def _timed(case: Case, seconds: Mapping[str, float]) -> Case:
 
 def firmer(first: str, second: str) -> str:
     """Of two reasons for `cut_short`, one that is not lifted while the other holds."""
-    if first not in DOUBTFUL or second in ("", first):
+    if (first and not isinstance(first, Tentative)) or second in ("", first):
         return first
-    return f"{first}; {second}" if first and second in DOUBTFUL else second
+    return f"{first}; {second}" if first and isinstance(second, Tentative) else second
 
 
 def combine(reports: Iterable[Report]) -> Report:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from flakebot.model.failure import BUILD, CRASH, HANG, Failure
-from flakebot.reports.gotest import RACE
+from flakebot.reports.report import RACE
 
 Source = Callable[[str], str | None]
 """Gives a file's text by its relative path, or None."""

@@ -15,11 +15,11 @@ MAX_EXCERPT = 32 * 1024
 
 
 class Transcript:
-    def __init__(self) -> None:
+    def __init__(self, commands: Commands) -> None:
         self.cases: list[Case] = []
         self.failures = 0
         self.cut_short = ""
-        self.commands = Commands()
+        self.commands = commands
 
     def add(self, case: Case) -> None:
         if case.failure is None:
@@ -67,7 +67,9 @@ class LogReader(Protocol):
     """Follows one runner's output through a log that may hold anything else."""
 
     openings: tuple[str, ...]
-    """How the lines begin that can wake it, apart from those that name a source file."""
+    """How the lines begin that matter while it is idle."""
+    cues: tuple[str, ...]
+    """What other such lines hold."""
 
     @property
     def idle(self) -> bool:

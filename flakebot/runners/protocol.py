@@ -1,16 +1,17 @@
 """What the engine needs from a test runner."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from flakebot.model.condition import Condition
+from flakebot.model.failure import Failure
 from flakebot.model.gap import Gap
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Isolation, Seeds, Trial
-from flakebot.runners.launcher import Launcher, LocalLauncher
+from flakebot.runners.launcher import Finished, Launcher, LocalLauncher
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +78,10 @@ class Recipe:
     """For a hang: the seconds after which a try has failed."""
 
 
+Shell = Callable[[str, Mapping[str, str]], Finished]
+"""Runs a command as a user would, at the tree's root and with these further variables."""
+
+
 class Worker(Protocol):
     """Runs trials one after another, in a folder that no other worker uses."""
 
@@ -119,6 +124,9 @@ class Runner(Protocol):
 
     def repro(self, recipe: Recipe) -> str | None:
         """A command for `sh` at the tree's root that does not need flakebot, if there is one."""
+
+    def shows(self, command: str, failure: Failure, condition: Condition, run: Shell) -> bool:
+        """Runs a repro, and says whether it fails in the way that was seen under `condition`."""
 
 
 class RunnerFactory(Protocol):

@@ -1,17 +1,23 @@
 """The runners, and which one a checkout needs."""
 
 import importlib
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from flakebot.model.profile import Profile
 from flakebot.runners.protocol import Checkout, Runner, RunnerFactory
 
-# Each runner's class, and the files at a project's root that call for it.
-RUNNERS: dict[str, tuple[str, tuple[str, ...]]] = {
-    "pytest": ("pytest.runner.PytestRunner", ("pyproject.toml", "setup.py", "pytest.ini", "conftest.py")),
-    "cargo": ("cargo.runner.CargoRunner", ("Cargo.toml",)),
-    "go": ("go.runner.GoRunner", ("go.mod",)),
-    "command": ("command.runner.CommandRunner", ()),
+if TYPE_CHECKING:
+    from flakebot.reports.format import Format
+
+# For each runner's folder: the classes in its `runner.py` and `format.py`, and the files at a project's root
+# that call for it. They are imported only when needed. The last format takes the JUnit entries that are left.
+RUNNERS: dict[str, tuple[str, str, tuple[str, ...]]] = {
+    "pytest": ("PytestRunner", "PytestFormat", ("pyproject.toml", "setup.py", "pytest.ini", "conftest.py")),
+    "cargo": ("CargoRunner", "CargoFormat", ("Cargo.toml",)),
+    "go": ("GoRunner", "GoFormat", ("go.mod",)),
+    "command": ("CommandRunner", "CommandFormat", ()),
 }
 
 
@@ -19,7 +25,7 @@ def detect(root: Path, test: str = "") -> str:
     """A test's id decides for a project in two languages."""
     if test.split("::")[0].endswith(".py"):
         return "pytest"
-    marked = [name for name, (_, files) in RUNNERS.items() if any((root / file).exists() for file in files)]
+    marked = [name for name, (*_, files) in RUNNERS.items() if any((root / file).exists() for file in files)]
     if test and not (root / test).exists():
         marked = [name for name in marked if name != "pytest"]
     return marked[0] if marked else "pytest"
@@ -27,6 +33,14 @@ def detect(root: Path, test: str = "") -> str:
 
 def runner_for(checkout: Checkout, profile: Profile) -> Runner:
     name = checkout.runner or ("command" if checkout.command else detect(checkout.tree / checkout.root))
-    module, _, attribute = RUNNERS[name][0].rpartition(".")
-    factory: RunnerFactory = getattr(importlib.import_module(f"flakebot.runners.{module}"), attribute)
+    factory: RunnerFactory = _load(f"{name}.runner", RUNNERS[name][0])
     return factory(checkout, profile)
+
+
+@cache
+def formats() -> tuple["Format", ...]:
+    return tuple(_load(f"{name}.format", format)() for name, (_, format, _) in RUNNERS.items())
+
+
+def _load(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(f"flakebot.runners.{module}"), name)

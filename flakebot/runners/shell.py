@@ -8,6 +8,10 @@ from flakebot.model.condition import Condition
 # `kill -0` is a builtin: the loop spins, and ends by itself when its owner has gone.
 BURNER = 'while kill -0 "$0"; do :; done'
 FIRST_CORE = "$(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')"
+NOT_STARTED = (126, 127)
+"""The statuses of a command that the shell could not run."""
+TIMED_OUT = "timeout: sending signal "
+"""What `timeout -v` prints."""
 
 
 def with_env(command: str, env: Mapping[str, str]) -> str:

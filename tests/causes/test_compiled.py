@@ -10,7 +10,7 @@ from flakebot.executors.local import LocalExecutor
 from flakebot.model.condition import Condition, InOrder, Shuffled, Threads
 from flakebot.model.profile import Profile
 from flakebot.model.result import Cause
-from flakebot.runners.outline import Outline
+from flakebot.runners.compiled.outline import Outline
 from flakebot.trials.counting import AuditedCount
 from flakebot.trials.trials import Trials
 from tests.support.programs import need

@@ -7,8 +7,8 @@ import pytest
 from flakebot.model.condition import After, Condition, InOrder
 from flakebot.model.interventions import WholeSuite
 from flakebot.model.trial import Isolation, Seeds
-from flakebot.reports.read import read_files
 from flakebot.runners.protocol import Recipe
+from flakebot.runners.reading import read_files
 
 BATCH = Condition(Isolation.BATCH)
 RUNS = 6

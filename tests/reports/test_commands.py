@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flakebot.reports.ids import resolve
-from flakebot.reports.log import parse_log
-from flakebot.reports.options import ALLOWED, options_of
+from flakebot.runners.reading import parse_log, resolve
+from flakebot.runners.registry import formats
 
 PYTEST = "= test session starts =\nt.py::test_a FAILED\n= 1 failed in 0.1s =\n"
 CARGO = "running 1 test\ntest a ... FAILED\ntest result: FAILED.\n"
@@ -50,14 +49,15 @@ def test_each_run_of_a_script_has_its_own_options():
     assert [case.replay.options for case in report.failures] == [(), ("-Werror",)]
 
 
-NAMES = [name for options in ALLOWED.values() for name in options]
+LINES = [format.command_line for format in formats() if format.command_line]
+NAMES = [name for line in LINES for name in line.allowed]
 PIECES = st.sampled_from([*NAMES, "=", "error", "::", "a.B", "/", "..", "\n", "$(x)", "@f", "no:"])
 
 
-@given(st.sampled_from(list(ALLOWED)), st.lists(st.lists(PIECES | st.text(max_size=3)).map("".join)))
+@given(st.sampled_from(LINES), st.lists(st.lists(PIECES | st.text(max_size=3)).map("".join)))
 def test_no_option_holds_a_path_or_shell_text(runner, arguments):
-    for word in options_of(runner, arguments):
-        assert word.startswith(tuple(ALLOWED[runner]))
+    for word in runner.options(arguments):
+        assert word.startswith(tuple(runner.allowed))
         assert not re.search(r"[$@\n;]|[=,]/|\.\./|::a\.B$", word)
 
 

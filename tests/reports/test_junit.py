@@ -8,8 +8,8 @@ from lxml import etree
 
 from flakebot.model.trial import Outcome
 from flakebot.reports import archive, junit
-from flakebot.reports.junit import duration, parse_junit
-from flakebot.reports.read import read_archive, read_files
+from flakebot.reports.junit import duration
+from flakebot.runners.reading import parse_junit, read_archive, read_files
 
 RED = '<testsuite><testcase name="é"><failure message="no"/></testcase></testsuite>'
 

@@ -11,10 +11,8 @@ from hypothesis import strategies as st
 
 from flakebot.model.failure import CRASH, HANG, Signature
 from flakebot.reports import log
-from flakebot.reports.ids import resolve
-from flakebot.reports.log import parse_log
-from flakebot.reports.read import read_files
 from flakebot.reports.sites import files_of
+from flakebot.runners.reading import parse_log, read_files, resolve
 
 SAMPLES = Path(__file__).with_name("samples")
 LINES = sorted(

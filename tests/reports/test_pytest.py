@@ -8,11 +8,8 @@ from pathlib import Path
 import pytest
 
 from flakebot.model.failure import BUILD, CRASH, Signature
-from flakebot.reports.ids import resolve
-from flakebot.reports.junit import parse_junit
-from flakebot.reports.log import parse_log
-from flakebot.reports.read import read_junit, read_log
 from flakebot.runners.pytest.runner import PytestRunner
+from flakebot.runners.reading import parse_junit, parse_log, read_junit, read_log, resolve
 from tests.support.trials import Project, write
 
 FILES = {

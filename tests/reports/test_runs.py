@@ -6,10 +6,8 @@ from pathlib import Path
 import pytest
 
 from flakebot.model.failure import HANG, Signature
-from flakebot.reports.ids import resolve
-from flakebot.reports.log import parse_log
-from flakebot.reports.read import read_files, read_junit
 from flakebot.reports.report import combine
+from flakebot.runners.reading import parse_log, read_files, read_junit, resolve
 from tests.reports.test_pytest import run_pytest
 from tests.support.trials import write
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from flakebot.reports import log
-from flakebot.reports.log import parse_log
+from flakebot.runners.reading import parse_log
 
 SAMPLES = sorted(Path(__file__).with_name("samples").glob("*.log"))
 GITLAB = "2026-12-26T08:00:{:02}.123456Z 01O"

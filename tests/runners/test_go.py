@@ -5,12 +5,11 @@ import pytest
 
 from flakebot.model.condition import Condition, InOrder, Threads, Variables
 from flakebot.model.trial import Outcome
-from flakebot.reports.ids import resolve
-from flakebot.reports.log import parse_log
 from flakebot.reports.sites import files_of
 from flakebot.runners.go.build import split_args
 from flakebot.runners.go.runner import GoRunner
 from flakebot.runners.protocol import Recipe
+from flakebot.runners.reading import parse_log, resolve
 from tests.support.programs import need
 from tests.support.trials import GO_MOD, Project
 

@@ -7,9 +7,9 @@ import pytest
 from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
 from flakebot.runners.command.runner import CommandRunner
+from flakebot.runners.compiled.outline import own_files
 from flakebot.runners.launcher import LocalLauncher
-from flakebot.runners.outline import own_files
-from flakebot.runners.session_worker import source_of
+from flakebot.runners.programs.worker import source_of
 from tests.support.trials import checkout_of
 
 

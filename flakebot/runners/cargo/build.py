@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from flakebot.model.errors import CannotRun
-from flakebot.runners.builds import DoesNotBuild, require
+from flakebot.runners.programs.builds import DoesNotBuild, require
+from flakebot.runners.programs.session import Program, Session
 from flakebot.runners.protocol import Checkout
-from flakebot.runners.session import Program, Session
 
 TARGET_FLAGS = ("--lib", "--bin", "--test", "--example", "--bench", "--all-targets")
 PACKAGE_FLAGS = ("-p", "--package", "--workspace", "--all")

@@ -12,16 +12,18 @@ from pathlib import Path
 
 from flakebot.model.condition import Condition, Threads
 from flakebot.model.errors import CannotRun
+from flakebot.model.failure import Failure
 from flakebot.model.interventions import Pause
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Isolation, Order, Outcome, Seeds, Trial
-from flakebot.reports.cargo_log import THE_BUILD
-from flakebot.runners import pauses, shell
-from flakebot.runners.builds import Builds, DoesNotBuild
+from flakebot.runners import shell
 from flakebot.runners.cargo import build, maps
 from flakebot.runners.cargo.build import PACKAGE_FLAGS, TARGET_FLAGS, Binary, has_flag, runner_flag
+from flakebot.runners.cargo.expected import ExpectedOfCargo
+from flakebot.runners.cargo.log import THE_BUILD
 from flakebot.runners.cargo.trial import UNSTABLE, CargoTrials, arguments, read_output, selected
-from flakebot.runners.compiled import (
+from flakebot.runners.compiled import pauses
+from flakebot.runners.compiled.edits import (
     EDITS,
     edit_variables,
     edits_source,
@@ -29,10 +31,11 @@ from flakebot.runners.compiled import (
     shuffle_that_ends_with,
     worst,
 )
-from flakebot.runners.outline import own_files
-from flakebot.runners.protocol import Checkout, Recipe
-from flakebot.runners.session import Program, Session
-from flakebot.runners.session_worker import Place, SessionWorker, source_of
+from flakebot.runners.compiled.outline import own_files
+from flakebot.runners.programs.builds import Builds, DoesNotBuild
+from flakebot.runners.programs.session import Program, Session
+from flakebot.runners.programs.worker import Place, SessionWorker, source_of
+from flakebot.runners.protocol import Checkout, Recipe, Shell
 
 THREAD_COUNTS = (2, 4, 16)
 OWN_FLAGS = ("--test-threads", "--format", "--color")
@@ -87,6 +90,9 @@ class CargoRunner:
         commands = [self._repro(recipe, binary, name, env) for binary, name in found]
         building = shell.with_env(shlex.join(["cargo", "test", "--no-run", *self._cargo_args]), env)
         return shell.in_folder(" && ".join(commands) or building, self._checkout.root)
+
+    def shows(self, command: str, failure: Failure, condition: Condition, run: Shell) -> bool:
+        return ExpectedOfCargo(failure, condition, self._source).shown_by(run(command, {}))
 
     def _repro(self, recipe: Recipe, binary: Binary, name: str, env: dict[str, str]) -> str:
         condition, cargo = recipe.condition, ["cargo", "test", *self._args_for(binary)]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from flakebot.model.condition import Condition
 from flakebot.model.failure import CRASH, HANG, Failure, Signature
 from flakebot.model.trial import Order, Outcome, Seeds, Trial
-from flakebot.reports.libtest import Libtest
 from flakebot.reports.report import clip
 from flakebot.reports.sites import Source, locate
 from flakebot.runners.cargo.build import Binary
-from flakebot.runners.session import Ending, Program
-from flakebot.runners.session_worker import Place, failed
+from flakebot.runners.cargo.libtest import Libtest
+from flakebot.runners.programs.session import Ending, Program
+from flakebot.runners.programs.worker import Place, failed
 
 # libtest keeps `--shuffle-seed` for nightly compilers, and for this variable.
 UNSTABLE = {"RUSTC_BOOTSTRAP": "1"}

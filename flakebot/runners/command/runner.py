@@ -1,6 +1,7 @@
 """Any command, judged by its exit status or by the JUnit file that it writes."""
 
 import io
+import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
@@ -11,14 +12,15 @@ from flakebot.model.errors import CannotRun
 from flakebot.model.failure import BUILD, CRASH, HANG, Failure, Signature
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Isolation, Order, Outcome, Seeds, Trial
-from flakebot.reports.junit import parse_junit
 from flakebot.reports.report import Report
 from flakebot.reports.sites import locate
 from flakebot.runners import shell
-from flakebot.runners.builds import LIMIT, Builds
-from flakebot.runners.protocol import Checkout, Recipe
-from flakebot.runners.session import Ending, Program, Session
-from flakebot.runners.session_worker import Place, SessionWorker, failed, make_folder, source_of
+from flakebot.runners.command.expected import shown_by
+from flakebot.runners.programs.builds import LIMIT, Builds
+from flakebot.runners.programs.session import Ending, Program, Session
+from flakebot.runners.programs.worker import Place, SessionWorker, failed, make_folder, source_of
+from flakebot.runners.protocol import Checkout, Recipe, Shell
+from flakebot.runners.reading import parse_junit
 
 SEED = "FLAKEBOT_SEED"
 TEST = "FLAKEBOT_TEST"
@@ -82,6 +84,17 @@ class CommandRunner:
         loop = shell.until_failure(run, recipe.repeats)
         return shell.in_folder(shell.under_load(loop, recipe.condition), self._checkout.root)
 
+    def shows(self, command: str, failure: Failure, condition: Condition, run: Shell) -> bool:
+        junit = self._checkout.junit
+        if not junit:
+            return shown_by(failure.signature, run(command, {}), None, self._source)
+        # The launcher's processes remove and read the report, so a link in its place gains nothing.
+        path = shlex.quote(os.path.join(self._checkout.root, junit))
+        run(f"rm -f -- {path}", {})
+        finished, written = run(command, {}), run(f"cat -- {path}", {})
+        report = Report() if written.status else parse_junit(io.BytesIO(written.output.encode()), junit)
+        return shown_by(failure.signature, finished, report, self._source)
+
     @property
     def _whole(self) -> str:
         """The id of the command as a whole."""
@@ -141,7 +154,7 @@ class CommandRunner:
 
     def _by_status(self, test: str, ending: Ending, report: Report | None, seeds: Seeds) -> Trial:
         said, junit = ending.output[-KEPT_OUTPUT:].strip(), self._checkout.junit
-        if ending.status in (126, 127):
+        if ending.status in shell.NOT_STARTED:
             return Trial(Outcome.NOT_RUN, seeds, note=f"the command could not be started: {said}")
         if ending.status == 0 and not (report and report.failures):
             if junit and not (report and report.cases):

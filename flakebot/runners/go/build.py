@@ -11,9 +11,9 @@ from pathlib import Path
 
 from flakebot.model.errors import CannotRun
 from flakebot.reports.sites import Source
-from flakebot.runners.builds import DoesNotBuild, require
+from flakebot.runners.programs.builds import DoesNotBuild, require
+from flakebot.runners.programs.session import Program, Session
 from flakebot.runners.protocol import Checkout
-from flakebot.runners.session import Program, Session
 
 TEST = re.compile(r"^func ((?:Test|Example|Fuzz)(?![a-z])\w*)\(", re.MULTILINE)
 FORMAT = "flakebot\t{{.Dir}}{{range .TestGoFiles}}\t{{.}}{{end}}{{range .XTestGoFiles}}\t{{.}}{{end}}"

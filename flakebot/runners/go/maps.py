@@ -8,8 +8,8 @@ import posixpath
 import re
 from collections.abc import Collection, Mapping
 
-from flakebot.runners.outline import blank
-from flakebot.runners.pauses import go_helpers
+from flakebot.runners.compiled.outline import blank
+from flakebot.runners.compiled.pauses import go_helpers
 
 SEED = "FLAKEBOT_MAP_SEED"
 USED = re.compile(r"^flakebot-map (\S+)$", re.MULTILINE)

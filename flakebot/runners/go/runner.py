@@ -14,13 +14,13 @@ from pathlib import Path
 
 from flakebot.model.condition import Condition, Threads
 from flakebot.model.errors import CannotRun
+from flakebot.model.failure import Failure
 from flakebot.model.interventions import Pause, RaceDetector
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Isolation, Order, Outcome, Seeds, Trial
-from flakebot.reports.go_log import go_id
-from flakebot.runners import pauses, shell
-from flakebot.runners.builds import Builds, DoesNotBuild
-from flakebot.runners.compiled import (
+from flakebot.runners import shell
+from flakebot.runners.compiled import pauses
+from flakebot.runners.compiled.edits import (
     EDITS,
     edit_variables,
     edits_source,
@@ -28,13 +28,16 @@ from flakebot.runners.compiled import (
     shuffle_that_ends_with,
     worst,
 )
+from flakebot.runners.compiled.outline import own_files
 from flakebot.runners.go import build, maps
 from flakebot.runners.go.build import Package, ProbeDoesNotBuild
+from flakebot.runners.go.expected import ExpectedOfGo
+from flakebot.runners.go.log import go_id
 from flakebot.runners.go.trial import GRACE, GoTrials, arguments, read_output, selected, top
-from flakebot.runners.outline import own_files
-from flakebot.runners.protocol import Checkout, Recipe
-from flakebot.runners.session import Program, Session
-from flakebot.runners.session_worker import Place, SessionWorker, source_of
+from flakebot.runners.programs.builds import Builds, DoesNotBuild
+from flakebot.runners.programs.session import Program, Session
+from flakebot.runners.programs.worker import Place, SessionWorker, source_of
+from flakebot.runners.protocol import Checkout, Recipe, Shell
 
 CPU_COUNTS = (1, 4, 16)
 
@@ -83,6 +86,9 @@ class GoRunner:
             except CannotRun:
                 return None
         return shell.in_folder(" && ".join(self._repro(recipe, *pair) for pair in found), self._checkout.root)
+
+    def shows(self, command: str, failure: Failure, condition: Condition, run: Shell) -> bool:
+        return ExpectedOfGo(failure, condition, self._source).shown_by(run(command, {}))
 
     def _repro(self, recipe: Recipe, package: Package, name: str) -> str:
         condition, env = recipe.condition, {**self._profile.env, **recipe.condition.env}

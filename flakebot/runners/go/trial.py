@@ -8,14 +8,14 @@ from flakebot.model.condition import Condition
 from flakebot.model.failure import CRASH, HANG, Failure, Signature
 from flakebot.model.interventions import SeededMaps
 from flakebot.model.trial import Order, Outcome, Seeds, Trial
-from flakebot.reports.go_log import go_id
-from flakebot.reports.gotest import GoTest, read_failure, within
 from flakebot.reports.report import clip
 from flakebot.reports.sites import Source, locate
 from flakebot.runners.go.build import Package
+from flakebot.runners.go.gotest import GoTest, read_failure, within
+from flakebot.runners.go.log import go_id
 from flakebot.runners.go.maps import USED
-from flakebot.runners.session import Ending, Program
-from flakebot.runners.session_worker import Place, failed
+from flakebot.runners.programs.session import Ending, Program
+from flakebot.runners.programs.worker import Place, failed
 
 GRACE = 2.0
 """Seconds for the binary to print its goroutines after its own timeout."""

@@ -123,3 +123,9 @@ def _is_now(part: str, now: float) -> bool:
     numbers = list(map(int, re.findall(r"\d+", re.sub(TIME, "", part))))[:3]
     numbers += [number for number, month in enumerate(MONTHS.split("|"), 1) if month in part]
     return sorted(numbers) in (sorted((day.year, day.month, day.day)) for day in days)
+
+
+def without_group(test: str) -> str:
+    """xdist's `--dist loadgroup` appends `@group`, which pytest does not accept back."""
+    head, at, group = test.rpartition("@")
+    return head if at and "::" in head and "]" not in group else test

@@ -12,14 +12,16 @@ from typing import Any
 
 from flakebot.model.condition import Condition
 from flakebot.model.errors import CannotRun
+from flakebot.model.failure import Failure
 from flakebot.model.interventions import Resume, WholeSuite
 from flakebot.model.profile import Profile
 from flakebot.model.schedules import SwitchOften
 from flakebot.model.trial import Isolation, Order
 from flakebot.probe.instruments import INSTRUMENTS
+from flakebot.reports.sites import files_of
 from flakebot.runners import shell
 from flakebot.runners.launcher import LocalLauncher
-from flakebot.runners.protocol import Checkout, Recipe
+from flakebot.runners.protocol import Checkout, Recipe, Shell
 from flakebot.runners.pytest.known import Known
 from flakebot.runners.pytest.repro import pytest_repro
 from flakebot.runners.pytest.worker import PytestWorker, file_of, import_error, variables
@@ -84,6 +86,15 @@ class PytestRunner:
         env = variables(recipe.condition, self._profile)
         command = pytest_repro(recipe, self._shown_python(), env, self._profile.args, self._known)
         return shell.in_folder(command, self._checkout.root)
+
+    def shows(self, command: str, failure: Failure, condition: Condition, run: Shell) -> bool:
+        # The readers of pytest's output are imported only when there is a repro to check.
+        from flakebot.runners.pytest.expected import PYTEST_OUTPUT, ExpectedOfPytest
+
+        checkout = self._checkout
+        options = f"{checkout.launcher.environ.get('PYTEST_ADDOPTS', '')} {PYTEST_OUTPUT}"
+        expected = ExpectedOfPytest(failure, condition, files_of(checkout.tree, checkout.root))
+        return expected.shown_by(run(command, {"PYTEST_ADDOPTS": options}))
 
     def _shown_python(self) -> str:
         """Plain `python` wherever that can find the tests' interpreter, so that a colleague can run it."""

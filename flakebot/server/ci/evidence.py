@@ -16,9 +16,8 @@ from flakebot.forges.errors import NotFound, TooLarge
 from flakebot.forges.values import Artifact, Job, Run, Tested
 from flakebot.model.errors import UserError
 from flakebot.model.trial import Outcome
-from flakebot.reports import ids
-from flakebot.reports.read import read_archive, read_log
 from flakebot.reports.report import Report, combine
+from flakebot.runners.reading import read_archive, read_log, resolve
 from flakebot.server.ci.never_ran import never_ran, steps_in
 from flakebot.server.context import Bot
 from flakebot.settings.masking import Masker
@@ -132,4 +131,4 @@ def _resolver(bot: Bot, repo: str, commit: str) -> Callable[[Report, str], Repor
             return None
         return None if content is None else content.decode(errors="replace")
 
-    return lambda report, root: ids.resolve(report, files, root, source)
+    return lambda report, root: resolve(report, files, root, source)

@@ -8,11 +8,12 @@ from itertools import takewhile
 from flakebot.model.failure import BUILD, CRASH, Failure, Signature
 from flakebot.model.question import Replay
 from flakebot.model.trial import Outcome
-from flakebot.reports.pytest_dump import Dump, opening
-from flakebot.reports.pytest_progress import Progress, counts
-from flakebot.reports.pytest_traceback import ONE_LINE, read_frames, read_traceback
 from flakebot.reports.report import Case, outcome_of
 from flakebot.reports.transcript import MAX_FAILURES, MAX_PASSES, MAX_REPLAYS, Excerpt, Transcript
+from flakebot.runners.pytest.ids import without_group
+from flakebot.runners.pytest.output.dump import Dump, opening
+from flakebot.runners.pytest.output.progress import Progress, counts
+from flakebot.runners.pytest.output.traceback import ONE_LINE, read_frames, read_traceback
 
 STATUS = "PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN"
 BANNER = re.compile(r"=+ (.+?) =+")
@@ -71,6 +72,7 @@ class _Session:
 
 class PytestLog:
     openings: tuple[str, ...] = ("=", "!", "Using --", "[gw", *"123456789")
+    cues: tuple[str, ...] = (".py", "PYTHONHASHSEED", "Fatal Python error", "Timeout", "%]")
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
@@ -320,12 +322,6 @@ class PytestLog:
         file = test.partition("::")[0] + "::"
         only_failure = [other for other in session.summaries if other.startswith(file)] == [test]
         return tuple(session.progress.files_before(test, only_failure))
-
-
-def without_group(test: str) -> str:
-    """xdist's `--dist loadgroup` appends `@group`, which pytest does not accept back."""
-    head, at, group = test.rpartition("@")
-    return head if at and "::" in head and "]" not in group else test
 
 
 def _heading(test: str) -> str:

@@ -12,10 +12,10 @@ from flakebot.model.profile import Profile
 from flakebot.model.trial import Outcome, Seeds, Trial
 from flakebot.reports.report import clip, outcome_of
 from flakebot.reports.sites import Source, files_of
-from flakebot.runners.builds import Builds, DoesNotBuild
 from flakebot.runners.launcher import run_to_end
+from flakebot.runners.programs.builds import Builds, DoesNotBuild
+from flakebot.runners.programs.session import Over, Session
 from flakebot.runners.protocol import Checkout, Request
-from flakebot.runners.session import Over, Session
 
 
 @dataclass(frozen=True, slots=True)

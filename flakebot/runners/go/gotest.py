@@ -4,12 +4,11 @@ import re
 
 from flakebot.model.failure import CRASH, HANG, Failure, Signature
 from flakebot.model.trial import Outcome
-from flakebot.reports.report import clip
+from flakebot.reports.report import RACE, clip
 from flakebot.reports.transcript import MAX_FAILURES, MAX_PASSES, Excerpt
 
 FAIL = "fail"
 PANIC = "panic"
-RACE = "race"
 
 EVENT = re.compile(r"=== (RUN|PAUSE|CONT|NAME) +(\S*)")
 RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \((\d{1,9}\.\d+)s\)$")

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from flakebot.model.failure import CRASH, HANG, Failure, Signature
-from flakebot.reports.pytest_traceback import Frame, is_module
+from flakebot.runners.pytest.output.traceback import Frame, is_module
 
 MOST_THREADS, MOST_FRAMES = 200, 300
 OPENING = re.compile(

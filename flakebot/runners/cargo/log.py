@@ -5,9 +5,9 @@ import re
 from flakebot.model.failure import BUILD, CRASH, HANG, Failure, Signature
 from flakebot.model.question import Replay
 from flakebot.model.trial import Outcome
-from flakebot.reports.libtest import Libtest, read_panic
-from flakebot.reports.report import CARGO_STOPPED, Case, clip, outcome_of
+from flakebot.reports.report import Case, Tentative, clip, outcome_of
 from flakebot.reports.transcript import MAX_FAILURES, Excerpt, Transcript
+from flakebot.runners.cargo.libtest import Libtest, read_panic
 
 THE_BUILD = "Cargo.toml"
 """The id under which a failure to compile is reported."""
@@ -27,10 +27,14 @@ NEXTEST_END = re.compile(r" +Summary \[.*?\] +\d+(/\d+)? tests? run")
 
 FirstFailures = dict[tuple[str, str], tuple[str, float, Excerpt]]
 """By binary and test: the status, the seconds and the output."""
+CARGO_STOPPED = Tentative(
+    "cargo stopped at the first test binary that failed; `--no-fail-fast` runs the rest"
+)
 
 
 class CargoLog:
     openings: tuple[str, ...] = (" ", "running ", "error")
+    cues: tuple[str, ...] = ()
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript

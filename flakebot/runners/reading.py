@@ -1,15 +1,38 @@
-"""Reading files. None of these raises on a bad file: it is named in `Report.unreadable`.
+"""Reading reports and logs, whichever runner wrote them.
 
-Where a function takes `name`, that is what to call the file in messages.
+None of these raises on a bad file: it is named in `Report.unreadable`. Where a function takes `name`,
+that is what to call the file in messages.
 """
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import IO
 
-from flakebot.reports.archive import parse_archive
-from flakebot.reports.junit import parse_junit
-from flakebot.reports.log import parse_log
+from flakebot.reports.archive import archive_report
+from flakebot.reports.format import ProjectFiles
+from flakebot.reports.ids import with_runner_ids
+from flakebot.reports.junit import junit_report
+from flakebot.reports.log import log_report
 from flakebot.reports.report import Report, Unreadable, combine
+from flakebot.reports.sites import Source
+from flakebot.runners.registry import formats
+
+
+def resolve(report: Report, files: Iterable[str], root: str = ".", source: Source | None = None) -> Report:
+    """`files` are paths from the top of the tree; ids come out relative to `root`.
+
+    An entry that matches no file keeps its id. Rust and Go print only a file and a line, so their
+    signatures get a function and a statement only when `source` is given, such as `sites.files_of(tree)`.
+    """
+    return with_runner_ids(report, ProjectFiles(files, root, source), formats())
+
+
+def parse_junit(stream: IO[bytes], name: str) -> Report:
+    return junit_report(stream, name, formats())
+
+
+def parse_log(stream: IO[bytes]) -> Report:
+    return log_report(stream, formats())
 
 
 def read_junit(path: Path, name: str = "") -> Report:
@@ -21,7 +44,7 @@ def read_junit(path: Path, name: str = "") -> Report:
 
 
 def read_archive(path: Path, name: str = "") -> Report:
-    return parse_archive(path, name or str(path))
+    return archive_report(path, name or str(path), formats())
 
 
 def read_log(path: Path, name: str = "") -> Report:

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 from flakebot.model.interventions import Pause
 from flakebot.model.trial import Seeds
-from flakebot.runners.outline import Function, Outline, closings
+from flakebot.runners.compiled.outline import Function, Outline, closings
 
 PAUSE, DELAY = "FLAKEBOT_PAUSE_US", "FLAKEBOT_DELAY_US"
 MOST_STATEMENTS = 12

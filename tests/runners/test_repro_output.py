@@ -7,11 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from flakebot.method.repro_output import PYTEST_OUTPUT, Expected
 from flakebot.model.condition import Condition
 from flakebot.model.failure import BUILD, CRASH, HANG, Failure, Signature
 from flakebot.reports.sites import files_of
+from flakebot.runners.cargo.expected import ExpectedOfCargo
+from flakebot.runners.command.expected import shown_by
+from flakebot.runners.go.expected import ExpectedOfGo
 from flakebot.runners.launcher import Finished
+from flakebot.runners.pytest.expected import PYTEST_OUTPUT, ExpectedOfPytest
 from tests.support.trials import write
 
 SAMPLES = Path(__file__).parents[1] / "reports" / "samples"
@@ -31,7 +34,10 @@ TESTS = """
 
 
 def shows(runner, signature, finished, source=lambda _: None):
-    return Expected(runner, Failure(signature), Condition(), source).shown_by(finished)
+    if runner == "command":
+        return shown_by(signature, finished, None, source)
+    expected = {"pytest": ExpectedOfPytest, "cargo": ExpectedOfCargo, "go": ExpectedOfGo}[runner]
+    return expected(Failure(signature), Condition(), source).shown_by(finished)
 
 
 @pytest.mark.parametrize(

@@ -6,19 +6,22 @@ import re
 from flakebot.model.failure import BUILD, Failure, Signature
 from flakebot.model.question import Replay
 from flakebot.model.trial import Outcome
-from flakebot.reports.gotest import GoTest, leaves, read_failure
-from flakebot.reports.report import GO_DIED, GO_STOPPED, Case, clip, outcome_of
+from flakebot.reports.report import Case, Tentative, clip, outcome_of
 from flakebot.reports.transcript import MAX_FAILURES, Excerpt, Transcript
+from flakebot.runners.go.gotest import GoTest, leaves, read_failure
 
 OPENING = ("=== RUN", "--- FAIL: ", "-test.shuffle ", "panic: ", "fatal error: ", "WARNING: DATA RACE")
 PACKAGE = re.compile(r"(ok  |FAIL)\t(\S+)\s+(\[\w+ failed\])?.*")
 COMPILER = re.compile(r"\S+\.go:\d+:\d+: ")
 SUMMARY = re.compile(r"=== FAIL: (\S+) (\S*) ?(?:\(re-run \d+\) )?\(.*\)")
 MAX_PACKAGES = 256
+GO_DIED = Tentative("a Go test binary died before all its tests had run")
+GO_STOPPED = Tentative("go test stopped at the first failure; without `-failfast` it runs the rest")
 
 
 class GoLog:
     openings: tuple[str, ...] = (*OPENING, "{", "=== ", "ok  \t", "FAIL\t")
+    cues: tuple[str, ...] = (".go:",)
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from flakebot.model.condition import Condition
 from flakebot.model.interventions import Pause, SeededMaps
 from flakebot.model.trial import Outcome, Seeds, Trial
-from flakebot.runners import pauses
+from flakebot.runners.compiled import pauses
 from flakebot.runners.go import maps
 
 EDITS = (Pause, SeededMaps)

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from flakebot.model.errors import CannotRun
+from flakebot.runners.programs.session import TICK, Over, Session
 from flakebot.runners.protocol import Checkout
-from flakebot.runners.session import TICK, Over, Session
 
 Built = TypeVar("Built")
 

@@ -1,0 +1,1 @@
+"""What the cargo and go runners share."""

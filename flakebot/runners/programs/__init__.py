@@ -1,0 +1,1 @@
+"""What the runners share whose trial is one run of a program."""
