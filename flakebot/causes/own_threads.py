@@ -14,7 +14,7 @@ from flakebot.model.interventions import RaceDetector
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Tally
 from flakebot.reports.report import RACE
-from flakebot.runners.compiled.outline import Outline, Reach
+from flakebot.runners.compiled.outline import Reach, SourceOutline
 from flakebot.stats.compare import p_differ
 
 STARTS_A_THREAD = re.compile(r"\bgo (?:func\b|[\w.]+\()|\.Go\(|\bspawn\w*\(|par_(?:iter|chunks|bridge)")
@@ -119,6 +119,6 @@ def _follows_schedule(evidence: Evidence) -> tuple[Arm, ...] | None:
     return None
 
 
-def _site(outline: Outline, reach: Reach, pattern: re.Pattern[str]) -> str:
+def _site(outline: SourceOutline, reach: Reach, pattern: re.Pattern[str]) -> str:
     found = ((function, pattern.search(function.body)) for function in reach.functions)
     return next((outline.site(f.file, f.start + match.start()) for f, match in found if match), "")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flakebot.causes.evidence import Evidence
-from flakebot.runners.compiled.outline import Outline, Reach, own_files
+from flakebot.runners.compiled.outline import Reach, SourceOutline, own_files
 
 SUFFIXES = {"cargo": ".rs", "go": ".go"}
 
@@ -35,10 +35,10 @@ class Sharing:
         return bool(self.generator or self.variables) and not self.locks
 
 
-def outline_of(evidence: Evidence) -> Outline:
+def outline_of(evidence: Evidence) -> SourceOutline:
     checkout = evidence.trials.checkout
     suffix = SUFFIXES.get(evidence.trials.runner.name)
-    return Outline(own_files(checkout.tree, checkout.root, suffix) if suffix else {})
+    return SourceOutline(own_files(checkout.tree, checkout.root, suffix) if suffix else {})
 
 
 def seeders(test: Reach) -> list[str]:
@@ -46,11 +46,11 @@ def seeders(test: Reach) -> list[str]:
     return sorted(name for name in test.calls if SEEDS.search(name) and not MAKES_ITS_OWN.search(name))
 
 
-def locks(outline: Outline, test: Reach) -> list[str]:
+def locks(outline: SourceOutline, test: Reach) -> list[str]:
     return [name for name in test.variables if LOCK.search(outline.globals[name].declared)]
 
 
-def sharing(outline: Outline, test: Reach, sibling: Reach) -> Sharing:
+def sharing(outline: SourceOutline, test: Reach, sibling: Reach) -> Sharing:
     common = [name for name in test.variables if name in sibling.variables]
     held = [name for name in locks(outline, test) if name in common]
     seeding = seeders(test)
@@ -67,13 +67,13 @@ def sharing(outline: Outline, test: Reach, sibling: Reach) -> Sharing:
     return Sharing(generator, others, tuple(held), site)
 
 
-def _is_generator(outline: Outline, name: str, seeding: Sequence[str]) -> bool:
+def _is_generator(outline: SourceOutline, name: str, seeding: Sequence[str]) -> bool:
     bodies = (function.body for seeder in seeding for function in outline.functions.get(seeder, ()))
     seeded = any(re.search(rf"\b{name}\b", body) for body in bodies)
     return seeded or bool(GENERATOR.search(f"{name} {outline.globals[name].declared}"))
 
 
-def _draw(outline: Outline, reach: Reach) -> str:
+def _draw(outline: SourceOutline, reach: Reach) -> str:
     """A call into a library that looks as if it uses that library's generator."""
     for function in reach.functions:
         for call in re.finditer(r"(\w+)\(", function.body):

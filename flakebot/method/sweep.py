@@ -6,7 +6,7 @@ from flakebot.model.failure import Failure, Signature
 from flakebot.model.interventions import WatchChecks, WholeSuite
 from flakebot.model.result import Margin, Sweep
 from flakebot.model.trial import Order, Trial
-from flakebot.runners.pytest.worker import read_failure
+from flakebot.runners.pytest.exchange import read_failure
 from flakebot.trials.trials import Trials
 
 # A check whose error varies, and has used this share of its bound, is a flake that has not failed yet.

@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 
 from .comparisons import WATCH
-from .floats import FLOAT32, Difference, is_tensor, read
+from .floats import FLOAT32, NumericGap, is_tensor, read
 from .imports import when_imported
 from .patching import Instrument
 from .project import first_line, statement_at, statements
@@ -96,7 +96,7 @@ class Checks(Instrument):
 
     def _mixed(self, a: Any, b: Any, rtol: float, atol: float, wrote_rtol: bool, wrote_atol: bool) -> None:
         """`|a - b| <= atol + rtol * |b|`, solved for the term that the test wrote, or else the larger."""
-        pair, rtol, atol = Difference(a, b), float(rtol), float(atol)
+        pair, rtol, atol = NumericGap(a, b), float(rtol), float(atol)
         wrote_rtol, wrote_atol = wrote_rtol and rtol > 0, wrote_atol and atol > 0
         relative = wrote_rtol if wrote_rtol != wrote_atol else rtol * pair.scale() > atol * 10
         if not rtol and not atol:
@@ -118,7 +118,7 @@ class Checks(Instrument):
         self, a: Any, b: Any, size: float, rel: tuple[str, float], absolute: tuple[str, float]
     ) -> None:
         """A check that passes within the larger of a relative and an absolute bound."""
-        pair = Difference(a, b)
+        pair = NumericGap(a, b)
         error = pair.worst(lambda error, _: error)
         if rel[1] * size > absolute[1]:
             self._record(*rel, error / float(size), pair)
@@ -128,7 +128,7 @@ class Checks(Instrument):
     def _almost_equal(
         self, _: Any, first: Any, second: Any, places: Any = None, msg: Any = None, delta: Any = None
     ) -> None:
-        pair = Difference(first, second)
+        pair = NumericGap(first, second)
         bound = (
             ("places", 0.5 * 10.0 ** -(7 if places is None else places))
             if delta is None
@@ -139,12 +139,12 @@ class Checks(Instrument):
     def _decimal(
         self, default: int, actual: Any, desired: Any, decimal: Any = None, *_: Any, **__: Any
     ) -> None:
-        pair = Difference(actual, desired)
+        pair = NumericGap(actual, desired)
         bound = 1.5 * 10.0 ** -(default if decimal is None else decimal)
         self._record("decimal", bound, pair.worst(lambda error, _: error), pair)
 
     def _exact(self, a: Any, b: Any, *_: Any, **__: Any) -> None:
-        pair = Difference(a, b)
+        pair = NumericGap(a, b)
         if pair.epsilon:
             self._record("", 0.0, pair.worst(lambda error, _: error), pair)
 
@@ -154,7 +154,7 @@ class Checks(Instrument):
         if _bounds_a_distance(frame.f_code.co_filename, frame.f_lineno):
             values = read(large).values
             bound = float(min(values) if isinstance(values, list) else values.min())
-            pair = Difference(small, 0)
+            pair = NumericGap(small, 0)
             error = pair.worst(lambda error, _: error)
             # The difference of two close float32 values is a small multiple of a power of two.
             if 1e-10 < error < 1e-3 and (math.frexp(error)[0] * 4096).is_integer():
@@ -167,7 +167,7 @@ class Checks(Instrument):
         self.context.safely(record, *((right, left) if ">" in symbol else (left, right)))
         return OPERATORS[symbol](left, right)
 
-    def _record(self, parameter: str, bound: float, error: float, pair: Difference) -> None:
+    def _record(self, parameter: str, bound: float, error: float, pair: NumericGap) -> None:
         frame = self.project.caller() or self.project.direct_caller()
         name = frame.f_code.co_filename
         site = f"{self.project.relative(name)}:{first_line(name, frame.f_lineno)[0]}"

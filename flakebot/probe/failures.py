@@ -9,14 +9,14 @@ import sys
 import traceback
 from typing import Any
 
-from .project import Project, first_line
-from .supervise import DUMP_STACK, Ending
+from .project import ProjectCode, first_line
+from .supervise import DUMP_STACK, ChildExit
 
 LONGEST_MESSAGE = 2000
 DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 
-def from_exception(error: BaseException, project: Project) -> dict[str, Any]:
+def from_exception(error: BaseException, project: ProjectCode) -> dict[str, Any]:
     text = "".join(traceback.format_exception_only(type(error), error)).strip()
     frames = [
         (f.f_code.co_filename, line, f.f_code.co_name) for f, line in traceback.walk_tb(error.__traceback__)
@@ -41,7 +41,7 @@ def _end_at_time_limit(*_: object) -> None:
     os._exit(1)
 
 
-def from_ending(ending: Ending, test: str, project: Project) -> dict[str, Any]:
+def from_ending(ending: ChildExit, test: str, project: ProjectCode) -> dict[str, Any]:
     """The message for a process that died or was interrupted. flakebot knows which trial it was in."""
     project.test_file = os.path.join(project.root, test.split("::")[0])
     if f" in {_end_at_time_limit.__name__}\n" in ending.stack:
@@ -54,7 +54,7 @@ def from_ending(ending: Ending, test: str, project: Project) -> dict[str, Any]:
     return {"ended": "crashed", "failure": failure}
 
 
-def _from_dump(kind: str, headline: str, stack: str, project: Project) -> dict[str, Any]:
+def _from_dump(kind: str, headline: str, stack: str, project: ProjectCode) -> dict[str, Any]:
     """From what `faulthandler` wrote, in which the main thread comes last and the deepest frame first."""
     threads = [DUMPED_FRAME.findall(block) for block in reversed(stack.split("\n\n"))]
     frames = [(file, int(line), function) for thread in threads for file, line, function in thread]
@@ -65,7 +65,7 @@ def _from_dump(kind: str, headline: str, stack: str, project: Project) -> dict[s
 
 
 def _describe(
-    kind: str, text: str, deepest_first: list[tuple[str, int, str]], project: Project
+    kind: str, text: str, deepest_first: list[tuple[str, int, str]], project: ProjectCode
 ) -> dict[str, Any]:
     failure: dict[str, Any] = {
         "kind": kind,

@@ -1,4 +1,4 @@
-"""FileChangesing what a trial did to its folder, so that the next one starts as CI's did."""
+"""Undoing what a trial did to its folder, so that the next one starts as CI's did."""
 
 from __future__ import annotations
 

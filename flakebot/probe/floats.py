@@ -11,14 +11,14 @@ FLOAT32, FLOAT64 = 2.0**-23, 2.0**-52
 LONGEST_LIST = 100_000
 
 
-class Numbers(NamedTuple):
+class FloatValues(NamedTuple):
     values: Any
     """A NumPy array if the project has NumPy loaded, else a flat list."""
     epsilon: float
     """The spacing of the values' type at 1. Zero for integers."""
 
 
-def read(value: Any) -> Numbers:
+def read(value: Any) -> FloatValues:
     """Raises if `value` is anything but numbers."""
     numpy = sys.modules.get("numpy")
     if is_tensor(value):
@@ -27,7 +27,7 @@ def read(value: Any) -> Numbers:
         plain = value.detach().cpu()
         plain = plain.double() if value.is_floating_point() else plain
         values = plain.numpy() if numpy else plain.flatten().tolist()
-        return Numbers(values, float(torch.finfo(value.dtype).eps) if floating else 0.0)
+        return FloatValues(values, float(torch.finfo(value.dtype).eps) if floating else 0.0)
     if isinstance(value, (list, tuple, Mapping)):
         if len(value) > LONGEST_LIST:
             raise ValueError("too long to watch")
@@ -35,14 +35,16 @@ def read(value: Any) -> Numbers:
         parts = [read(item) for item in items]
         epsilon = min((part.epsilon for part in parts if part.epsilon), default=0.0)
         if numpy:
-            return Numbers(numpy.array([part.values for part in parts]), epsilon)
-        return Numbers([number for part in parts for number in part.values], epsilon)
+            return FloatValues(numpy.array([part.values for part in parts]), epsilon)
+        return FloatValues([number for part in parts for number in part.values], epsilon)
     if type(value) in (int, float, complex):
-        return Numbers(numpy.asarray(value) if numpy else [value], _epsilon_of(value))
+        return FloatValues(numpy.asarray(value) if numpy else [value], _epsilon_of(value))
     if numpy and hasattr(type(value), "__array__"):
         array = numpy.asarray(value)
         if array.dtype.kind in "iufc":
-            return Numbers(array, float(numpy.finfo(array.dtype).eps) if array.dtype.kind in "fc" else 0.0)
+            return FloatValues(
+                array, float(numpy.finfo(array.dtype).eps) if array.dtype.kind in "fc" else 0.0
+            )
     raise TypeError("not numbers")
 
 
@@ -62,7 +64,7 @@ def _epsilon_of(value: complex) -> float:
     return FLOAT64
 
 
-class Difference:
+class NumericGap:
     """Two sets of numbers, element by element."""
 
     def __init__(self, actual: Any, expected: Any) -> None:

@@ -1,4 +1,4 @@
-"""The instruments that `Condition.probes` can name."""
+"""The instruments that interventions can ask for."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ INSTRUMENTS = {
     "checks": "checks.Checks",
     "choices": "choices.Choices",
     "draws": "draws.Draws",
-    "slow_clock": "slow_clock.SlowClock",
-    "schedule": "schedule.Schedule",
+    "slow_clock": "slow_clock.ClockSlowing",
+    "schedule": "schedule.ThreadScheduling",
     "trace": "tracing.instrument.Tracing",
-    "values": "values.Values",
+    "values": "values.ValueRecording",
 }
 
 
@@ -25,7 +25,7 @@ def kind(name: str) -> type[Instrument]:
     return found
 
 
-def make(probes: dict[str, Any], context: Context) -> dict[str, Instrument]:
-    made = {name: kind(name)(options, context) for name, options in probes.items() if name in INSTRUMENTS}
+def make(asked: dict[str, Any], context: Context) -> dict[str, Instrument]:
+    made = {name: kind(name)(options, context) for name, options in asked.items() if name in INSTRUMENTS}
     context.rebind()
     return made

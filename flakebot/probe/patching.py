@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .project import Project
+from .project import ProjectCode
 
 if TYPE_CHECKING:
     from .seeding import Seeding
@@ -18,7 +18,7 @@ Function = Callable[..., Any]
 class Context:
     """Patches last as long as the process, which ends with the request that asked for them."""
 
-    def __init__(self, project: Project, seeding: Seeding) -> None:
+    def __init__(self, project: ProjectCode, seeding: Seeding) -> None:
         self.project, self.seeding = project, seeding
         self._replaced: dict[int, tuple[object, object]] = {}
         self._inside: set[int] = set()

@@ -12,7 +12,7 @@ from types import FrameType, ModuleType
 PROBE = os.path.dirname(os.path.abspath(__file__)) + os.sep
 
 
-class Project:
+class ProjectCode:
     def __init__(self, tree: str) -> None:
         self.tree = os.path.realpath(tree) + os.sep
         self.root = os.getcwd()

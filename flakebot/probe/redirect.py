@@ -14,10 +14,12 @@ SOURCE_FOLDERS = ("src", "lib", "python")
 
 def redirect(origin: str, tree: str) -> list[str]:
     """Point imports of `origin`'s code at its copy, `tree`. Returns the packages that could not be."""
-    move = _Move(os.path.realpath(origin), os.path.realpath(tree))
+    move = _PathMapping(os.path.realpath(origin), os.path.realpath(tree))
     before = list(sys.path)
     sys.path[:] = map(move, sys.path)
-    sys.meta_path[:] = [f if isinstance(f, type) and _standard(f) else _Moved(f, move) for f in sys.meta_path]
+    sys.meta_path[:] = [
+        f if isinstance(f, type) and _standard(f) else _RedirectingFinder(f, move) for f in sys.meta_path
+    ]
 
     foreign = []
     for folder in (os.path.abspath(name) for name in SOURCE_FOLDERS):
@@ -40,7 +42,7 @@ def redirect(origin: str, tree: str) -> list[str]:
     # Python processes that a test starts must find the same code.
     inherited = [move(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     added = [entry for entry in sys.path if entry not in before]
-    if any(isinstance(f, _Moved) and "editable" in repr(f.finder).lower() for f in sys.meta_path):
+    if any(isinstance(f, _RedirectingFinder) and "editable" in repr(f.finder).lower() for f in sys.meta_path):
         added.append(os.getcwd())
     if added or inherited:
         os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([*added, *inherited]))
@@ -56,7 +58,7 @@ def _compiled(folder: str) -> bool:
     return any(name.endswith(suffixes) for _, _, names in os.walk(folder) for name in names)
 
 
-class _Move:
+class _PathMapping:
     def __init__(self, origin: str, tree: str) -> None:
         self.origin, self.tree = origin + os.sep, tree + os.sep
         # A virtual environment, or a whole Python, often lives inside the checkout.
@@ -70,10 +72,10 @@ class _Move:
         return os.path.normpath(self.tree + real[len(self.origin) :])
 
 
-class _Moved:
+class _RedirectingFinder:
     """Wraps the finder that an editable install may have added."""
 
-    def __init__(self, finder: Any, move: _Move) -> None:
+    def __init__(self, finder: Any, move: _PathMapping) -> None:
         self.finder, self._move = finder, move
 
     def __getattr__(self, name: str) -> Any:

@@ -24,7 +24,7 @@ MOST_JITTERS = 200
 PAUSES = range(0, 36, 3)
 
 
-class Schedule(Instrument):
+class ThreadScheduling(Instrument):
     """Options, all optional:
 
     - `switch`: seconds between the interpreter's switches of thread.
@@ -91,7 +91,7 @@ class Schedule(Instrument):
     def _starting(self, original: Function) -> Function:
         def start(thread: Any) -> None:
             target = getattr(thread, "_target", None) or thread.run
-            own = not self._submitting and not _plumbing(target)
+            own = not self._submitting and not _is_pool_internal(target)
             if own:
                 self.context.safely(self._note, target)
             if own and self._pauses and isinstance(thread, threading.Thread):
@@ -136,7 +136,7 @@ class Schedule(Instrument):
         return self._jitter
 
 
-def _plumbing(target: Any) -> bool:
+def _is_pool_internal(target: Any) -> bool:
     return str(getattr(target, "__module__", "")).startswith(("multiprocessing.queues", "concurrent"))
 
 

@@ -16,7 +16,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from . import imports
-from .project import Project
+from .project import ProjectCode
 
 RANDOM, NUMPY, TORCH = "random", "numpy.random", "torch"
 ENTROPY, INSTANCES, RANDOMLY = "os.urandom", "random.Random", "pytest-randomly"
@@ -43,7 +43,7 @@ class Seeding:
     Seeding it afresh would make failures that CI can never have.
     """
 
-    def __init__(self, project: Project, seed: int) -> None:
+    def __init__(self, project: ProjectCode, seed: int) -> None:
         self.generators: dict[str, Generator] = {}
         self.kept: dict[str, random.Random] = {}
         """Generators that libraries made as they were imported, such as Faker's. Forks would share them."""

@@ -27,7 +27,7 @@ from .targets import Targets
 from .trials import TrialPlugin
 
 
-class Session:
+class SessionPlugin:
     def __init__(
         self,
         channel: Channel,
@@ -42,10 +42,8 @@ class Session:
         self._distributed = False
         self._broken: dict[str, str] = {}
         self._skipped: dict[str, str] = {}
-        probes = setup["request"]["probes"] if setup["request"] else {}
-        early = {
-            n: o for n, o in probes.items() if n in instruments.INSTRUMENTS and instruments.kind(n).early
-        }
+        asked = setup["request"]["instruments"] if setup["request"] else {}
+        early = {n: o for n, o in asked.items() if n in instruments.INSTRUMENTS and instruments.kind(n).early}
         self._trials.instruments = instruments.make(early, context)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -96,7 +94,7 @@ class Session:
         request = self._setup["request"]
         if not request:
             self._serve()
-        elif targets.named(request["test"], request["aliases"]) or "suite" in request["probes"]:
+        elif targets.named(request["test"], request["aliases"]) or "suite" in request["instruments"]:
             self._keeper.arm()
             self._trials.run(request, request["seeds"])
         self._channel.send({"done": True})
@@ -127,10 +125,10 @@ class Session:
         while (request := self._channel.receive()) is not None:
             if "seeds" not in request:
                 continue  # An interrupt that came too late.
-            for name in instruments.INSTRUMENTS.keys() & request["probes"]:
+            for name in instruments.INSTRUMENTS.keys() & request["instruments"]:
                 instruments.kind(name)
             seeds = request["seeds"]
-            together = request["isolation"] == "batch" or "resume" in request["probes"]
+            together = request["isolation"] == "batch" or "resume" in request["instruments"]
             for group in [seeds] if together else [[seed] for seed in seeds]:
                 ending = supervisor.run(functools.partial(self._in_fork, request, group))
                 shutil.rmtree(os.environ["FLAKEBOT_BASETEMP"], ignore_errors=True)

@@ -18,7 +18,7 @@ CLOCKS = ("time", "monotonic", "perf_counter", "time_ns", "monotonic_ns", "perf_
 MOST_SITES = 10
 
 
-class SlowClock(Instrument):
+class ClockSlowing(Instrument):
     """The option is the factor. At 1 it only records where the project reads a clock or waits."""
 
     def install(self) -> None:

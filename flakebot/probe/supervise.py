@@ -21,7 +21,7 @@ PR_SET_CHILD_SUBREAPER = 36
 DUMP_STACK = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
 
 
-class Ending(NamedTuple):
+class ChildExit(NamedTuple):
     returned: str | None
     """What the work returned. None if the child died first."""
     interrupted: bool
@@ -40,7 +40,7 @@ class Supervisor:
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._spared = _children()
 
-    def run(self, work: Callable[[], str]) -> Ending:
+    def run(self, work: Callable[[], str]) -> ChildExit:
         reader, writer = os.pipe()
         child = os.fork()
         if child == 0:
@@ -72,7 +72,7 @@ class Supervisor:
         finally:
             leave(70)
 
-    def _watch(self, child: int, reader: int) -> Ending:
+    def _watch(self, child: int, reader: int) -> ChildExit:
         poll = select.poll()
         poll.register(reader, select.POLLIN)
         poll.register(self._channel.requests, self._events)
@@ -85,7 +85,7 @@ class Supervisor:
                 said += chunk
                 if said.endswith(b"\0"):
                     os.waitpid(child, 0)
-                    return Ending(said[:-1].decode(), False, 0, "")
+                    return ChildExit(said[:-1].decode(), False, 0, "")
                 if chunk:
                     continue
                 poll.unregister(reader)
@@ -95,7 +95,7 @@ class Supervisor:
                 if select.select([reader], [], [], 0)[0]:
                     said += os.read(reader, 1 << 16)
                 returned = said[:-1].decode() if said.endswith(b"\0") else None
-                return Ending(returned, False, os.waitstatus_to_exitcode(status), self._stack())
+                return ChildExit(returned, False, os.waitstatus_to_exitcode(status), self._stack())
             asked = ready.get(self._channel.requests, 0)
             if asked or (self._channel.pending and self._events == select.POLLIN):
                 if not asked & select.POLLHUP:
@@ -103,7 +103,7 @@ class Supervisor:
                     self._await_dump()
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
-                return Ending(None, True, 0, self._stack())
+                return ChildExit(None, True, 0, self._stack())
 
     def _await_dump(self) -> None:
         size = 0

@@ -48,11 +48,11 @@ class TrialPlugin:
         if request["core"] is not None:
             os.sched_setaffinity(0, {request["core"]})
         missing = {
-            name: options for name, options in request["probes"].items() if name not in self.instruments
+            name: options for name, options in request["instruments"].items() if name not in self.instruments
         }
         self.instruments.update(instruments.make(missing, self._context))
         changes = self._changes()
-        if "resume" in request["probes"]:
+        if "resume" in request["instruments"]:
             self._resume(request, seeds)
             changes.undo()
             return
@@ -75,7 +75,7 @@ class TrialPlugin:
         self._channel.send({**trial, "position": position})
 
     def _trial(self, request: dict[str, Any], seed: int) -> dict[str, Any]:
-        self._sweeping = "suite" in request["probes"]
+        self._sweeping = "suite" in request["instruments"]
         if self._sweeping:
             order = self._order(request, seed)
             self._seed(order[0], seed)
@@ -89,8 +89,8 @@ class TrialPlugin:
         return self._own(own, before, None, watched=True)
 
     def _resume(self, request: dict[str, Any], seeds: list[int]) -> None:
-        """The earlier tests run once, from the seed that is the probe's option."""
-        start, items = request["probes"]["resume"], self.targets.items
+        """The earlier tests run once, from the seed that is the intervention's option."""
+        start, items = request["instruments"]["resume"], self.targets.items
         own = self.targets.named(request["test"], request["aliases"])
         before = self._before(request, own, start)
         self._seed(own[0], start)

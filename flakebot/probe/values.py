@@ -22,7 +22,7 @@ LARGEST_ARRAY = 200_000
 HITS_OF_A_LINE = 12
 
 
-class Values(Instrument):
+class ValueRecording(Instrument):
     def start(self) -> None:
         self._values: dict[str, tuple[float, float]] = {}
         self._latest: dict[tuple[Any, str], float] = {}

@@ -14,7 +14,7 @@ from . import failures
 from .channel import Channel
 from .footprint import Footprint
 from .patching import Context
-from .project import Project
+from .project import ProjectCode
 from .redirect import redirect
 from .seeding import Seeding
 from .supervise import Supervisor
@@ -26,7 +26,7 @@ def main(reply_fd: int) -> None:
     if setup is None:
         return
     os.makedirs(os.environ["TMPDIR"], exist_ok=True)
-    project = Project(setup["tree"])
+    project = ProjectCode(setup["tree"])
     request = setup["request"]
     keeper = Supervisor(channel, interruptible=bool(request))
     ending = keeper.run(lambda: _run_pytest(channel, project, setup, keeper))
@@ -37,7 +37,7 @@ def main(reply_fd: int) -> None:
     os._exit(0)
 
 
-def _run_pytest(channel: Channel, project: Project, setup: dict[str, Any], keeper: Supervisor) -> str:
+def _run_pytest(channel: Channel, project: ProjectCode, setup: dict[str, Any], keeper: Supervisor) -> str:
     """Returns only if pytest gives up before it can run a test."""
     setup["foreign"] = redirect(setup["origin"], setup["tree"]) if setup["origin"] else []
     footprint = Footprint(setup["tree"], setup["origin"], setup["watched"])
@@ -49,12 +49,12 @@ def _run_pytest(channel: Channel, project: Project, setup: dict[str, Any], keepe
         return "old-pytest"
 
     from .comparisons import expose_comparisons
-    from .session import Session
+    from .session import SessionPlugin
 
     expose_comparisons()
     context = Context(project, Seeding(project, setup["startup_seed"]))
     sys.argv[:] = ["pytest", *setup["args"]]
-    pytest.main(setup["args"], plugins=[Session(channel, context, setup, keeper, footprint)])
+    pytest.main(setup["args"], plugins=[SessionPlugin(channel, context, setup, keeper, footprint)])
     sys.stdout.flush()
     sys.stderr.flush()
     return "pytest"

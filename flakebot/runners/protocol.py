@@ -1,6 +1,7 @@
 """What the engine needs from a test runner."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,6 +61,10 @@ class Request:
     """The one core that the trials must run on."""
     watched: Sequence[str] = ()
     """Paths in the tree, whose use is to be recorded."""
+
+    @property
+    def over(self) -> bool:
+        return self.stop.is_set() or time.monotonic() >= self.deadline
 
 
 @dataclass(frozen=True, slots=True)

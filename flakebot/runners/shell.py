@@ -23,6 +23,13 @@ def until_failure(command: str, repeats: int) -> str:
     return command if repeats == 1 else f"(for i in $(seq {repeats}); do {command} || exit 1; done)"
 
 
+def quietly_until_failure(command: str, repeats: int) -> str:
+    """For a subshell or a script. Of thousands of runs, only the one that fails is printed."""
+    if repeats == 1:
+        return command
+    return f'for i in $(seq {repeats}); do out=$({command} 2>&1) || {{ echo "$out"; exit 1; }}; done'
+
+
 def under_load(command: str, condition: Condition) -> str:
     """Run beside the condition's burners, which end when the command does."""
     if not condition.load:

@@ -10,7 +10,7 @@ from flakebot.executors.local import LocalExecutor
 from flakebot.model.condition import Condition, InOrder, Shuffled, Threads
 from flakebot.model.profile import Profile
 from flakebot.model.result import Cause
-from flakebot.runners.compiled.outline import Outline
+from flakebot.runners.compiled.outline import SourceOutline
 from flakebot.trials.counting import AuditedCount
 from flakebot.trials.trials import Trials
 from tests.support.programs import need
@@ -186,7 +186,7 @@ def test_text_and_a_threads_own_variables_are_not_shared():
         #[test] fn builds() { Net::new(); OWN.get(); }
         #[test] fn talks() { Vec::new(); OWN.get(); println!("RNG }"); /* RNG */ }
     """
-    outline = Outline({"src/lib.rs": source})
+    outline = SourceOutline({"src/lib.rs": source})
     builds, talks = outline.reach("tests::builds"), outline.reach("talks")
     assert sharing(outline, builds, builds).site == "src/lib.rs:5"
     assert not sharing(outline, builds, talks).unguarded

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterable, Iterator
 
 from . import ranks as rank_of
-from .options import MAX_BYTES, Options
+from .options import MAX_BYTES, TraceOptions
 from .session import record
 from .track import Recording, Track
 from .writer import EVENTS, VALUES
@@ -60,7 +60,7 @@ def trace(
         spans = [[steps.start, steps.stop, steps.step]]
     else:
         spans = [[step, step + 1] for step in _numbers(steps)]
-    options = Options(
+    options = TraceOptions(
         folder=os.path.abspath(folder),
         root=os.path.realpath(root),
         level=level,
@@ -75,7 +75,7 @@ def trace(
 
 
 @contextlib.contextmanager
-def begin(options: Options, rank: int | None = None) -> Iterator[Track]:
+def begin(options: TraceOptions, rank: int | None = None) -> Iterator[Track]:
     thread, process = threading.current_thread(), multiprocessing.current_process()
     clues = (rank, rank_of.in_group(), rank_of.of_worker(thread), rank_of.of_worker(process))
     known = next((clue for clue in clues if clue is not None), rank_of.in_environment())

@@ -1,4 +1,4 @@
-"""Records a trial's trace. Its options are those of `Options`, without the root."""
+"""Records a trial's trace. Its options are those of `TraceOptions`, without the root."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Any
 
 from ..patching import Instrument
 from .api import begin
-from .options import Options
+from .options import TraceOptions
 
 
 class Tracing(Instrument):
     def start(self) -> None:
         self._undo = contextlib.ExitStack()
-        self._undo.enter_context(begin(Options(root=self.project.tree, **self.options)))
+        self._undo.enter_context(begin(TraceOptions(root=self.project.tree, **self.options)))
 
     def finish(self) -> Any:
         self._undo.close()

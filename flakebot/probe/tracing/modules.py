@@ -14,8 +14,8 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from .arrays import Array, arrays_in, checksum, is_tensor, unobserved
 from .patches import replace
-from .sources import Source, caller
-from .track import BACKWARD, FORWARD, OPTIMIZER, Scope, Track, current
+from .sources import SourceLine, caller
+from .track import BACKWARD, FORWARD, OPTIMIZER, ModuleScope, Track, current
 
 
 class _Models:
@@ -96,7 +96,7 @@ def _before_forward(module: Any, args: Any) -> None:
             # Or the first layer would be blamed for weights that were never the same.
             for name, parameter in module.named_parameters():
                 _record(track, "parameter", models.name(parameter) or name, parameter, keep="sketch")
-        scope = Scope(models.name(module) or "", type(module).__name__)
+        scope = ModuleScope(models.name(module) or "", type(module).__name__)
         inputs = models.checksum(args) if track.wants("", scope) else None
     models.calls.append((inputs, track.written, track.forward))
     track.scopes.append(scope)
@@ -129,7 +129,7 @@ def _after_forward(_module: Any, args: Any, output: Any) -> None:
 
 
 def _follow_backward(
-    track: Track, models: _Models, scope: Scope, where: Source, args: Any, output: Any
+    track: Track, models: _Models, scope: ModuleScope, where: SourceLine, args: Any, output: Any
 ) -> None:
     """With hooks on tensors. A module's backward hooks would change the graph, and forbid in-place work."""
     results = output if isinstance(output, (tuple, list)) else (output,)
@@ -220,5 +220,5 @@ def _parameters(track: Track, models: _Models, optimizer: Any) -> list[tuple[str
 
 
 def _record(track: Track, kind: str, name: str, tensor: Any, **more: Any) -> None:
-    if track.wants(name, Scope()):
-        track.emit(kind, name, Scope(), caller(track.options.root), list(arrays_in(tensor)), **more)
+    if track.wants(name, ModuleScope()):
+        track.emit(kind, name, ModuleScope(), caller(track.options.root), list(arrays_in(tensor)), **more)

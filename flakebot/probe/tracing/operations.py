@@ -14,8 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .arrays import arrays_in, checksum, readable, unobserved
 from .options import REFERENCES
 from .reference import error_against, recompute
-from .sources import Source, caller
-from .track import BACKWARD, FORWARD, OPTIMIZER, Scope, Track
+from .sources import SourceLine, caller
+from .track import BACKWARD, FORWARD, OPTIMIZER, ModuleScope, Track
 
 # Memory that nobody has written differs from run to run and means nothing. These tables keep it out.
 _ALLOCATES = ("empty", "new_empty", "_empty", "resize", "_resize")
@@ -109,8 +109,8 @@ class Operations(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, track: Track) -> None:
         super().__init__()
         self._track = track
-        self._origins: dict[int, tuple[Scope, Source]] = {}
-        self._older_origins: dict[int, tuple[Scope, Source]] = {}
+        self._origins: dict[int, tuple[ModuleScope, SourceLine]] = {}
+        self._older_origins: dict[int, tuple[ModuleScope, SourceLine]] = {}
         self._step = track.step
         self._blank: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._in_flight: dict[int, Any] = {}
@@ -173,7 +173,7 @@ class Operations(TorchDispatchMode):  # type: ignore[misc]
             track.emit("operation", name, scope, source, list(arrays_in(outputs)), masked=masked, **more)
         return result
 
-    def _place(self, node: Any) -> tuple[Scope, Source]:
+    def _place(self, node: Any) -> tuple[ModuleScope, SourceLine]:
         """A backward operation stands where its forward one did. Autograd's numbering links the two."""
         track = self._track
         if node is not None:
@@ -203,7 +203,9 @@ class Operations(TorchDispatchMode):  # type: ignore[misc]
             del self._blank[id(args[0])]
         return traits.writes_part
 
-    def _send(self, name: str, scope: Scope, source: Source, outputs: Sequence[Any], more: Any) -> None:
+    def _send(
+        self, name: str, scope: ModuleScope, source: SourceLine, outputs: Sequence[Any], more: Any
+    ) -> None:
         """A collective returns before its result is there, so that is recorded when it is first used."""
         for tensor in outputs:
             if len(self._in_flight) >= _MAX_IN_FLIGHT:

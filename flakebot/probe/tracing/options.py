@@ -13,7 +13,7 @@ MAX_BYTES = 512 * 2**20
 
 
 @dataclass(frozen=True)
-class Options:
+class TraceOptions:
     folder: str
     root: str
     """Functions in files below this folder are the project's own."""

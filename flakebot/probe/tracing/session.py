@@ -17,7 +17,7 @@ from typing import Any
 from ..imports import when_imported
 from . import ranks
 from .functions import follower
-from .options import Options
+from .options import TraceOptions
 from .patches import replace
 from .track import Recording, Track, current, local
 
@@ -70,7 +70,7 @@ _hooks = _Hooks()
 @contextlib.contextmanager
 def record(track: Track) -> Iterator[None]:
     recording = track.recording
-    with _hooks, contextlib.closing(recording), _bequeath(recording), follow(track):
+    with _hooks, contextlib.closing(recording), _pass_to_children(recording), follow(track):
         yield
 
 
@@ -183,11 +183,11 @@ def _describe(recording: Recording) -> str:
 
 def _descendant(description: str, task: str, rank: int | None) -> Track:
     options, owner = json.loads(description)
-    return Track(Recording(Options(**options), owner, process=task), task, rank)
+    return Track(Recording(TraceOptions(**options), owner, process=task), task, rank)
 
 
 @contextlib.contextmanager
-def _bequeath(recording: Recording) -> Iterator[None]:
+def _pass_to_children(recording: Recording) -> Iterator[None]:
     """A fresh interpreter imports `sitecustomize` first, which is a way in that needs no cooperation."""
     if threading.current_thread() is not threading.main_thread():
         yield  # The environment belongs to the whole process.

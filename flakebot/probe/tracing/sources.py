@@ -15,7 +15,7 @@ _PROBE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INSTALLED = re.compile(r".*[/\\](?:site|dist)-packages[/\\]")
 
 
-class Source(NamedTuple):
+class SourceLine(NamedTuple):
     file: str = ""
     line: int = 0
     code: str = ""
@@ -45,11 +45,11 @@ def classify(path: str, root: str) -> File:
 
 
 @functools.lru_cache(maxsize=8192)
-def source(path: str, line: int, root: str) -> Source:
-    return Source(classify(path, root).shown, line, linecache.getline(path, line).strip()[:200])
+def source(path: str, line: int, root: str) -> SourceLine:
+    return SourceLine(classify(path, root).shown, line, linecache.getline(path, line).strip()[:200])
 
 
-def caller(root: str) -> Source:
+def caller(root: str) -> SourceLine:
     """The innermost line that is not machinery."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
@@ -57,4 +57,4 @@ def caller(root: str) -> Source:
         if not classify(path, root).machinery:
             return source(path, frame.f_lineno or 0, root)
         frame = frame.f_back
-    return Source()
+    return SourceLine()

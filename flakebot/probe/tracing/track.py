@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 from . import ranks
 from .arrays import Array
-from .options import Options
-from .sources import Source
+from .options import TraceOptions
+from .sources import SourceLine
 from .writer import EVENTS, Writer
 
 MAIN = "main"
 FORWARD, BACKWARD, OPTIMIZER = "forward", "backward", "optimizer"
 
 
-class Scope(NamedTuple):
+class ModuleScope(NamedTuple):
     """A module, by its path in the outermost one and by its class."""
 
     module: str = ""
@@ -29,7 +29,7 @@ class Scope(NamedTuple):
 class Recording:
     """One process's part in a trace."""
 
-    def __init__(self, options: Options, owner: str, process: str = "") -> None:
+    def __init__(self, options: TraceOptions, owner: str, process: str = "") -> None:
         """`owner` names whoever began the trace, and `process` this process, if that is another one."""
         self.options, self.owner, self.process = options, owner, process
         self.open = True
@@ -77,7 +77,7 @@ class Track:
         self.steps_given = False
         self.uses_torch = False
         self.phase = FORWARD
-        self.scopes = [Scope()]
+        self.scopes = [ModuleScope()]
         self.forward: Any = None
         """The code of the running module's `forward`, whose result is the module's to record."""
         self.written = 0
@@ -99,7 +99,7 @@ class Track:
         if not self.steps_given:
             self.step += 1
 
-    def wants(self, name: str, scope: Scope, step: int | None = None) -> bool:
+    def wants(self, name: str, scope: ModuleScope, step: int | None = None) -> bool:
         if not self.rank_given and (rank := ranks.in_group()) is not None:
             self.rank = rank
         return (
@@ -113,8 +113,8 @@ class Track:
         self,
         kind: str,
         name: str,
-        scope: Scope,
-        source: Source,
+        scope: ModuleScope,
+        source: SourceLine,
         outputs: Sequence[Array],
         *,
         keep: str = "early",

@@ -10,7 +10,7 @@ from typing import Any
 
 from flakebot.model.errors import CannotRun
 from flakebot.runners.programs.builds import DoesNotBuild, require
-from flakebot.runners.programs.session import Program, Session
+from flakebot.runners.programs.session import Program, ShellSession
 from flakebot.runners.protocol import Checkout
 
 TARGET_FLAGS = ("--lib", "--bin", "--test", "--example", "--bench", "--all-targets")
@@ -62,7 +62,7 @@ def has_flag(args: Sequence[str], flags: tuple[str, ...]) -> bool:
 
 
 def build_edited(
-    session: Session,
+    session: ShellSession,
     checkout: Checkout,
     args: Sequence[str],
     env: Mapping[str, str],
@@ -78,10 +78,12 @@ def build_edited(
     try:
         return build(session, copy, args, env)
     except DoesNotBuild as error:
-        raise CannotRun(f"the source does not build with a probe in it: {error}") from None
+        raise CannotRun(f"the source does not build with flakebot's edits: {error}") from None
 
 
-def build(session: Session, checkout: Checkout, args: Sequence[str], env: Mapping[str, str]) -> list[Binary]:
+def build(
+    session: ShellSession, checkout: Checkout, args: Sequence[str], env: Mapping[str, str]
+) -> list[Binary]:
     require("cargo", checkout)
     root = (checkout.tree / checkout.root).resolve()
     env = {**env, "CARGO_TARGET_DIR": str(checkout.scratch / "cargo"), "CARGO_TERM_COLOR": "never"}

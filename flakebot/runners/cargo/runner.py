@@ -7,71 +7,53 @@ nextest's id of one binary; a target's main file, for that binary as a whole; or
 import difflib
 import posixpath
 import shlex
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 
 from flakebot.model.condition import Condition, Threads
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure
 from flakebot.model.interventions import Pause
 from flakebot.model.profile import Profile
-from flakebot.model.trial import Isolation, Order, Outcome, Seeds, Trial
+from flakebot.model.trial import Order
 from flakebot.runners import shell
 from flakebot.runners.cargo import build, maps
-from flakebot.runners.cargo.build import PACKAGE_FLAGS, TARGET_FLAGS, Binary, has_flag, runner_flag
+from flakebot.runners.cargo.build import PACKAGE_FLAGS, TARGET_FLAGS, Binary, has_flag
 from flakebot.runners.cargo.expected import ExpectedOfCargo
 from flakebot.runners.cargo.log import THE_BUILD
-from flakebot.runners.cargo.trial import UNSTABLE, CargoTrials, arguments, read_output, selected
+from flakebot.runners.cargo.repro import cargo_repro
+from flakebot.runners.cargo.trial import CargoTrials, arguments, selected
 from flakebot.runners.compiled import pauses
-from flakebot.runners.compiled.edits import (
-    EDITS,
-    edit_variables,
-    edits_source,
-    quietly_until_failure,
-    shuffle_that_ends_with,
-    worst,
-)
+from flakebot.runners.compiled.edits import EDITS, edits_source
 from flakebot.runners.compiled.outline import own_files
-from flakebot.runners.programs.builds import Builds, DoesNotBuild
-from flakebot.runners.programs.session import Program, Session
-from flakebot.runners.programs.worker import Place, SessionWorker, source_of
+from flakebot.runners.compiled.runner import CompiledRunner
+from flakebot.runners.compiled.trial import BinaryTrials
+from flakebot.runners.programs.builds import DoesNotBuild
+from flakebot.runners.programs.session import ShellSession
+from flakebot.runners.programs.worker import TrialSetting
 from flakebot.runners.protocol import Checkout, Recipe, Shell
 
 THREAD_COUNTS = (2, 4, 16)
 OWN_FLAGS = ("--test-threads", "--format", "--color")
 
 
-class CargoRunner:
+class CargoRunner(CompiledRunner):
     name = "cargo"
-    isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
     instruments = frozenset(kind.instrument for kind in EDITS)
-    serial = seeded = sees_reads = False
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
-        self._checkout, self._profile = checkout, profile
-        self._builds, self._source = Builds(checkout), source_of(checkout)
+        super().__init__(checkout, profile)
         split = profile.args.index("--") if "--" in profile.args else len(profile.args)
         self._cargo_args, self._binary_args = profile.args[:split], profile.args[split + 1 :]
         if has_flag(self._binary_args, (*OWN_FLAGS, "-q", "--quiet")):
             raise CannotRun(f"flakebot sets {', '.join(OWN_FLAGS)} itself; for the first, use `threads`")
-        self._shuffles: dict[tuple[str, ...], int] = {}
-
-    def worker(self, tree: Path, scratch: Path) -> SessionWorker:
-        return SessionWorker(self._checkout, self._profile, self._builds, self._prepare, tree, scratch)
 
     def tests(self, selection: Sequence[str]) -> list[str]:
         wanted = [name.strip() for name in selection]
-        with self._builds.patiently() as session:
+        with self._builds.without_deadline() as session:
             try:
                 return list(dict.fromkeys(t for name in wanted or ["."] for t in self._expand(name, session)))
             except DoesNotBuild:
                 return wanted or [THE_BUILD]  # Trials will fail as builds, which may be a regression.
-
-    def scopes(self, test: str, changed: Sequence[str]) -> list[tuple[str, ...]]:
-        return [(".",)]
-
-    def with_options(self, options: Sequence[str]) -> dict[str, str]:
-        return {}
 
     def amplifiers(self, condition: Condition) -> list[Condition]:
         if condition.order is Order.ALONE:
@@ -82,7 +64,7 @@ class CargoRunner:
         if edits_source(recipe.condition):
             return None
         env = {**self._profile.env, **recipe.condition.env}
-        with self._builds.patiently() as session:
+        with self._builds.without_deadline() as session:
             try:
                 found = self._find(recipe.test, session)
             except (DoesNotBuild, CannotRun):
@@ -95,27 +77,12 @@ class CargoRunner:
         return ExpectedOfCargo(failure, condition, self._source).shown_by(run(command, {}))
 
     def _repro(self, recipe: Recipe, binary: Binary, name: str, env: dict[str, str]) -> str:
-        condition, cargo = recipe.condition, ["cargo", "test", *self._args_for(binary)]
+        condition = recipe.condition
         shuffle = self._shuffles.get(_key(binary, name, condition)) if condition.threads == 1 else None
         rest = [*self._binary_args, *arguments(binary, name, condition, shuffle)]
-        if condition.order is Order.SHUFFLED:
-            rest += [
-                "-Zunstable-options",
-                *(["--shuffle-seed", str(recipe.seeds.test)] if recipe.seeds else ["--shuffle"]),
-            ]
-        # The variable is set for the binary alone: in cargo's own environment it would change the build.
-        run = shell.with_env('"$0" "$@"', UNSTABLE if "-Zunstable-options" in rest else {})
-        if recipe.timeout:
-            run = run.replace('"$0"', f'timeout -v {recipe.timeout:.2f} "$0"')
-        script = quietly_until_failure(run, recipe.repeats)
-        wrapped = runner_flag(script) if script != '"$0" "$@"' else ()
-        command = shell.with_env(shlex.join([*cargo, *wrapped, *(["--", *rest] if rest else [])]), env)
-        if not condition.load:
-            return command
-        building = shell.with_env(shlex.join([*cargo, "--no-run"]), env)
-        return f"{building} && {shell.under_load(command, condition)}"
+        return cargo_repro(recipe, self._args_for(binary), rest, env)
 
-    def _binaries(self, session: Session, wanted: Callable[[Binary], object]) -> list[Binary]:
+    def _binaries(self, session: ShellSession, wanted: Callable[[Binary], object]) -> list[Binary]:
         """What plain `cargo test` builds and, only if that is not enough, the rest of the workspace."""
         found = list(filter(wanted, self._build(session, self._cargo_args)))
         in_workspace = "[workspace" in (self._source(THE_BUILD) or "")
@@ -123,11 +90,11 @@ class CargoRunner:
             return found
         return list(filter(wanted, self._build(session, (*self._cargo_args, "--workspace"))))
 
-    def _build(self, session: Session, args: tuple[str, ...]) -> list[Binary]:
+    def _build(self, session: ShellSession, args: tuple[str, ...]) -> list[Binary]:
         checkout, env = self._checkout, self._profile.env
         return self._builds.get(args, lambda own: build.build(own, checkout, args, env), session)
 
-    def _find(self, test: str, session: Session) -> list[tuple[Binary, str]]:
+    def _find(self, test: str, session: ShellSession) -> list[tuple[Binary, str]]:
         if test == THE_BUILD:
             self._binaries(session, lambda _: False)
             return []
@@ -145,7 +112,7 @@ class CargoRunner:
             raise CannotRun(f"cargo builds no test {test}" + (f"; did you mean {close[0]}?" if close else ""))
         return [(binary, name) for binary in found]
 
-    def _expand(self, name: str, session: Session) -> list[str]:
+    def _expand(self, name: str, session: ShellSession) -> list[str]:
         path = posixpath.normpath(name)
 
         def matching(binary: Binary) -> list[str]:
@@ -158,28 +125,25 @@ class CargoRunner:
             self._find(name, session)
         return found or [name]
 
-    def _prepare(self, place: Place) -> Callable[[Seeds], Trial]:
-        request = place.request
-        runs, condition = [], request.condition
-        for binary, name in self._find(request.test, place.session):
+    def _trials(self, setting: TrialSetting) -> Iterator[BinaryTrials]:
+        request, condition = setting.request, setting.request.condition
+        for binary, name in self._find(request.test, setting.session):
             if edits_source(condition):
-                binary = self._edited(place.session, binary, name, condition)
-            program = binary.program(place.root, place.env)
-            args = [*self._binary_args, *arguments(binary, name, request.condition, None)]
-            shuffle = self._siblings_first(place, binary, name, program, args)
-            runs.append(CargoTrials(place, binary, name, program, args, shuffle, self._source))
+                binary = self._edited(setting.session, binary, name, condition)
+            program = binary.program(setting.root, setting.env)
+            args = [*self._binary_args, *arguments(binary, name, condition, None)]
+            trials: BinaryTrials = CargoTrials(setting, name, program, None, self._source, binary, args)
+            if condition.threads == 1:
+                trials = self._siblings_first(
+                    trials, _key(binary, name, condition), name, selected(binary, name, condition)
+                )
+            yield trials
 
-        def run_one(seeds: Seeds) -> Trial:
-            env = edit_variables(condition, seeds)
-            return worst([run(seeds, env) for run in runs]) if runs else Trial(Outcome.PASSED, seeds)
-
-        return run_one
-
-    def _edited(self, session: Session, binary: Binary, name: str, condition: Condition) -> Binary:
+    def _edited(self, session: ShellSession, binary: Binary, name: str, condition: Condition) -> Binary:
         checkout = self._checkout
         after = pause.after if (pause := condition.get(Pause)) else None
 
-        def make(own: Session) -> list[Binary]:
+        def make(own: ShellSession) -> list[Binary]:
             if after is None:
                 edits = maps.with_seeded_maps(binary.source, self._source(binary.source) or "")
             else:
@@ -193,26 +157,6 @@ class CargoRunner:
         args = self._cargo_args
         package = ["-p", binary.package] if binary.folder != "." and not has_flag(args, PACKAGE_FLAGS) else []
         return [*args, *package, *(() if has_flag(args, TARGET_FLAGS) else binary.selector)]
-
-    def _siblings_first(
-        self, place: Place, binary: Binary, name: str, program: Program, args: Sequence[str]
-    ) -> int | None:
-        """On one thread, listed siblings must run before the test, whatever their names."""
-        condition = place.request.condition
-        key = _key(binary, name, condition)
-        if condition.order is not Order.LISTED or condition.threads != 1 or not name or key[-1] == name:
-            return None
-
-        def order(seed: int) -> list[str]:
-            shuffled = [*args, "-Zunstable-options", "--shuffle-seed", str(seed)]
-            run = read_output(
-                place.session.run(program, shuffled, UNSTABLE, timeout=place.request.timeout).output
-            )
-            return [*run.outcomes, run.running]
-
-        if key not in self._shuffles:
-            self._shuffles[key] = shuffle_that_ends_with(name, len(key) - 4, order)
-        return self._shuffles[key]
 
 
 def _key(binary: Binary, name: str, condition: Condition) -> tuple[str, ...]:

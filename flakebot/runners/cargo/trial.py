@@ -1,18 +1,18 @@
 """Running a Rust test binary once, and judging what became of one of its tests."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from flakebot.model.condition import Condition
-from flakebot.model.failure import CRASH, HANG, Failure, Signature
 from flakebot.model.trial import Order, Outcome, Seeds, Trial
 from flakebot.reports.report import clip
-from flakebot.reports.sites import Source, locate
+from flakebot.reports.sites import locate
 from flakebot.runners.cargo.build import Binary
 from flakebot.runners.cargo.libtest import Libtest
-from flakebot.runners.programs.session import Ending, Program
-from flakebot.runners.programs.worker import Place, failed
+from flakebot.runners.compiled.trial import BinaryTrials
+from flakebot.runners.programs.session import ProgramResult
+from flakebot.runners.programs.worker import failed
 
 # libtest keeps `--shuffle-seed` for nightly compilers, and for this variable.
 UNSTABLE = {"RUSTC_BOOTSTRAP": "1"}
@@ -28,10 +28,13 @@ def selected(binary: Binary, name: str, condition: Condition) -> list[str]:
 
 def arguments(binary: Binary, name: str, condition: Condition, shuffle: int | None) -> list[str]:
     threads = ["--test-threads", str(condition.threads)] if condition.threads else []
-    shuffled = [] if shuffle is None else ["-Zunstable-options", "--shuffle-seed", str(shuffle)]
     tests = selected(binary, name, condition)
     whole = len(tests) == len(binary.tests) and condition.order not in (Order.ALONE, Order.LISTED)
-    return [*threads, *shuffled, *([] if whole or not name else ["--exact", *tests])]
+    return [*threads, *shuffled(shuffle), *([] if whole or not name else ["--exact", *tests])]
+
+
+def shuffled(seed: int | None) -> list[str]:
+    return [] if seed is None else ["-Zunstable-options", "--shuffle-seed", str(seed)]
 
 
 def read_output(output: str) -> Libtest:
@@ -42,30 +45,23 @@ def read_output(output: str) -> Libtest:
 
 
 @dataclass(frozen=True, slots=True)
-class CargoTrials:
-    place: Place
+class CargoTrials(BinaryTrials):
     binary: Binary
-    name: str
-    """Empty when the binary as a whole is the test."""
-    program: Program
     args: Sequence[str]
     """All but the shuffle."""
-    shuffle: int | None
-    source: Source
 
-    def __call__(self, seeds: Seeds, env: dict[str, str]) -> Trial:
-        request = self.place.request
-        shuffle = seeds.test if request.condition.order is Order.SHUFFLED else self.shuffle
-        args = self.args
-        if shuffle is not None:
-            args, env = [*args, "-Zunstable-options", "--shuffle-seed", str(shuffle)], {**env, **UNSTABLE}
-        ending = self.place.session.run(self.program, args, env, timeout=request.timeout)
+    def _run(self, shuffle: int | None, env: Mapping[str, str]) -> ProgramResult:
+        args, env = [*self.args, *shuffled(shuffle)], env if shuffle is None else {**env, **UNSTABLE}
+        return self.setting.session.run(self.program, args, env, timeout=self.setting.request.timeout)
+
+    def _order(self, output: str) -> list[str]:
+        run = read_output(output)
+        return [*run.outcomes, run.running]
+
+    def _judge(self, ending: ProgramResult, seeds: Seeds) -> Trial:
         if ending.status == 0 and (not self.name or f"\ntest {self.name} ... ok\n" in ending.output):
             return Trial(Outcome.PASSED, seeds, ending.seconds)
-        return self._judge(ending, seeds)
-
-    def _judge(self, ending: Ending, seeds: Seeds) -> Trial:
-        run, test, name = read_output(ending.output), self.place.request.test, self.name
+        run, test, name = read_output(ending.output), self.setting.request.test, self.name
         if not name and run.finished:
             name = next((n for n, outcome in run.outcomes.items() if outcome is Outcome.FAILED), "")
         outcome = run.outcomes.get(name)
@@ -85,18 +81,15 @@ class CargoTrials:
         elif name and (other := self._other_culprit(run, ending)):
             how = "hung" if ending.status is None else "crashed"
             return Trial(Outcome.NOT_RUN, seeds, ending.seconds, note=f"the binary {how} in {other}")
-        elif ending.status is None:
-            failure = Failure(Signature(test, HANG), f"no result within {self.place.request.timeout:g} s")
         else:
-            said = f"the binary ended with status {ending.status}\n{ending.output[-2000:]}"
-            failure = Failure(Signature(test, CRASH), clip(said))
+            failure = self._died_silently(ending)
         return failed(failure, seeds, ending.seconds, self._siblings(run))
 
-    def _other_culprit(self, run: Libtest, ending: Ending) -> str:
+    def _other_culprit(self, run: Libtest, ending: ProgramResult) -> str:
         """Who, if not the test, stopped the binary. With several threads libtest does not say."""
         if run.running:
             return "" if run.running == self.name else run.running
-        request = self.place.request
+        request = self.setting.request
         unfinished = [t for t in selected(self.binary, self.name, request.condition) if t not in run.outcomes]
         others = [test for test in unfinished if test != self.name]
         if not others:
@@ -107,12 +100,12 @@ class CargoTrials:
             hung = unfinished[: self._threads] if in_order or len(unfinished) <= self._threads else []
             return "" if self.name in hung else others[0]
         args = ["--test-threads", "1", "--exact", *others]
-        again = read_output(self.place.session.run(self.program, args, timeout=request.timeout).output)
+        again = read_output(self.setting.session.run(self.program, args, timeout=request.timeout).output)
         return "" if again.finished else again.running or others[0]
 
     @property
     def _threads(self) -> int:
-        request = self.place.request
+        request = self.setting.request
         asked = dict(self.program.env).get("RUST_TEST_THREADS", "")
         cores = 1 if request.core is not None else os.cpu_count() or 1
         return request.condition.threads or (int(asked) if asked.isdigit() else cores)
@@ -121,5 +114,5 @@ class CargoTrials:
         if self._threads == 1:
             ended = list(run.outcomes)
             return ended[: ended.index(self.name)] if self.name in ended else ended
-        shared = selected(self.binary, self.name, self.place.request.condition)
+        shared = selected(self.binary, self.name, self.setting.request.condition)
         return [t for t in shared if t != self.name and run.outcomes.get(t) is not Outcome.SKIPPED]

@@ -11,14 +11,15 @@ from flakebot.model.condition import Condition, Threads
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import BUILD, CRASH, HANG, Failure, Signature
 from flakebot.model.profile import Profile
-from flakebot.model.trial import Isolation, Order, Outcome, Seeds, Trial
+from flakebot.model.trial import Order, Outcome, Seeds, Trial
 from flakebot.reports.report import Report
 from flakebot.reports.sites import locate
 from flakebot.runners import shell
 from flakebot.runners.command.expected import shown_by
-from flakebot.runners.programs.builds import LIMIT, Builds
-from flakebot.runners.programs.session import Ending, Program, Session
-from flakebot.runners.programs.worker import Place, SessionWorker, failed, make_folder, source_of
+from flakebot.runners.programs.builds import LIMIT
+from flakebot.runners.programs.runner import ProgramRunner
+from flakebot.runners.programs.session import Program, ProgramResult, ShellSession
+from flakebot.runners.programs.worker import TrialSetting, failed, make_folder
 from flakebot.runners.protocol import Checkout, Recipe, Shell
 from flakebot.runners.reading import parse_junit
 
@@ -32,27 +33,22 @@ MAX_REPORT = 64 * 2**20
 KEPT_OUTPUT = 3000
 
 
-class CommandRunner:
+class CommandRunner(ProgramRunner):
     name = "command"
-    isolations: tuple[Isolation, ...] = (Isolation.PROCESS,)
     instruments: frozenset[str] = frozenset()
-    serial, seeded, sees_reads = False, True, False
+    seeded = True
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         if not checkout.command:
             raise CannotRun("the command runner needs a command; set `command` in .flakebot.toml")
-        self._checkout, self._profile = checkout, profile
+        super().__init__(checkout, profile)
         self._command = " ".join([checkout.command.strip(), *map(shlex.quote, profile.args)])
-        self._builds, self._source = Builds(checkout), source_of(checkout)
-
-    def worker(self, tree: Path, scratch: Path) -> SessionWorker:
-        return SessionWorker(self._checkout, self._profile, self._builds, self._prepare, tree, scratch)
 
     def tests(self, selection: Sequence[str]) -> list[str]:
         wanted = [name.strip() for name in selection if name.strip() != "."]
         if not self._checkout.junit:
             return wanted or [self._whole]
-        with self._builds.patiently() as session:
+        with self._builds.without_deadline() as session:
             report = self._builds.get("tests", self._list, session)
         if report is None:
             return wanted or [self._whole]  # Trials will say why there is no report.
@@ -62,12 +58,6 @@ class CommandRunner:
                 f"{self._checkout.junit} has no test {missing[0]}; it has {', '.join(known[:5]) or 'none'}"
             )
         return wanted or known
-
-    def scopes(self, test: str, changed: Sequence[str]) -> list[tuple[str, ...]]:
-        return [(".",)]
-
-    def with_options(self, options: Sequence[str]) -> dict[str, str]:
-        return {}
 
     def amplifiers(self, condition: Condition) -> list[Condition]:
         counts = THREAD_COUNTS if THREADS in self._command else ()
@@ -111,7 +101,7 @@ class CommandRunner:
             THREADS: str(condition.threads or ""),
         }
 
-    def _list(self, session: Session) -> Report | None:
+    def _list(self, session: ShellSession) -> Report | None:
         root = self._checkout.tree / self._checkout.root
         temporary = self._checkout.scratch / "listing"
         make_folder(self._checkout, temporary)
@@ -124,8 +114,8 @@ class CommandRunner:
         return self._run(session, root, env, LIMIT)[1]
 
     def _run(
-        self, session: Session, root: Path, env: dict[str, str], timeout: float
-    ) -> tuple[Ending, Report | None]:
+        self, session: ShellSession, root: Path, env: dict[str, str], timeout: float
+    ) -> tuple[ProgramResult, Report | None]:
         """The launcher's processes remove and read the report, so a link in its place gains nothing."""
         junit = self._checkout.junit
         if junit:
@@ -138,13 +128,13 @@ class CommandRunner:
         session.end_processes()
         return ending, None if report is None or report.unreadable else report
 
-    def _prepare(self, place: Place) -> Callable[[Seeds], Trial]:
-        request = place.request
-        env = {**self._variables(request.test, request.condition), **place.env}
+    def _prepare(self, setting: TrialSetting) -> Callable[[Seeds], Trial]:
+        request = setting.request
+        env = {**self._variables(request.test, request.condition), **setting.env}
 
         def run_one(seeds: Seeds) -> Trial:
             ending, report = self._run(
-                place.session, place.root, {SEED: str(seeds.test), **env}, request.timeout
+                setting.session, setting.root, {SEED: str(seeds.test), **env}, request.timeout
             )
             if report is None or request.test == self._whole:
                 return self._by_status(request.test, ending, report, seeds)
@@ -152,7 +142,7 @@ class CommandRunner:
 
         return run_one
 
-    def _by_status(self, test: str, ending: Ending, report: Report | None, seeds: Seeds) -> Trial:
+    def _by_status(self, test: str, ending: ProgramResult, report: Report | None, seeds: Seeds) -> Trial:
         said, junit = ending.output[-KEPT_OUTPUT:].strip(), self._checkout.junit
         if ending.status in shell.NOT_STARTED:
             return Trial(Outcome.NOT_RUN, seeds, note=f"the command could not be started: {said}")
@@ -167,7 +157,7 @@ class CommandRunner:
         failure = Failure(Signature(test, kind), said or f"exit status {ending.status}")
         return failed(failure, seeds, ending.seconds)
 
-    def _by_report(self, test: str, report: Report, ending: Ending, seeds: Seeds) -> Trial:
+    def _by_report(self, test: str, report: Report, ending: ProgramResult, seeds: Seeds) -> Trial:
         own = [case for case in report.cases if case.test == test]
         if failure := next((case.failure for case in own if case.failure), None):
             others = (c.test for c in report.cases if c.test != test and c.outcome is not Outcome.SKIPPED)

@@ -77,7 +77,7 @@ def blank(file: str, text: str) -> str:
     return NOT_CODE[file[-3:]].sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
 
 
-class Outline:
+class SourceOutline:
     def __init__(self, files: Mapping[str, str]) -> None:
         self.files = files
         self.functions: dict[str, list[Function]] = {}

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 from flakebot.model.interventions import Pause
 from flakebot.model.trial import Seeds
-from flakebot.runners.compiled.outline import Function, Outline, closings
+from flakebot.runners.compiled.outline import Function, SourceOutline, closings
 
 PAUSE, DELAY = "FLAKEBOT_PAUSE_US", "FLAKEBOT_DELAY_US"
 MOST_STATEMENTS = 12
@@ -52,7 +52,7 @@ def variables(asked: Pause, seeds: Seeds) -> dict[str, str]:
 
 def with_pauses(files: Mapping[str, str], test: str, after: Sequence[str]) -> dict[str, str]:
     """The files that change or are new."""
-    outline = Outline(files)
+    outline = SourceOutline(files)
     own, reached = outline.tests(test), outline.reach(test).functions
     pauses = [(f.file, at) for f in reached if after for at in _statement_ends(f, after)]
     pauses = pauses or [(f.file, at) for f in own for at in _statement_ends(f, ())[:MOST_STATEMENTS]]

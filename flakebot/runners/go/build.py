@@ -12,7 +12,7 @@ from pathlib import Path
 from flakebot.model.errors import CannotRun
 from flakebot.reports.sites import Source
 from flakebot.runners.programs.builds import DoesNotBuild, require
-from flakebot.runners.programs.session import Program, Session
+from flakebot.runners.programs.session import Program, ShellSession
 from flakebot.runners.protocol import Checkout
 
 TEST = re.compile(r"^func ((?:Test|Example|Fuzz)(?![a-z])\w*)\(", re.MULTILINE)
@@ -27,12 +27,12 @@ BINARY_FLAGS = {
 }
 
 
-class ProbeDoesNotBuild(CannotRun):
+class EditsDoNotBuild(CannotRun):
     """The fault is in flakebot's edits, so it is no failure of the test."""
 
 
 @dataclass(frozen=True, slots=True)
-class Package:
+class GoPackage:
     folder: str
     """Relative to the project's root."""
     tests: tuple[str, ...]
@@ -62,7 +62,7 @@ def go(checkout: Checkout, env: Mapping[str, str]) -> Program:
     return Program(("go",), (checkout.tree / checkout.root).resolve(), tuple(env.items()))
 
 
-def packages(session: Session, program: Program, args: Sequence[str], source: Source) -> list[Package]:
+def packages(session: ShellSession, program: Program, args: Sequence[str], source: Source) -> list[GoPackage]:
     """Read from the source, because `go test -list` would build every package."""
     ending = session.run(program, ["list", "-e", "-find", *args, "-f", FORMAT, "./..."])
     if ending.status != 0:
@@ -73,7 +73,7 @@ def packages(session: Session, program: Program, args: Sequence[str], source: So
         if mark == "flakebot" and fields and fields[0]:
             folder = os.path.relpath(fields[0], program.cwd)
             texts = (source(f"{folder}/{file}") or "" for file in fields[1:])
-            found.append(Package(folder, tuple(name for text in texts for name in tests_in(text))))
+            found.append(GoPackage(folder, tuple(name for text in texts for name in tests_in(text))))
     return found
 
 
@@ -83,7 +83,9 @@ def tests_in(text: str) -> list[str]:
     return [n for n in TEST.findall(text) if n != "TestMain" and (checked or not n.startswith("Example"))]
 
 
-def build(session: Session, program: Program, checkout: Checkout, folder: str, args: Sequence[str]) -> str:
+def build(
+    session: ShellSession, program: Program, checkout: Checkout, folder: str, args: Sequence[str]
+) -> str:
     name = hashlib.sha256(repr((folder, args)).encode()).hexdigest()[:12]
     path = checkout.scratch / "go" / f"{name}.test"
     ending = session.run(program, ["test", "-c", "-vet=off", "-o", str(path), *args, f"./{folder}"])
@@ -96,7 +98,7 @@ def build(session: Session, program: Program, checkout: Checkout, folder: str, a
 
 
 def build_edited(
-    session: Session,
+    session: ShellSession,
     program: Program,
     checkout: Checkout,
     folder: str,
@@ -117,4 +119,4 @@ def build_edited(
         said = str(error)
         for number, file in enumerate(edits):
             said = re.sub(rf"\S*{re.escape(home.name)}/{number}\.go", file.replace("\\", "/"), said)
-        raise ProbeDoesNotBuild(said) from None
+        raise EditsDoNotBuild(said) from None

@@ -70,7 +70,7 @@ class GoLog:
             event = json.loads(line)
         except (ValueError, RecursionError):
             return
-        package, output = event.get("Package", ""), event.get("Output")
+        package, output = event.get("GoPackage", ""), event.get("Output")
         if isinstance(package, str) and isinstance(output, str):
             self._feed(package, output.rstrip())
 

@@ -1,4 +1,4 @@
-"""The `maps` probe: a copy of the source in which the order of a Go map follows from a seed.
+"""The `SeededMaps` intervention: a copy of the source in which the order of a Go map follows from a seed.
 
 Go has no switch for that. So every `range` is rewritten to go through a function that takes only maps,
 and the compiler's complaints tell which ones to put back. Edits keep every line's number.
@@ -11,7 +11,6 @@ from collections.abc import Collection, Mapping
 from flakebot.runners.compiled.outline import blank
 from flakebot.runners.compiled.pauses import go_helpers
 
-SEED = "FLAKEBOT_MAP_SEED"
 USED = re.compile(r"^flakebot-map (\S+)$", re.MULTILINE)
 COMPLAINT = re.compile(r"^(\S+\.go):(\d+):\d+: ", re.MULTILINE)
 

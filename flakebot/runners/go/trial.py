@@ -1,27 +1,27 @@
 """Running a Go test binary once, and judging what became of one of its tests."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from flakebot.model.condition import Condition
-from flakebot.model.failure import CRASH, HANG, Failure, Signature
 from flakebot.model.interventions import SeededMaps
 from flakebot.model.trial import Order, Outcome, Seeds, Trial
 from flakebot.reports.report import clip
-from flakebot.reports.sites import Source, locate
-from flakebot.runners.go.build import Package
+from flakebot.reports.sites import locate
+from flakebot.runners.compiled.trial import BinaryTrials
+from flakebot.runners.go.build import GoPackage
 from flakebot.runners.go.gotest import GoTest, read_failure, within
 from flakebot.runners.go.log import go_id
 from flakebot.runners.go.maps import USED
-from flakebot.runners.programs.session import Ending, Program
-from flakebot.runners.programs.worker import Place, failed
+from flakebot.runners.programs.session import ProgramResult
+from flakebot.runners.programs.worker import failed
 
 GRACE = 2.0
 """Seconds for the binary to print its goroutines after its own timeout."""
 
 
-def selected(package: Package, name: str, condition: Condition) -> list[str]:
+def selected(package: GoPackage, name: str, condition: Condition) -> list[str]:
     """The tests to ask for, in Go's order. None stands for all."""
     if not name or condition.order in (Order.SUITE, Order.SHUFFLED):
         return []
@@ -32,7 +32,7 @@ def selected(package: Package, name: str, condition: Condition) -> list[str]:
     return sorted((n for n in names if top(n) in position), key=lambda n: (position[top(n)], n))
 
 
-def arguments(package: Package, name: str, condition: Condition) -> list[str]:
+def arguments(package: GoPackage, name: str, condition: Condition) -> list[str]:
     levels = (test.split("/") for test in selected(package, name, condition))
     pattern = "|".join("/".join(f"^{_quoted(level)}$" for level in test) for test in levels)
     threads = [f"-test.{flag}={condition.threads}" for flag in ("cpu", "parallel") if condition.threads]
@@ -55,39 +55,36 @@ def read_output(output: str) -> GoTest:
 
 
 @dataclass(frozen=True, slots=True)
-class GoTrials:
-    place: Place
-    package: Package
-    name: str
-    """Empty when the package as a whole is the test."""
-    program: Program
-    shuffle: int | None
-    source: Source
+class GoTrials(BinaryTrials):
+    package: GoPackage
 
-    def __call__(self, seeds: Seeds, env: dict[str, str]) -> Trial:
-        request = self.place.request
-        shuffle = seeds.test if request.condition.order is Order.SHUFFLED else self.shuffle
+    def _run(self, shuffle: int | None, env: Mapping[str, str]) -> ProgramResult:
         args = [] if shuffle is None else [f"-test.shuffle={shuffle}"]
-        ending = self.place.session.run(self.program, args, env, timeout=request.timeout + GRACE)
-        if request.condition.get(SeededMaps):
-            trial = self._judge(replace(ending, output=USED.sub("", ending.output)), seeds)
+        return self.setting.session.run(self.program, args, env, timeout=self.setting.request.timeout + GRACE)
+
+    def _order(self, output: str) -> list[str]:
+        return [test for test in read_output(output).began if "/" not in test]
+
+    def _judge(self, ending: ProgramResult, seeds: Seeds) -> Trial:
+        if self.setting.request.condition.get(SeededMaps):
+            trial = self._read(replace(ending, output=USED.sub("", ending.output)), seeds)
             return replace(trial, seen={"maps": USED.findall(ending.output)})
         if ending.status == 0 and f"--- PASS: {self.name} (" in ending.output:
             return Trial(Outcome.PASSED, seeds, ending.seconds)
-        return self._judge(ending, seeds)
+        return self._read(ending, seeds)
 
-    def _judge(self, ending: Ending, seeds: Seeds) -> Trial:
-        run, test, name = read_output(ending.output), self.place.request.test, self.name
+    def _read(self, ending: ProgramResult, seeds: Seeds) -> Trial:
+        run, test, name = read_output(ending.output), self.setting.request.test, self.name
         died = bool(run.fatal) or ending.status not in (0, 1) or bool(run.running)
         victims = run.victims() if died else []
         if not name:
             if ending.status == 0:
                 return Trial(Outcome.PASSED if run.outcomes else Outcome.NOT_RUN, seeds, ending.seconds)
             name = next(iter([*victims, *filter(run.failed, run.outcomes)]), "")
-        struck = any(within(victim, name) for victim in victims) or (died and not name)
-        if struck and not run.fatal:
+        died_in_it = any(within(victim, name) for victim in victims) or (died and not name)
+        if died_in_it and not run.fatal:
             failure = self._died_silently(ending)
-        elif struck or run.failed(name):
+        elif died_in_it or run.failed(name):
             failure = run.failure(name, test) if name else read_failure(test, run.fatal)
         elif not name:
             failure = read_failure(test, run.stray)
@@ -99,14 +96,7 @@ class GoTrials:
         failure = locate(failure, self.source, self.package.folder)
         return failed(failure, seeds, ending.seconds, self._siblings(run))
 
-    def _died_silently(self, ending: Ending) -> Failure:
-        request = self.place.request
-        if ending.status is None:
-            return Failure(Signature(request.test, HANG), f"no result within {request.timeout:g} s")
-        said = f"the binary ended with status {ending.status}\n{ending.output[-2000:]}"
-        return Failure(Signature(request.test, CRASH), clip(said))
-
-    def _why_not(self, run: GoTest, victims: Sequence[str], ending: Ending) -> str:
+    def _why_not(self, run: GoTest, victims: Sequence[str], ending: ProgramResult) -> str:
         if victims:
             return f"the binary died in {victims[0]}"
         if ending.status == 0 or run.outcomes:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from flakebot.model.errors import CannotRun
-from flakebot.runners.programs.session import TICK, Over, Session
+from flakebot.runners.programs.session import TICK, SessionStopped, ShellSession
 from flakebot.runners.protocol import Checkout
 
 Built = TypeVar("Built")
@@ -49,19 +49,19 @@ class Builds:
         wait(unfinished)
 
     @contextmanager
-    def patiently(self) -> Iterator[Session]:
+    def without_deadline(self) -> Iterator[ShellSession]:
         """For a caller that has no deadline."""
         self.join()
         try:
             with self._session(threading.Event()) as session:
                 yield session
-        except Over:
+        except SessionStopped:
             raise CannotRun(f"the build did not end within {LIMIT:.0f} s") from None
         finally:
             self.leave()
 
-    def get(self, key: Hashable, build: Callable[[Session], Built], asker: Session) -> Built:
-        """What `build` returned or raised. Raises `Over` when the asker's own time is up."""
+    def get(self, key: Hashable, build: Callable[[ShellSession], Built], asker: ShellSession) -> Built:
+        """What `build` returned or raised. Raises `SessionStopped` when the asker's own time is up."""
         with self._lock:
             future = self._futures.get(key)
             if future is None:
@@ -75,11 +75,11 @@ class Builds:
             raise error.with_traceback(None)
         return future.result()  # type: ignore[return-value]
 
-    def _session(self, stop: threading.Event) -> Session:
-        return Session(self._checkout.launcher, self._checkout.tree, stop, time.monotonic() + LIMIT)
+    def _session(self, stop: threading.Event) -> ShellSession:
+        return ShellSession(self._checkout.launcher, self._checkout.tree, stop, time.monotonic() + LIMIT)
 
 
-def _settle(future: Future[object], build: Callable[[Session], object], session: Session) -> None:
+def _settle(future: Future[object], build: Callable[[ShellSession], object], session: ShellSession) -> None:
     try:
         with session:
             built = build(session)

@@ -28,7 +28,7 @@ NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 WATCHDOG = "ulimit -c 0; (read -r _ </dev/fd/{fd}; kill -s KILL 0) &\n"
 
 
-class Over(Exception):
+class SessionStopped(Exception):
     """The deadline came, or the work was stopped."""
 
 
@@ -39,7 +39,7 @@ class Program(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class ProgramResult:
     status: int | None
     """As a shell gives it. None for a hang."""
     output: str
@@ -50,7 +50,7 @@ class Ending:
         return self.status is not None and 128 < self.status <= 128 + 64
 
 
-class Session:
+class ShellSession:
     """The shell starts when it is first needed, and again after a hang."""
 
     def __init__(
@@ -85,7 +85,7 @@ class Session:
     def check(self) -> None:
         if self._stop.is_set() or time.monotonic() >= self._deadline:
             self.end_processes()
-            raise Over
+            raise SessionStopped
 
     def write(self, path: Path, text: str) -> None:
         """Through the shell, so that a link in the project's tree leads nowhere outside its sandbox."""
@@ -102,7 +102,7 @@ class Session:
         *,
         timeout: float = float("inf"),
         keep: int = KEEP,
-    ) -> Ending:
+    ) -> ProgramResult:
         """`program` is sent to the shell once. Only `args` and `env` are sent for each run."""
         self.check()
         if self._shell is None:
@@ -114,7 +114,7 @@ class Session:
             self.check()
             if time.monotonic() - began >= timeout or shell.printed > MAX_OUTPUT:
                 break
-        ending = Ending(status, shell.take_output(keep), time.monotonic() - began)
+        ending = ProgramResult(status, shell.take_output(keep), time.monotonic() - began)
         if status is None or ending.signalled:
             self.end_processes()
         return ending

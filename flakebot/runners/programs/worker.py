@@ -14,23 +14,22 @@ from flakebot.reports.report import clip, outcome_of
 from flakebot.reports.sites import Source, files_of
 from flakebot.runners.launcher import run_to_end
 from flakebot.runners.programs.builds import Builds, DoesNotBuild
-from flakebot.runners.programs.session import Over, Session
+from flakebot.runners.programs.session import SessionStopped, ShellSession
 from flakebot.runners.protocol import Checkout, Request
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class TrialSetting:
     """Where one request's trials run."""
 
     request: Request
-    session: Session
+    session: ShellSession
     root: Path
     """The project's folder in the worker's own tree."""
     env: dict[str, str]
 
 
-Prepare = Callable[[Place], Callable[[Seeds], Trial]]
-"""Does what a request's trials share, and gives the function that runs one."""
+Prepare = Callable[[TrialSetting], Callable[[Seeds], Trial]]
 
 
 class SessionWorker:
@@ -46,7 +45,7 @@ class SessionWorker:
         self._profile, self._prepare = profile, prepare
         self._root, self._temporary = tree / checkout.root, scratch / "tmp"
         make_folder(checkout, self._temporary)
-        self._session = Session(checkout.launcher, tree, threading.Event(), 0.0)
+        self._session = ShellSession(checkout.launcher, tree, threading.Event(), 0.0)
         self._last: tuple[object, Callable[[Seeds], Trial]] | None = None
         self._builds: Builds | None = builds
         builds.join()
@@ -60,9 +59,9 @@ class SessionWorker:
                 self._session.check()
                 if self._last is None or self._last[0] != key:
                     env = {"TMPDIR": str(self._temporary), **self._profile.env, **request.condition.env}
-                    self._last = key, self._prepared(Place(request, self._session, self._root, env))
+                    self._last = key, self._prepared(TrialSetting(request, self._session, self._root, env))
                 yield self._last[1](seeds)
-        except Over:
+        except SessionStopped:
             return
 
     def close(self) -> None:
@@ -71,11 +70,11 @@ class SessionWorker:
             self._builds.leave()
             self._builds = None
 
-    def _prepared(self, place: Place) -> Callable[[Seeds], Trial]:
+    def _prepared(self, setting: TrialSetting) -> Callable[[Seeds], Trial]:
         try:
-            return self._prepare(place)
+            return self._prepare(setting)
         except DoesNotBuild as error:
-            failure = Failure(Signature(place.request.test, BUILD), clip(str(error)))
+            failure = Failure(Signature(setting.request.test, BUILD), clip(str(error)))
             return lambda seeds: Trial(Outcome.FAILED, seeds, failure=failure)
         except CannotRun as error:
             note = str(error)

@@ -55,6 +55,10 @@ class Parameters:
         return f"{''.join(others)}(?:{pattern})"
 
 
+def file_of(test: str) -> str:
+    return test.split("::")[0]
+
+
 def function_of(test: str) -> str:
     file, colons, name = test.partition("::")
     return file + colons + name.partition("[")[0]

@@ -13,7 +13,7 @@ MOST_SAMPLES = 8
 
 
 @dataclass
-class Known:
+class CollectionCache:
     collections: dict[tuple[str, ...], dict[str, Any]] = field(default_factory=dict)
     """What the probe first said of each set of paths."""
     masks: dict[str, set[str]] = field(default_factory=dict)
@@ -26,7 +26,7 @@ class Known:
     def said(self, key: str) -> list[Any]:
         return [collected[key] for collected in list(self.collections.values()) if key in collected]
 
-    def studied(self, function: str) -> bool:
+    def sampled(self, function: str) -> bool:
         return function in self._samples
 
     def learn(self, function: str, collections: Iterable[Sequence[str]]) -> None:

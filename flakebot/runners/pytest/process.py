@@ -21,7 +21,7 @@ LONGEST_MESSAGE = 64 << 20
 BUNCH_SECONDS = 0.01
 
 
-class Gone(Exception):
+class ProcessEnded(Exception):
     """The process ended without saying why."""
 
 
@@ -73,7 +73,7 @@ class ProbeProcess:
                 return None
             chunk = os.read(self._replies, 1 << 20)
             if not chunk or len(self._partial) > LONGEST_MESSAGE:
-                raise Gone
+                raise ProcessEnded
             self._partial += chunk
             if b"\n" not in chunk:
                 return None

@@ -9,7 +9,7 @@ from flakebot.model.trial import Isolation
 from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, RANDOMLY, TORCH, seed_for
 from flakebot.runners import shell
 from flakebot.runners.protocol import Recipe
-from flakebot.runners.pytest.known import Known
+from flakebot.runners.pytest.known import CollectionCache
 from flakebot.runners.pytest.selection import select, unmask
 
 # For each generator: what it imports, how it is prepared, and how it is seeded.
@@ -40,7 +40,7 @@ def pytest_runtestloop(self, session):
 
 
 def pytest_repro(
-    recipe: Recipe, python: str, env: Mapping[str, str], args: Sequence[str], known: Known
+    recipe: Recipe, python: str, env: Mapping[str, str], args: Sequence[str], known: CollectionCache
 ) -> str:
     condition, script = recipe.condition, Script()
     arguments = [*args, *unmask(recipe, script, known), *select(recipe, script, known)]

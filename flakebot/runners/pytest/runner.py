@@ -22,9 +22,11 @@ from flakebot.reports.sites import files_of
 from flakebot.runners import shell
 from flakebot.runners.launcher import LocalLauncher
 from flakebot.runners.protocol import Checkout, Recipe, Shell
-from flakebot.runners.pytest.known import Known
+from flakebot.runners.pytest.collection import import_error
+from flakebot.runners.pytest.ids import file_of
+from flakebot.runners.pytest.known import CollectionCache
 from flakebot.runners.pytest.repro import pytest_repro
-from flakebot.runners.pytest.worker import PytestWorker, file_of, import_error, variables
+from flakebot.runners.pytest.worker import PytestWorker, variables
 
 COLLECTION_LIMIT = 600.0
 
@@ -38,7 +40,7 @@ class PytestRunner:
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         self._checkout, self._profile = checkout, profile
         self._python = checkout.python or "python3"
-        self._known = Known()
+        self._known = CollectionCache()
 
     def worker(self, tree: Path, scratch: Path) -> PytestWorker:
         return PytestWorker(self._checkout, self._profile, tree, scratch, self._known)

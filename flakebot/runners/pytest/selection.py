@@ -7,9 +7,9 @@ from flakebot.model.script import Script
 from flakebot.model.trial import Order
 from flakebot.probe import masks
 from flakebot.runners.protocol import Recipe
+from flakebot.runners.pytest.collection import paths_to_collect
 from flakebot.runners.pytest.ids import function_of
-from flakebot.runners.pytest.known import Known
-from flakebot.runners.pytest.worker import paths_to_collect
+from flakebot.runners.pytest.known import CollectionCache
 
 SELECT = """\
 @pytest.hookimpl(trylast=True)
@@ -39,7 +39,7 @@ AFTER_COLLECTION = {
 }
 
 
-def select(recipe: Recipe, script: Script, known: Known) -> list[str]:
+def select(recipe: Recipe, script: Script, known: CollectionCache) -> list[str]:
     """The arguments, and if they are not enough a hook, that run the right tests in the right order."""
     condition = recipe.condition
     if condition.order is Order.SUITE:
@@ -62,7 +62,7 @@ def select(recipe: Recipe, script: Script, known: Known) -> list[str]:
     return paths_to_collect(recipe.test, condition)
 
 
-def unmask(recipe: Recipe, script: Script, known: Known) -> list[str]:
+def unmask(recipe: Recipe, script: Script, known: CollectionCache) -> list[str]:
     """Adds to the script, and returns the arguments that are needed."""
     found = known.masks.get(recipe.test, set()).union(*known.said("masks"))
     if masks.RERUNS in found:
@@ -76,11 +76,11 @@ def unmask(recipe: Recipe, script: Script, known: Known) -> list[str]:
     return ["--runxfail"] if masks.MARKED in found else []
 
 
-def _first_copy(test: str, known: Known) -> str:
+def _first_copy(test: str, known: CollectionCache) -> str:
     return next((str(repeated[test]) for repeated in known.said("repeated") if test in repeated), test)
 
 
-def _pattern(test: str, known: Known) -> str:
+def _pattern(test: str, known: CollectionCache) -> str:
     return known.aliases([test]).get(test) or re.escape(test)
 
 

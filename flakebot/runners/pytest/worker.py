@@ -2,7 +2,6 @@
 
 import re
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,19 +9,18 @@ from typing import Any
 
 from flakebot.model.condition import After, Condition, InOrder
 from flakebot.model.errors import CannotRun
-from flakebot.model.failure import BUILD, Failure, Signature
-from flakebot.model.interventions import WholeSuite
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Isolation, Outcome, Seeds, Trial
 from flakebot.runners.protocol import Checkout, Request
-from flakebot.runners.pytest.ids import FOLDER, function_of, ids_of
-from flakebot.runners.pytest.known import Known
-from flakebot.runners.pytest.process import Gone, ProbeProcess
+from flakebot.runners.pytest.collection import paths_to_collect, without_running
+from flakebot.runners.pytest.exchange import TICK, Exchange
+from flakebot.runners.pytest.ids import FOLDER, file_of, function_of, ids_of
+from flakebot.runners.pytest.known import CollectionCache
+from flakebot.runners.pytest.process import ProbeProcess, ProcessEnded
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Collected processes that a worker keeps. Each may hold a few hundred megabytes of libraries.
 KEPT_PROCESSES = 3
-TICK = 0.05
 # For the collections that show whether an id changes. They are the same on both commits.
 SAMPLE_SEEDS = [Seeds(n, n, n) for n in (1_000_003, 1_000_033, 1_000_037)]
 
@@ -32,21 +30,10 @@ def variables(condition: Condition, profile: Profile) -> dict[str, str]:
     return {**profile.env, **threads, **condition.env}
 
 
-def file_of(test: str) -> str:
-    return test.split("::")[0]
-
-
-def paths_to_collect(test: str, condition: Condition) -> list[str]:
-    """Arguments that make pytest load the test, its siblings and the scope, each once and in CI's order."""
-    if "." in condition.scope:
-        return []
-    paths = {*condition.scope, *map(file_of, (test, *condition.siblings))} - {""}
-    outermost = [path for path in paths if not any(path.startswith(f"{other}/") for other in paths)]
-    return sorted(outermost, key=lambda path: path.split("/"))
-
-
 class PytestWorker:
-    def __init__(self, checkout: Checkout, profile: Profile, tree: Path, scratch: Path, known: Known) -> None:
+    def __init__(
+        self, checkout: Checkout, profile: Profile, tree: Path, scratch: Path, known: CollectionCache
+    ) -> None:
         """`known` is shared by a runner's workers."""
         self._known = known
         self._checkout, self._profile, self._python = checkout, profile, checkout.python or "python3"
@@ -55,14 +42,14 @@ class PytestWorker:
 
     def run(self, request: Request) -> Iterator[Trial]:
         waiting = list(request.seeds)
-        while waiting and not _over(request):
+        while waiting and not request.over:
             fresh = request.condition.isolation is Isolation.PROCESS
             shared = next((i for i, s in enumerate(waiting) if s[1:] != waiting[0][1:]), len(waiting))
             done = 0
             for trial in self._run_in_one(request, waiting[: 1 if fresh else shared], fresh):
                 done += 1
                 yield trial
-            if not done and not _over(request):
+            if not done and not request.over:
                 done = 1
                 yield Trial(Outcome.NOT_RUN, waiting[0], note="pytest ended without running the test")
             del waiting[:done]
@@ -79,16 +66,16 @@ class PytestWorker:
         )
         known = self._known.collections.get(tuple(paths_to_collect("", request.condition)))
         collected = known or self._collect(request, Seeds(0, 0, 0)) or {"late": True}
-        self._study(names, collected, request)
+        self._sample_ids(names, collected, request)
         return collected
 
-    def _study(self, names: Sequence[str], collected: dict[str, Any], request: Request) -> None:
+    def _sample_ids(self, names: Sequence[str], collected: dict[str, Any], request: Request) -> None:
         """Where a name is missing and its function has parameters, find out whether their ids change."""
         known, tests = self._known, collected.get("tests", ())
         functions = [f for f in set(map(function_of, known.missing(names, collected))) if ids_of(f, tests)]
         if not functions:
             return
-        new = tuple(function for function in functions if not known.studied(function))
+        new = tuple(function for function in functions if not known.sampled(function))
         samples = [self._portable(tests)]
         again = replace(request, test="", condition=request.condition.plus(After(new)))
         for seeds in SAMPLE_SEEDS if new else ():
@@ -133,7 +120,7 @@ class PytestWorker:
             "order": condition.order,
             "siblings": condition.siblings,
             "aliases": aliases,
-            "probes": condition.instruments,
+            "instruments": condition.instruments,
             "core": request.core,
         }
         key = (
@@ -148,9 +135,9 @@ class PytestWorker:
             collected = process.collected or self._await_collection(process, request)
             if collected is None:
                 return
-            self._study(names, collected, request)
+            self._sample_ids(names, collected, request)
             message["aliases"] = self._known.aliases(names)
-            if _over(request):
+            if request.over:
                 return
             if fresh and message["aliases"] != aliases and tries:
                 # The process was told what to run before it was known what the names stand for.
@@ -158,13 +145,13 @@ class PytestWorker:
                 yield from self._run_in_one(request, seeds, fresh, tries - 1)
                 return
             absent = bool(self._known.missing([request.test], collected)) or "::" not in request.test
-            if absent and (trial := _without_running(request, collected, seeds[0])):
+            if absent and (trial := without_running(request, collected, seeds[0])):
                 reusable = "tests" in collected
                 yield trial
                 return
             if not fresh:
                 process.send(message)
-            exchange = _Exchange(process, request, seeds, collected.get("startup", {}) if fresh else None)
+            exchange = Exchange(process, request, seeds, collected.get("startup", {}) if fresh else None)
             for trial in exchange.trials():
                 if "suite" in trial.seen:
                     results = self._known.as_first_collected(key[0], collected["tests"], trial.seen["suite"])
@@ -215,9 +202,9 @@ class PytestWorker:
     def _await_collection(self, process: ProbeProcess, request: Request) -> dict[str, Any] | None:
         try:
             while (message := process.receive(TICK)) is None:
-                if _over(request):
+                if request.over:
                     return None
-        except Gone:
+        except ProcessEnded:
             raise CannotRun(
                 f"{self._python} cannot run pytest (3.9 or later is needed): {process.log()}"
             ) from None
@@ -232,124 +219,3 @@ class PytestWorker:
             tuple(paths_to_collect(request.test, request.condition)), process.collected
         )
         return process.collected
-
-
-def _over(request: Request) -> bool:
-    return request.stop.is_set() or time.monotonic() >= request.deadline
-
-
-def import_error(test: str, collected: dict[str, Any]) -> str | None:
-    """Why the test's module does not load, if it does not."""
-    if "tests" not in collected:
-        crashed = collected.get("failure", {}).get("message")
-        return str(crashed or collected["log"]) if crashed or "conftest" in collected["log"] else None
-    return _covering(test, collected["broken"])
-
-
-def _covering(test: str, by_collector: dict[str, str]) -> str | None:
-    found = (
-        text
-        for at, text in by_collector.items()
-        if at == "." or f"{test}::".startswith((f"{at}::", f"{at}/"))
-    )
-    return next(found, None)
-
-
-def _without_running(request: Request, collected: dict[str, Any], seeds: Seeds) -> Trial | None:
-    """The trial, if collection already decides it."""
-    test, tests = request.test, collected.get("tests", ())
-    if test in tests or (tests and request.condition.get(WholeSuite)):
-        return None
-    if error := import_error(test, collected):
-        return Trial(Outcome.FAILED, seeds, failure=Failure(Signature(test, BUILD), error, file_of(test)))
-    if "tests" not in collected:
-        return Trial(Outcome.NOT_RUN, seeds, note=f"pytest did not start: {collected['log']}")
-    if reason := _covering(test, collected["skipped"]):
-        return Trial(Outcome.SKIPPED, seeds, note=reason)
-    if test and "::" not in test:
-        return Trial(Outcome.PASSED, seeds)  # A module stands for its own import.
-    return Trial(Outcome.NOT_RUN, seeds, note=f"pytest does not collect {test}")
-
-
-def read_failure(test: str, said: dict[str, Any]) -> Failure:
-    parts = (str(said.get(part, "")) for part in ("kind", "function", "statement"))
-    return Failure(
-        Signature(test, *parts), str(said["message"]), str(said.get("file", "")), int(said.get("line", 0))
-    )
-
-
-class _Exchange:
-    """Follows one request to its end, and interrupts it when a trial hangs or time is up."""
-
-    def __init__(
-        self, process: ProbeProcess, request: Request, seeds: list[Seeds], startup: dict[str, Any] | None
-    ) -> None:
-        self.complete = False
-        self.masks: set[str] = set()
-        self._process, self._request, self._seeds, self._startup = process, request, seeds, startup
-        self._at = ""
-        self._count = 0
-        self._interrupted = self._hung = False
-
-    def trials(self) -> Iterator[Trial]:
-        request = self._request
-        heard = time.monotonic()
-        batch = request.condition.isolation is Isolation.BATCH
-        try:
-            while not self.complete:
-                message = self._process.receive(TICK, bunch=batch and 0 < self._count < len(self._seeds))
-                now = time.monotonic()
-                if message is not None:
-                    heard = now
-                    if trial := self._read(message):
-                        yield trial
-                hung = self._at == request.test and now - heard > request.timeout
-                if not self._interrupted and not self.complete and (hung or _over(request)):
-                    self._process.send({"interrupt": True})
-                    heard, self._interrupted, self._hung = now, True, hung
-                elif self._interrupted and now - heard > 5:
-                    return
-        except (Gone, LookupError, TypeError, ValueError, AttributeError):
-            return
-
-    def _read(self, message: dict[str, Any]) -> Trial | None:
-        test = self._request.test
-        if "outcome" in message and self._interrupted:
-            return None  # The signal that asks for its stack wakes a sleep in C, and the test then goes on.
-        if "outcome" in message:
-            failure = read_failure(test, message["failure"]) if message["outcome"] == "failed" else None
-            trial = Trial(
-                Outcome(message["outcome"]),
-                self._seeds[self._count],
-                float(message.get("seconds", 0)),
-                failure,
-                str(message.get("note", "")),
-                int(message["position"]),
-                tuple(map(str, message.get("siblings", ()))),
-                dict(message.get("seen", ())),
-            )
-            self._count += 1
-            self.masks.update(map(str, message.get("masks", ())))
-            return (
-                trial
-                if self._startup is None
-                else replace(trial, seen={**trial.seen, "startup": self._startup})
-            )
-        self._at = str(message.get("at", self._at))
-        fresh = self._startup is not None
-        self.complete = "ended" in message if fresh and self._hung else "done" in message
-        self.complete |= fresh and "ended" in message
-        if "ended" not in message or self._count == len(self._seeds):
-            return None
-        outcome, seeds = Outcome(message["ended"]), self._seeds[self._count]
-        self._count += 1
-        if self._interrupted and not self._hung:
-            return None
-        if self._at != test and not self._hung:
-            return Trial(
-                Outcome.NOT_RUN, seeds, note=f"the process died in {self._at or 'flakebot'}, before the test"
-            )
-        seconds = self._request.timeout if outcome is Outcome.TIMED_OUT else 0.0
-        return Trial(
-            outcome, seeds, seconds, read_failure(test, message["failure"]), position=self._count - 1
-        )

@@ -9,23 +9,20 @@ from flakebot.model.failure import BUILD, CRASH, Failure, Signature
 from flakebot.model.question import Replay
 from flakebot.model.trial import Outcome
 from flakebot.reports.report import Case, outcome_of
-from flakebot.reports.transcript import MAX_FAILURES, MAX_PASSES, MAX_REPLAYS, Excerpt, Transcript
+from flakebot.reports.transcript import MAX_FAILURES, MAX_PASSES, MAX_REPLAYS, Transcript
 from flakebot.runners.pytest.ids import without_group
 from flakebot.runners.pytest.output.dump import Dump, opening
-from flakebot.runners.pytest.output.progress import Progress, counts
-from flakebot.runners.pytest.output.traceback import ONE_LINE, read_frames, read_traceback
+from flakebot.runners.pytest.output.progress import PytestProgress, counts
+from flakebot.runners.pytest.output.sections import Sections
+from flakebot.runners.pytest.output.traceback import read_traceback
 
 STATUS = "PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN"
 BANNER = re.compile(r"=+ (.+?) =+")
 TOTALS = re.compile(r"(?:\d+ [a-z ]+, )*(?:\d+ [a-z ]+|no tests ran) in [\d.]+ ?s")
-HEADING = re.compile(r"_+ (?!_ )(ERROR collecting |ERROR at \w+ of )?(.+?) _+")
 STARTED = re.compile(
     rf"([^\s:]+\.py::.+?)(?: <- \S+)?(?: ({STATUS})(?: \(.*\))?(?: +\[[ \d%/]+\]| +[\d.]+\w?s)?)?"
 )
 ON_WORKER = re.compile(rf"\[(gw\d+)\](?: \[[ \d%/]+\])? ({STATUS}) (\S+\.py::.+)")
-SUMMARY = re.compile(
-    r"(FAILED|ERROR|RERUN|SUBFAIL(?:ED)?)(?: ?[\[(].*?[\])])* ([^\s:][^:]*?\.\w+(?:::| - |$).*)"
-)
 STOPPED = re.compile(r"!+ (?:\S+Interrupted: )?(.*(?:stopping after|Interrupt|Exit).*?) !+")
 SEED = re.compile(r"Using --randomly-seed=(\d{1,20})")
 HASH_SEED = re.compile(r"PYTHONHASHSEED(?:=|: )['\"]?(\d{1,10})\b")
@@ -41,10 +38,11 @@ OUTCOMES = {
 
 
 @dataclass
-class _Session:
+class _LoggedSession:
+    sections: Sections
     started: bool = False
     options: tuple[str, ...] | None = None
-    progress: Progress = field(default_factory=Progress)
+    progress: PytestProgress = field(default_factory=PytestProgress)
     stopped: str = ""
     shuffled: bool = False
     seed: int | None = None
@@ -59,15 +57,6 @@ class _Session:
     dumps: list[Dump] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     retried: set[str] = field(default_factory=set)
-    summaries: dict[str, str] = field(default_factory=dict)
-    listed: dict[str, set[str]] = field(default_factory=lambda: {"FAILED": set(), "ERROR": set()})
-    """The tests in the summary, which `-r` may limit to one of the two kinds."""
-    tracebacks: dict[str, list[tuple[str, Excerpt]]] = field(default_factory=dict)
-    """By heading: the words before it, which only errors have, and its text."""
-    one_liners: list[str] = field(default_factory=list)
-    kinds: list[str] = field(default_factory=list)
-    """The words before each heading."""
-    excerpt: Excerpt | None = None
 
 
 class PytestLog:
@@ -76,7 +65,7 @@ class PytestLog:
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
-        self._session = _Session()
+        self._session = _LoggedSession(Sections(transcript))
         self._hash_seed: int | None = None
         self._ordered = 0
 
@@ -98,9 +87,9 @@ class PytestLog:
         elif first == "!" and (stopped := STOPPED.fullmatch(line)):
             session.stopped = session.stopped or stopped[1]
         elif session.part in ("FAILURES", "ERRORS"):
-            self._traceback(line)
+            session.sections.feed_traceback(session.part, line)
         elif session.part == "summary":
-            self._summary(line)
+            session.sections.feed_summary(line)
         elif session.part == "durations":
             if (took := DURATION.fullmatch(line)) and len(session.seconds) < MAX_PASSES:
                 test = without_group(took[2])
@@ -156,7 +145,7 @@ class PytestLog:
         elif title.startswith("xdist: "):
             session.stopped = session.stopped or title
         elif title in ("FAILURES", "ERRORS"):
-            session.part, session.excerpt = title, None
+            session.part, session.sections.excerpt = title, None
         elif title.endswith("test summary info"):
             session.part = "summary"
         elif title.startswith("slowest "):
@@ -171,7 +160,7 @@ class PytestLog:
         self._finish()
         failures = [case for case in self._transcript.cases[known:] if case.failure]
         # A test that passes and then fails in its teardown is among those that passed.
-        in_setup = sum(kind == "ERROR at setup of " for kind in session.kinds)
+        in_setup = sum(kind == "ERROR at setup of " for kind in session.sections.kinds)
         failed = min(totals["failed"], len({case.test for case in failures})) + in_setup
         crashed = any(case.outcome is Outcome.CRASHED for case in failures)
         stopped = session.stopped or ("a worker crashed" if crashed else "")
@@ -225,62 +214,10 @@ class PytestLog:
             self._ordered += 1
             order.append(test)
 
-    def _traceback(self, line: str) -> None:
-        session = self._session
-        if line[:1] == "_" and (heading := HEADING.fullmatch(line)) and heading[2].strip("_ "):
-            session.excerpt = Excerpt()
-            if len(session.kinds) >= MAX_FAILURES:
-                self._transcript.overflow()
-            else:
-                session.kinds.append(heading[1] or "")
-                session.tracebacks.setdefault(heading[2], []).append((heading[1] or "", session.excerpt))
-        elif session.part == "FAILURES" and "" not in session.kinds:
-            if ONE_LINE.fullmatch(line) and len(session.one_liners) < MAX_FAILURES:
-                session.one_liners.append(line)
-        elif line.startswith("---") and line.endswith("---"):
-            session.excerpt = None
-        elif session.excerpt:
-            session.excerpt.add(line)
-
-    def _summary(self, line: str) -> None:
-        session, found = self._session, SUMMARY.fullmatch(line)
-        if not found or found[1] == "RERUN":
-            return
-        if len(session.summaries) >= MAX_FAILURES:
-            self._transcript.overflow()
-            return
-        # A parameter may hold " - " too, so prefer the split that gives a name seen above.
-        text = found[2]
-        ends = [dash.start() for dash in re.finditer(" - |$", text)][:20]
-        whole = [end for end in ends if "[" not in text[:end] or without_group(text[:end]).endswith("]")]
-        end = next((e for e in whole if _heading(text[:e]) in session.tracebacks), (whole or ends)[0])
-        session.summaries.setdefault(without_group(text[:end]), text[end + 3 :])
-        session.listed["ERROR" if found[1] == "ERROR" else "FAILED"].add(without_group(text[:end]))
-
     def _finish(self) -> None:
-        session = self._session
-        tests = list(dict.fromkeys([*session.summaries, *session.workers]))
-        # `--tb=line` has no headings, but keeps the order.
-        failed = [test for test in tests if test in session.listed["FAILED"] or not session.summaries]
-        if len(failed) == len(session.one_liners):
-            for test, line in zip(failed, session.one_liners, strict=True):
-                session.tracebacks.setdefault(_heading(test), []).append(("", excerpt := Excerpt()))
-                excerpt.add(line)
-        for test in tests:
-            tracebacks = session.tracebacks.get(_heading(test), [])
-            file = test.partition("::")[0]
-            # Files may share a test's name. Tracebacks that do not mention this one come in order.
-            own = [t for t in tracebacks if file in str(t[1])] or tracebacks[:1] or [("", Excerpt())]
-            for traceback in own[:2]:  # The test's own, and its teardown's.
-                if traceback in tracebacks:
-                    tracebacks.remove(traceback)
-                self._fail(test, str(traceback[1]), session.summaries.get(test, ""))
-        for heading, tracebacks in session.tracebacks.items():
-            for kind, excerpt in tracebacks:
-                if not session.listed["ERROR" if kind else "FAILED"]:
-                    whole = kind == "ERROR collecting "
-                    self._fail(heading if whole else _guess(heading, str(excerpt)), str(excerpt), "")
-        self._session = _Session()
+        for test, text, summary in self._session.sections.failures(self._session.workers):
+            self._fail(test, text, summary)
+        self._session = _LoggedSession(Sections(self._transcript))
 
     def _fail(self, test: str, text: str, summary: str) -> None:
         file, _, name = test.partition("::")
@@ -320,25 +257,8 @@ class PytestLog:
         if session.shuffled or "::" not in test or self._transcript.failures >= MAX_REPLAYS:
             return ()
         file = test.partition("::")[0] + "::"
-        only_failure = [other for other in session.summaries if other.startswith(file)] == [test]
+        only_failure = [other for other in session.sections.summaries if other.startswith(file)] == [test]
         return tuple(session.progress.files_before(test, only_failure))
-
-
-def _heading(test: str) -> str:
-    file, _, name = without_group(test).partition("::")
-    path, bracket, parameters = name.partition("[")
-    return path.replace("::", ".") + bracket + parameters if name else file
-
-
-def _guess(heading: str, text: str) -> str:
-    """With neither a summary nor `-v`, only the traceback names the file."""
-    if crashed := re.search(r"crashed while running '(.+)'", text):
-        return crashed[1]
-    frames = read_frames(text.split("\n"))
-    path, bracket, parameters = heading.partition("[")
-    function = path.rpartition(".")[2]
-    file = next((f.file for f in frames if f.function == function), frames[0].file if frames else "")
-    return f"{file}::{path.replace('.', '::')}{bracket}{parameters}"
 
 
 def _case(test: str, outcome: Outcome, failure: Failure | None, replay: Replay) -> Case:

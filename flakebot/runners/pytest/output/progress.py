@@ -15,7 +15,7 @@ FILE = re.compile(r"((?:[^\s:]*/)?[^\s:/]*test[^\s:/]*\.py)(?: (.*))?")
 
 
 @dataclass
-class Progress:
+class PytestProgress:
     selected: int | None = None
     """How many tests were to run."""
     all_done: bool = False

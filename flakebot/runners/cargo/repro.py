@@ -1,0 +1,29 @@
+"""Repro commands that need only the checkout and cargo."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+from flakebot.model.trial import Order
+from flakebot.runners import shell
+from flakebot.runners.cargo.build import runner_flag
+from flakebot.runners.cargo.trial import UNSTABLE, shuffled
+from flakebot.runners.protocol import Recipe
+
+
+def cargo_repro(
+    recipe: Recipe, cargo_args: Sequence[str], binary_args: Sequence[str], env: Mapping[str, str]
+) -> str:
+    condition, cargo, rest = recipe.condition, ["cargo", "test", *cargo_args], list(binary_args)
+    if condition.order is Order.SHUFFLED:
+        rest += shuffled(recipe.seeds.test) if recipe.seeds else ["-Zunstable-options", "--shuffle"]
+    # The variable is set for the binary alone: in cargo's own environment it would change the build.
+    run = shell.with_env('"$0" "$@"', UNSTABLE if "-Zunstable-options" in rest else {})
+    if recipe.timeout:
+        run = run.replace('"$0"', f'timeout -v {recipe.timeout:.2f} "$0"')
+    script = shell.quietly_until_failure(run, recipe.repeats)
+    wrapped = runner_flag(script) if script != '"$0" "$@"' else ()
+    command = shell.with_env(shlex.join([*cargo, *wrapped, *(["--", *rest] if rest else [])]), env)
+    if not condition.load:
+        return command
+    building = shell.with_env(shlex.join([*cargo, "--no-run"]), env)
+    return f"{building} && {shell.under_load(command, condition)}"

@@ -1,0 +1,52 @@
+"""What pytest has to collect for a trial, and what its collection already decides."""
+
+from typing import Any
+
+from flakebot.model.condition import Condition
+from flakebot.model.failure import BUILD, Failure, Signature
+from flakebot.model.interventions import WholeSuite
+from flakebot.model.trial import Outcome, Seeds, Trial
+from flakebot.runners.protocol import Request
+from flakebot.runners.pytest.ids import file_of
+
+
+def paths_to_collect(test: str, condition: Condition) -> list[str]:
+    """Arguments that make pytest load the test, its siblings and the scope, each once and in CI's order."""
+    if "." in condition.scope:
+        return []
+    paths = {*condition.scope, *map(file_of, (test, *condition.siblings))} - {""}
+    outermost = [path for path in paths if not any(path.startswith(f"{other}/") for other in paths)]
+    return sorted(outermost, key=lambda path: path.split("/"))
+
+
+def import_error(test: str, collected: dict[str, Any]) -> str | None:
+    """Why the test's module does not load, if it does not."""
+    if "tests" not in collected:
+        crashed = collected.get("failure", {}).get("message")
+        return str(crashed or collected["log"]) if crashed or "conftest" in collected["log"] else None
+    return _covering(test, collected["broken"])
+
+
+def _covering(test: str, by_collector: dict[str, str]) -> str | None:
+    found = (
+        text
+        for at, text in by_collector.items()
+        if at == "." or f"{test}::".startswith((f"{at}::", f"{at}/"))
+    )
+    return next(found, None)
+
+
+def without_running(request: Request, collected: dict[str, Any], seeds: Seeds) -> Trial | None:
+    """The trial, if collection already decides it."""
+    test, tests = request.test, collected.get("tests", ())
+    if test in tests or (tests and request.condition.get(WholeSuite)):
+        return None
+    if error := import_error(test, collected):
+        return Trial(Outcome.FAILED, seeds, failure=Failure(Signature(test, BUILD), error, file_of(test)))
+    if "tests" not in collected:
+        return Trial(Outcome.NOT_RUN, seeds, note=f"pytest did not start: {collected['log']}")
+    if reason := _covering(test, collected["skipped"]):
+        return Trial(Outcome.SKIPPED, seeds, note=reason)
+    if test and "::" not in test:
+        return Trial(Outcome.PASSED, seeds)  # A module stands for its own import.
+    return Trial(Outcome.NOT_RUN, seeds, note=f"pytest does not collect {test}")
