@@ -10,7 +10,7 @@ from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order
 from flakebot.probe.draws import AT_IMPORT, EARLIER
 from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, RANDOMLY, TORCH
-from flakebot.runners.command.runner import SEED
+from flakebot.runners.command.variables import SEED
 from flakebot.runners.pytest.repro import seeding_call
 
 GENERATORS = {

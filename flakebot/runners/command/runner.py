@@ -16,17 +16,13 @@ from flakebot.reports.report import Report
 from flakebot.reports.sites import locate
 from flakebot.runners import shell
 from flakebot.runners.command.expected import shown_by
+from flakebot.runners.command.variables import PATTERN, SEED, TEST, THREADS
 from flakebot.runners.programs.builds import LIMIT
 from flakebot.runners.programs.runner import ProgramRunner
 from flakebot.runners.programs.session import Program, ProgramResult, ShellSession
 from flakebot.runners.programs.worker import TrialSetting, failed, make_folder
 from flakebot.runners.protocol import Checkout, Recipe, Shell
 from flakebot.runners.reading import parse_junit
-
-SEED = "FLAKEBOT_SEED"
-TEST = "FLAKEBOT_TEST"
-PATTERN = "FLAKEBOT_PATTERN"
-THREADS = "FLAKEBOT_THREADS"
 
 THREAD_COUNTS = (1, 4, 16)
 MAX_REPORT = 64 * 2**20
