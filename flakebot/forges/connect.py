@@ -10,7 +10,13 @@ from flakebot.model.errors import UserError
 
 
 def connect(
-    kind: Kind, url: str, *, token: str | None = None, app_id: str | None = None, app_key: str | None = None
+    kind: Kind,
+    url: str,
+    *,
+    token: str | None = None,
+    app_id: str | None = None,
+    app_key: str | None = None,
+    in_job: bool = False,
 ) -> Forge:
     """`url` is the forge's web address, and `app_key` the text of a PEM file. Makes no request."""
     url = web_address(url)
@@ -20,12 +26,12 @@ def connect(
     if kind == "github":
         from flakebot.forges.github import GitHub
 
-        return GitHub(url, token=token, app_id=app_id, app_key=app_key)
+        return GitHub(url, token=token, app_id=app_id, app_key=app_key, in_job=in_job)
     if not token:
         raise UserError("Gitea needs a token. Create one under Settings > Applications of the bot's user.")
     from flakebot.forges.gitea import Gitea
 
-    return Gitea(url, token)
+    return Gitea(url, token, in_job=in_job)
 
 
 def web_address(url: str) -> str:

@@ -8,11 +8,11 @@ from typing import Any
 
 import httpx
 
-from flakebot.forges import shapes, transfer
+from flakebot.forges import transfer
 from flakebot.forges.errors import RetryLater
 from flakebot.forges.gitea_repo import GiteaRepo
 from flakebot.forges.protocol import Repo
-from flakebot.forges.rest import Query, git_access, segments
+from flakebot.forges.rest import Query, git_access, segments, who_am_i
 from flakebot.forges.values import Identity, Kind
 
 
@@ -44,8 +44,9 @@ class GiteaApi:
 class Gitea:
     kind: Kind = "gitea"
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, *, in_job: bool = False) -> None:
         self.url = url
+        self._in_job = in_job
         self._token = token
         self._client = httpx.Client(
             base_url=f"{url}/api/v1", headers={"Authorization": f"token {token}"}, timeout=transfer.TIMEOUT
@@ -56,7 +57,9 @@ class Gitea:
 
     def me(self) -> Identity:
         if self._identity is None:
-            self._identity = Identity(shapes.read(shapes.User, self._server.call("GET", "/user")[1]).login)
+            self._identity = who_am_i(
+                lambda: self._server.call("GET", "/user")[1], self.kind, in_job=self._in_job
+            )
         return self._identity
 
     def repo(self, name: str) -> Repo:

@@ -18,7 +18,7 @@ from flakebot.forges import shapes, transfer
 from flakebot.forges.errors import BadCredentials, NotFound, Refused, RetryLater
 from flakebot.forges.github_repo import GitHubRepo
 from flakebot.forges.protocol import Repo
-from flakebot.forges.rest import Query, git_access, segments
+from flakebot.forges.rest import Query, git_access, segments, who_am_i
 from flakebot.forges.values import GitAccess, Identity, Kind
 from flakebot.model.errors import UserError
 
@@ -88,8 +88,11 @@ class GitHubSession:
 class GitHub:
     kind: Kind = "github"
 
-    def __init__(self, url: str, *, token: str | None, app_id: str | None, app_key: str | None) -> None:
+    def __init__(
+        self, url: str, *, token: str | None, app_id: str | None, app_key: str | None, in_job: bool = False
+    ) -> None:
         self.url = url
+        self._in_job = in_job
         self._root = api_root(url)
         self._app = _app_auth(app_id, app_key) if app_id or app_key else None
         auth = self._app or (Auth.Token(token) if token else None)
@@ -105,7 +108,9 @@ class GitHub:
             app = shapes.read(App, self._own.call("GET", "/app")[1])
             self._identity = Identity(f"{app.slug}[bot]", True, app.permissions, app.events)
         elif self._identity is None:
-            self._identity = Identity(shapes.read(shapes.User, self._own.call("GET", "/user")[1]).login)
+            self._identity = who_am_i(
+                lambda: self._own.call("GET", "/user")[1], self.kind, in_job=self._in_job
+            )
         return self._identity
 
     def repo(self, name: str) -> Repo:

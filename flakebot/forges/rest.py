@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Protocol
 from urllib.parse import quote
 
 from flakebot.forges import shapes, transfer, values
-from flakebot.forges.errors import NotFound, TooLarge
+from flakebot.forges.errors import NotFound, Refused, TooLarge
 from flakebot.forges.shapes import Shape, read, whole_second
 from flakebot.forges.values import MAX_BODY, MAX_DESCRIPTION, MAX_LABEL, MAX_TITLE
 
@@ -56,6 +56,16 @@ def stamp(at: datetime) -> str:
 def git_access(url: str, user: str, token: str) -> values.GitAccess:
     basic = base64.b64encode(f"{user}:{token}".encode()).decode()
     return values.GitAccess(url, f"Authorization: Basic {basic}", (token, basic))
+
+
+def who_am_i(ask: Callable[[], Any], kind: values.Kind, *, in_job: bool) -> values.Identity:
+    """A job's own token may not ask who it is."""
+    try:
+        return values.Identity(read(shapes.User, ask()).login, in_job=in_job)
+    except Refused:
+        if not in_job:
+            raise
+        return values.Identity(values.JOB_LOGINS[kind], in_job=True)
 
 
 class RestRepo(ABC):

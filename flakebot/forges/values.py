@@ -12,6 +12,9 @@ Reaction = Literal["eyes", "+1", "-1", "rocket", "confused"]
 
 PULL_EVENTS = ("pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment")
 
+# Whom a CI job's own token speaks as. No person can register these names.
+JOB_LOGINS: dict[Kind, str] = {"github": "github-actions[bot]", "gitea": "gitea-actions"}
+
 # GitHub's limits, in characters. They are applied on Gitea too, so that a report reads alike on both.
 MAX_TITLE = 256
 MAX_BODY = 65_536
@@ -38,6 +41,8 @@ class Identity:
     """An App's permissions, as in `{"issues": "write"}`."""
     events: tuple[str, ...] = ()
     """The events that an App's own webhook subscribes to."""
+    in_job: bool = False
+    """Whether flakebot runs in a CI job, which cannot know the account of a server that works beside it."""
 
 
 @dataclass(frozen=True)

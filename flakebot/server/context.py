@@ -35,6 +35,8 @@ class Bot:
     engines: EngineFactory
     mask: Masker
     member: Member
+    given_project: ProjectSettings | None = None
+    """Settings that a CI job has already read from a commit that it trusts."""
 
     def repo(self, name: str) -> Reader:
         return self.forge.repo(name)
@@ -51,6 +53,8 @@ class Bot:
 
     def project(self, repo: str) -> ProjectSettings:
         """From the default branch, never from a pull request. Raises `UserError` if the file is wrong."""
+        if self.given_project:
+            return self.given_project
         try:
             content = self.repo(repo).file(FILE_NAME, self.default_branch(repo))
         except TooLarge:
@@ -70,10 +74,17 @@ class Bot:
         self.store.close()
 
 
-def open_forge(settings: BotSettings) -> Forge:
+def open_forge(settings: BotSettings, *, in_job: bool = False) -> Forge:
     """Makes no request."""
     token = settings.token.get_secret_value() if settings.token else None
-    return connect(settings.forge, settings.url, token=token, app_id=settings.app_id, app_key=_key(settings))
+    return connect(
+        settings.forge,
+        settings.url,
+        token=token,
+        app_id=settings.app_id,
+        app_key=_key(settings),
+        in_job=in_job,
+    )
 
 
 def _key(settings: BotSettings) -> str | None:
@@ -83,13 +94,13 @@ def _key(settings: BotSettings) -> str | None:
         raise UserError(f"cannot read the App's key in {settings.app_key}: {error.strerror}") from None
 
 
-def open_bot(settings: BotSettings) -> Bot:
+def open_bot(settings: BotSettings, *, in_job: bool = False) -> Bot:
     """Opens the database. Makes no request to the forge, and runs no job."""
     try:
         settings.data.mkdir(parents=True, exist_ok=True, mode=0o700)
     except OSError as error:
         raise UserError(f"cannot use {error.filename}: {error.strerror}") from None
-    forge = open_forge(settings)
+    forge = open_forge(settings, in_job=in_job)
     store = Store(settings.database)
     workspaces = open_workspaces(settings)
     mask = Masker([*settings.secrets(), _key(settings) or ""])
