@@ -12,7 +12,7 @@ from flakebot.model.interventions import WatchDraws
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.script import Script
 from flakebot.model.trial import Tally
-from flakebot.probe.seeding import NUMPY
+from flakebot.probe.states import NUMPY
 
 PAUSES = (0.02, 0.12, 0.6)
 FORCED_RUNS = 24

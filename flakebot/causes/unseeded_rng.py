@@ -9,7 +9,8 @@ from flakebot.model.interventions import WatchDraws
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order
 from flakebot.probe.draws import AT_IMPORT, EARLIER
-from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, RANDOMLY, TORCH
+from flakebot.probe.seeding import ENTROPY, INSTANCES, RANDOMLY
+from flakebot.probe.states import NUMPY, RANDOM, TORCH
 from flakebot.runners.command.variables import SEED
 from flakebot.runners.pytest.repro import seeding_call
 

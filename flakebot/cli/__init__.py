@@ -13,6 +13,7 @@ from flakebot.cli.doctor import doctor
 from flakebot.cli.init import init
 from flakebot.cli.nightly import nightly
 from flakebot.cli.reports import reports
+from flakebot.cli.run import run
 from flakebot.cli.serve import serve
 from flakebot.cli.soak import soak
 from flakebot.cli.triage import triage
@@ -27,6 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command(context_settings={"allow_interspersed_args": False})(run)
 app.command()(triage)
 app.command()(soak)
 app.command()(verify)

@@ -14,7 +14,8 @@ from flakebot.model.interventions import Pause, WatchDraws
 from flakebot.model.result import Cause, Finding, Repro
 from flakebot.model.schedules import Stagger
 from flakebot.model.trial import Isolation, Order, Seeds, Tally
-from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, TORCH
+from flakebot.probe.seeding import ENTROPY, INSTANCES
+from flakebot.probe.states import NUMPY, RANDOM, TORCH
 from flakebot.runners.launcher import Finished
 from flakebot.runners.protocol import Recipe
 from flakebot.stats.intervals import lower_bound, runs_to_see
@@ -88,7 +89,7 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
         }
         for pins in [everything] if unpinned else [{"hash"}, everything]:
             yield Candidate(command(replace(recipe, pins=evidence.pins | pins)))
-        if condition.order is Order.ALONE:
+        if condition.order is Order.ALONE and not witness.seeds.states:
             yield Candidate(replay_command(trials.test, witness.seeds), needs_flakebot=True)
         recipe, tally = replace(recipe, pins=frozenset()), evidence.tally
 

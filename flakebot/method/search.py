@@ -12,7 +12,7 @@ from flakebot.method.search_plan import Option, choose_options, pressures
 from flakebot.model.failure import Signature
 from flakebot.model.interventions import RaceDetector
 from flakebot.model.question import Replay
-from flakebot.model.trial import Isolation, Order, Tally, Trial
+from flakebot.model.trial import Isolation, Order, Seeds, Tally, Trial
 from flakebot.stats.compare import p_higher
 from flakebot.trials.budget import Budget
 from flakebot.trials.counting import AuditedCount, Controls
@@ -52,12 +52,17 @@ class Search:
         cheapest = trials.source.profile.isolation or (Isolation.PROCESS if trials.slow else Isolation.BATCH)
         self.alone = AuditedCount(trials, trials.natural(), cheapest=cheapest, controls=Controls(4, 1.0))
 
-    def run(self, first: Trial | None = None) -> Reproduction | None:
+    def run(self, first: Trial | None = None, recorded: Seeds | None = None) -> Reproduction | None:
         """`first` is a trial that the test has already had, alone and in a fresh process."""
         if first:
             self.alone.include(first)
         self._trials.show("running it alone")
         self.alone.extend(FIRST_TRIALS, 1.5, until=self._wanted, step="running it alone")
+        # Only now, because a plain seed makes a shorter repro than a generator's whole state.
+        if recorded and not self.alone.counts().signatures(self._signature):
+            self._trials.show("replaying CI's run")
+            for trial in self._trials.run(self._trials.natural(), [recorded], self._left / 2):
+                self.alone.include(trial)
         self._confirmed(self.alone)  # Other conditions start from the isolation that this settles on.
         self._seek_a_pass()
         self.scopes = widen(self.alone, self._signature)

@@ -30,7 +30,7 @@ def triage(trials: Trials, question: Question) -> Result:
     circumstances = Circumstances(trials, question, first.runnable(trials.test))
 
     search = Search(trials, question.signature, question.replay)
-    found = search.run(first.head)
+    found = search.run(first.head, question.seeds)
     if found is None:
         return not_reproduced(circumstances, search, triage)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from flakebot.model.failure import Signature
+from flakebot.model.trial import Seeds
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,8 @@ class Question:
     """The same job has both failed and passed on head's tree."""
     message: str = ""
     """The error as CI printed it."""
+    seeds: Seeds | None = None
+    """Those that replay the test's start in CI, where that was recorded."""
     passed_on_base: bool = False
     """CI ran base in this environment, and the test never failed there."""
     unrun: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from flakebot.model.failure import Failure
 
@@ -37,6 +37,17 @@ class Order(StrEnum):
     """The condition's siblings, before the test or, where the runner has threads, beside it."""
 
 
+class RecordedSeed(int):
+    """A test's seed that also stands for the states which CI's generators had as the test began."""
+
+    states: Mapping[str, list[Any]]
+
+    def __new__(cls, seed: int, states: Mapping[str, list[Any]] = {}) -> Self:
+        self = super().__new__(cls, seed)
+        self.states = states
+        return self
+
+
 class Seeds(NamedTuple):
     """All that replays a trial. Trials forked from one process share the last two."""
 
@@ -44,6 +55,10 @@ class Seeds(NamedTuple):
     startup: int
     """Seeds the generators while the tests' modules are imported."""
     hash: int
+
+    @property
+    def states(self) -> Mapping[str, list[Any]]:
+        return self.test.states if isinstance(self.test, RecordedSeed) else {}
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from .imports import when_imported
 from .patching import Function, Instrument
-from .seeding import NUMPY, RANDOM, TORCH
+from .states import NUMPY, RANDOM, TORCH
 
 SEEDERS = {"seed", "manual_seed", "setstate", "set_state", "set_rng_state"}
 NOT_DRAWS = {"getstate", "get_state"}

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 from . import imports
 from .project import ProjectCode
+from .states import NUMPY, RANDOM, TORCH, restoring
 
-RANDOM, NUMPY, TORCH = "random", "numpy.random", "torch"
 ENTROPY, INSTANCES, RANDOMLY = "os.urandom", "random.Random", "pytest-randomly"
 
 # Added to the seed, so that generators of one design do not repeat each other.
@@ -79,7 +79,8 @@ class Seeding:
             elif generator.fingerprint() != self._fresh[name]:
                 self.drew_at_import = True
 
-    def start_trial(self, seed: int) -> None:
+    def start_trial(self, seed: int, recorded: dict[str, Any]) -> None:
+        """`recorded` are states from CI, which take the place of the seed."""
         self._seed = seed
         self._stale.update(self._streams)
         for name, generator in self.generators.items():
@@ -87,6 +88,8 @@ class Seeding:
                 generator.restore(self._owned[name])
             else:
                 generator.seed(seed_for(name, seed))
+        for name in recorded.keys() - self._owned.keys():
+            exec(restoring(name, recorded[name]), {})
 
     @property
     def collecting(self) -> bool:

@@ -42,9 +42,11 @@ class TrialPlugin:
         self._item: Any = None
         self._call: Any = None
         self._sweeping = False
+        self._states: dict[str, Any] = {}
         self._examples = Examples()
 
     def run(self, request: dict[str, Any], seeds: list[int]) -> None:
+        self._states = request["states"]
         if request["core"] is not None:
             os.sched_setaffinity(0, {request["core"]})
         missing = {
@@ -131,7 +133,7 @@ class TrialPlugin:
         option = self.targets.items[test].config.option
         if hasattr(option, "randomly_seed"):
             option.randomly_seed = seed
-        self._context.seeding.start_trial(seed)
+        self._context.seeding.start_trial(seed, self._states.get(str(seed), {}))
         self._examples.start_trial()
 
     def _order(self, request: dict[str, Any], seed: int) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from flakebot.model.failure import Failure
+from flakebot.model.gap import Gap
 from flakebot.model.result import ErrorProfile, Finding, Repro, Result
 from flakebot.model.trial import Tally
 from flakebot.stats.intervals import interval
@@ -25,10 +26,7 @@ def to_object(result: Result) -> dict[str, Any]:
         "verdict": result.verdict,
         "blocks": result.blocks,
         "reason": result.reason,
-        "gaps": [
-            {"requirement": gap.requirement, "missing": gap.missing, "remedy": gap.remedy}
-            for gap in result.gaps
-        ],
+        "gaps": [gap_object(gap) for gap in result.gaps],
         "causes": list(result.causes),
         "head": counts(result.head),
         "base": counts(result.base),
@@ -44,7 +42,7 @@ def to_object(result: Result) -> dict[str, Any]:
         "repro": result.repro.command if result.repro else None,
         "repro_check": _repro_check(result.repro) if result.repro else None,
         "loosened": result.loosened,
-        "failure": _failure(result.failure) if result.failure else None,
+        "failure": failure_object(result.failure) if result.failure else None,
         "findings": [_finding(finding) for finding in result.findings],
         "ruled_out": list(result.ruled_out),
         "notes": list(result.notes),
@@ -71,7 +69,11 @@ def _repro_check(repro: Repro) -> dict[str, Any]:
     }
 
 
-def _failure(failure: Failure) -> dict[str, Any]:
+def gap_object(gap: Gap) -> dict[str, str]:
+    return {"requirement": gap.requirement, "missing": gap.missing, "remedy": gap.remedy}
+
+
+def failure_object(failure: Failure) -> dict[str, Any]:
     return {
         "kind": failure.signature.kind,
         "function": failure.signature.function,

@@ -21,6 +21,7 @@ class GitHistory:
     settings: Iterable[tuple[str, str]] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
     """Further files of `.git`, such as the index."""
+    more_objects: Path | None = None
 
 
 def write_gitdir(tree: Path, history: GitHistory) -> None:
@@ -30,7 +31,7 @@ def write_gitdir(tree: Path, history: GitHistory) -> None:
     rows = [f"{line} ".split(" ")[:3] for line in history.refs.split("\n") if line]
     texts = {
         "HEAD": f"ref: {history.branch}" if history.branch else history.commit or "",
-        "objects/info/alternates": str(history.objects),
+        "objects/info/alternates": "\n".join(map(str, filter(None, (history.objects, history.more_objects)))),
         "config": "\n".join(_setting(*pair) for pair in (*history.settings, *SETTINGS)),
         **{name: f"ref: {target}" for _, name, target in rows if target},
     }

@@ -44,12 +44,18 @@ class LocalProject:
         environment: str | None,
         say: Callable[[str], None] | None = None,
         stop: threading.Event | None = None,
+        *,
+        repository: Repository | None = None,
+        settings: bytes | None = None,
     ) -> Self:
+        """`settings` take the place of the checkout's own file."""
         here = folder.resolve()
         if not here.is_dir():
             raise UserError(f"{folder} is not a folder")
-        repository, stop = Repository(here), stop or threading.Event()
-        chosen, like, options = _settings(here, repository.top, profile, environment)
+        repository, stop = repository or Repository(here), stop or threading.Event()
+        if settings is None and (repository.top / SETTINGS_FILE).is_file():
+            settings = (repository.top / SETTINGS_FILE).read_bytes()
+        chosen, like, options = _settings(here, repository.top, settings, profile, environment)
         root = repository.top / like.root
         ids = tuple(_from_root(test, here, root) for test in tests)
         runner = like.runner or (None if like.command else detect(root, next(iter(ids), "")))
@@ -73,14 +79,14 @@ class LocalProject:
 
 
 def _settings(
-    here: Path, top: Path, profile: str, environment: str | None
+    here: Path, top: Path, content: bytes | None, profile: str, environment: str | None
 ) -> tuple[Profile, Checkout, CopyOptions]:
     """The profile, a checkout that lacks only its folders, and how those are to be made."""
     nearest = next(
         (f for f in (here, *here.parents) if f == top or any((f / n).exists() for n in PROJECT_FILES)), top
     )
     like = Checkout(top, top, root=os.path.relpath(nearest, top))
-    if not (top / SETTINGS_FILE).is_file():
+    if not content:
         # Loading the settings' models takes longer than many a soak.
         if environment:
             raise UserError(f"--environment {environment}: there is no {SETTINGS_FILE} in {top}")
@@ -90,7 +96,7 @@ def _settings(
 
     from flakebot.settings.project import parse_project
 
-    settings = parse_project((top / SETTINGS_FILE).read_bytes())
+    settings = parse_project(content)
     chosen, known = settings.profile(profile), settings.environments
     if environment and environment not in known:
         raise UserError(f"--environment {environment}: {SETTINGS_FILE} has {', '.join(known) or 'none'}")

@@ -23,6 +23,8 @@ class CopyOptions:
     base_python: str | None = None
     shared: tuple[str, ...] = ()
     environment: "Environment | None" = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """For both copies' processes. Unlike a profile's, they are not shown in a repro."""
     say: Callable[[str], None] = lambda _: None
     """Tells the user what is taking time."""
     stop: threading.Event = field(default_factory=threading.Event)

@@ -105,7 +105,8 @@ class _Maker:
 
     def _checkout(self, tree: Tree, like: Checkout, variables: Mapping[str, str] = {}) -> Checkout:
         stand_ins = self._for_python(like.python, tree.guarded) if like.python else {}
-        launcher = self._stack.enter_context(closing(CopyLauncher(tree.layout(), {**stand_ins, **variables})))
+        variables = {**self._options.variables, **stand_ins, **variables}
+        launcher = self._stack.enter_context(closing(CopyLauncher(tree.layout(), variables)))
         places = replace(like, tree=tree.path, around=tree.around, scratch=tree.home / "scratch")
         return replace(places, launcher=launcher, origin=self._inventory.top)
 
@@ -115,7 +116,8 @@ class _Maker:
         pure = [folder for folder, is_pure in installed_copies(python, top).items() if is_pure]
         folders = [str(folder / "src" if (folder / "src").is_dir() else folder) for folder in pure]
         if folders := folders + ([] if guarded else editable_folders(python, top)):
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *folders]))
+            given = self._options.variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [given, *folders]))
         if not guarded and Path(python).is_relative_to(top) and not os.environ.get("PYTHONPYCACHEPREFIX"):
             bytecode = (cache_folder(top) or self._folder) / "bytecode"
             variables["PYTHONPYCACHEPREFIX"] = str(bytecode)

@@ -212,6 +212,7 @@ def _history(repository: Repository, view: OverlayView, commit: str | None) -> G
             if not NOT_FOR_COPIES.fullmatch(key)
         ],
         {name: path.read_bytes() for name, path in files.items() if path.is_file()},
+        repository.fetched,
     )
 
 

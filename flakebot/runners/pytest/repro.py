@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from flakebot.model.script import Script, indent
 from flakebot.model.trial import Isolation
-from flakebot.probe.seeding import ENTROPY, INSTANCES, NUMPY, RANDOM, RANDOMLY, TORCH, seed_for
+from flakebot.probe.seeding import ENTROPY, INSTANCES, RANDOMLY, seed_for
+from flakebot.probe.states import NUMPY, RANDOM, TORCH, restoring
 from flakebot.runners import shell
 from flakebot.runners.protocol import Recipe
 from flakebot.runners.pytest.known import CollectionCache
@@ -91,7 +92,9 @@ def _seed(recipe: Recipe, script: Script) -> None:
             script.before += filter(None, [prepare])
         if early:
             script.before.append(seed.format(seed_for(name, recipe.seeds.startup)))
-        if late:
+        if late and name in recipe.seeds.states:
+            script.collected.append(restoring(name, recipe.seeds.states[name]))
+        elif late:
             script.collected.append(seed.format(seed_for(name, recipe.seeds.test)))
     for pin in sorted(recipe.pins):
         name = pin.removesuffix(" at import")

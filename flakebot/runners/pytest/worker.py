@@ -116,6 +116,7 @@ class PytestWorker:
         message = {
             "test": request.test,
             "seeds": [s.test for s in seeds],
+            "states": {s.test: s.states for s in seeds if s.states},
             "isolation": condition.isolation,
             "order": condition.order,
             "siblings": condition.siblings,
