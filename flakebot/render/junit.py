@@ -39,14 +39,9 @@ def step_junit(report: StepReport, tests: Iterable[tuple[str, Outcome, float]]) 
 
 def _add_failure(case: Element, triaged: Triaged) -> None:
     result, failure = triaged.result, triaged.failure
-    excused = result is not None and not result.blocks
-    tag = (
-        "failure"
-        if not (excused and result)
-        else "skipped"
-        if result.verdict is Verdict.BROKEN
-        else "flakyFailure"
-    )
+    tag = "failure"
+    if result and not result.blocks:
+        tag = "skipped" if result.verdict is Verdict.BROKEN else "flakyFailure"
     said = f"{result.verdict}: " if result else ""
     message = _text(said + clip(one_line(failure.message), 300))
     element = SubElement(case, tag, message=message, type=_text(failure.signature.kind))
@@ -57,9 +52,8 @@ def _names(test: str) -> tuple[str, str]:
     """As pytest splits an id."""
     path, bracket, parameters = test.partition("[")
     *parents, name = path.split("::")
-    return ".".join(
-        part.removesuffix(".py").replace("/", ".") for part in parents
-    ), name + bracket + parameters
+    dotted = ".".join(part.removesuffix(".py").replace("/", ".") for part in parents)
+    return dotted, name + bracket + parameters
 
 
 def _text(text: str) -> str:

@@ -27,9 +27,7 @@ def find_base(repository: Repository, job: CiJob, named: str | None) -> Base:
     if named:
         return Base(remote.commit(named) or repository.commit(named), on_default)
     if not job.system and not isinstance(found := default_base(repository), Gap):
-        return Base(
-            found, found == repository.find("HEAD") and not (found and repository.changed_since(found))
-        )
+        return Base(found, bool(found and found == repository.find("HEAD")))
 
     parents = _parents(repository)
     if job.base:

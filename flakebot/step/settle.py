@@ -48,9 +48,7 @@ def settle(
         if report.reruns == MOST_RERUNS or (report.reruns and _never_passes(report.failures, outcomes)):
             return replace(report, gaps=_never_ends(report.reruns)), outcomes
 
-        triager.say(
-            "the failures so far are excused; running the command again, to see that nothing else fails"
-        )
+        triager.say("those are excused; running the command again, to see that nothing else fails")
         run = rerun(_keeping_going(first.command) or first.command, for_recorder(excused))
         report = replace(report, reruns=report.reruns + 1)
         if run.cancelled or not run.folder:
@@ -75,11 +73,8 @@ def _left_open(report: StepReport, triager: Triager) -> Iterator[Gap]:
 def _not_by_a_test(run: CommandRun, outcomes: Outcomes, reruns: int) -> tuple[Gap, ...]:
     aside = " with the excused failures set aside" if reruns else ""
     signs = "".join(f" Its log shows: {each.kind}." for each in outcomes.log.infrastructure[:1])
-    return gate(
-        Excuse(
-            unexplained=(f"The command ended with status {run.status}{aside}, and no test failed.{signs}",)
-        )
-    )
+    missing = f"The command ended with status {run.status}{aside}, and no test failed.{signs}"
+    return gate(Excuse(unexplained=(missing,)))
 
 
 def _never_ends(reruns: int) -> tuple[Gap, ...]:

@@ -83,9 +83,8 @@ class Triager:
                     self.say(f"triaging {each.question.test}")
                     result = engine.triage(each.question)
                     own_base = not copies.base and not self.base.gap
-                    results.append(
-                        replace(result, own_base=own_base, notes=(*result.notes, *_notes(place, result)))
-                    )
+                    notes = (*result.notes, *(_about_variables(place) if result.repro else ()))
+                    results.append(replace(result, own_base=own_base, notes=notes))
         except UserError as error:
             results += (Result(f.question.test, Verdict.ERROR, str(error)) for f in failures[len(results) :])
         return results
@@ -143,11 +142,7 @@ def open_triager(
             signal.signal(number, handler)
 
 
-def _notes(place: Place, result: Result) -> list[str]:
+def _about_variables(place: Place) -> list[str]:
     """Their values may be secrets."""
     names = ", ".join(f"`{name}`" for name, _ in place.variables[:8])
-    return (
-        [f"The repro ran with the variables that the command sets: {names}."]
-        if names and result.repro
-        else []
-    )
+    return [f"The repro ran with the variables that the command sets: {names}."] if names else []
