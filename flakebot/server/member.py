@@ -13,6 +13,7 @@ from pathlib import Path
 from sqlalchemy.exc import SQLAlchemyError
 
 from flakebot.executors.cores import allowed_cores
+from flakebot.server.ticker import meanwhile
 from flakebot.settings.bot import BotSettings
 from flakebot.store import Store
 from flakebot.store.workers import LEFT, WorkerRecord
@@ -54,21 +55,16 @@ class Member:
 
     @contextmanager
     def joined(self, name: str) -> Iterator[None]:
-        leaving = threading.Event()
-
-        def beat() -> None:
-            while not leaving.wait(self._interval):
-                self._try_to_write(secrets.randbits(31))
+        def beat() -> float:
+            self._try_to_write(secrets.randbits(31))
+            return self._interval
 
         self._row = replace(self._row, name=name)
         self._write(secrets.randbits(31))
-        thread = threading.Thread(target=beat, name="heartbeat", daemon=True)
-        thread.start()
         try:
-            yield
+            with meanwhile(beat, self._interval, "heartbeat"):
+                yield
         finally:
-            leaving.set()
-            thread.join()
             self._try_to_write(LEFT)
 
     @contextmanager

@@ -8,7 +8,7 @@ from flakebot.model.result import Progress
 from flakebot.render import escape
 from flakebot.render.text import clip, excerpt, sentence
 from flakebot.server.context import Bot
-from flakebot.server.jobs.ticker import meanwhile
+from flakebot.server.ticker import meanwhile
 
 # GitHub allows 500 writes an hour, so edits start soon and grow rarer.
 FIRST_EDIT = 5.0

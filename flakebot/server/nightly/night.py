@@ -21,12 +21,12 @@ from flakebot.server.changed_tests import changed_tests
 from flakebot.server.engines import TrialConfig, Watch
 from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running, Task
-from flakebot.server.jobs.ticker import meanwhile
 from flakebot.server.nightly import digest
 from flakebot.server.nightly.candidates import LATELY, candidates, is_crowd
 from flakebot.server.nightly.plan import SHORTEST_STEP, SWEEP_SHARE, Log, NightCandidate, Row, Why, share
 from flakebot.server.queue.order import URGENT, USUAL, queues_served
 from flakebot.server.queue.ticket import QUICK, REMOTE, TRIALS, Ticket
+from flakebot.server.ticker import meanwhile
 from flakebot.store.jobs import JobState
 
 PRIORITY = 30

@@ -1,4 +1,4 @@
-"""Doing something now and then, beside a job's long step."""
+"""Doing something now and then, beside something long."""
 
 import logging
 import threading
@@ -9,7 +9,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def meanwhile(tick: Callable[[], float], first_wait: float) -> Iterator[None]:
+def meanwhile(tick: Callable[[], float], first_wait: float, name: str = "job-ticker") -> Iterator[None]:
     """`tick` returns the seconds until its next call. No call is under way once the block has ended."""
     ended = threading.Event()
 
@@ -19,10 +19,10 @@ def meanwhile(tick: Callable[[], float], first_wait: float) -> Iterator[None]:
             try:
                 wait = tick()
             except Exception as error:  # The job itself meets the same trouble, and knows what to do.
-                log.warning("beside a job: %s", error)
+                log.warning("%s: %s", name, error)
                 wait = max(2 * wait, 10)
 
-    thread = threading.Thread(target=repeat, name="job-ticker", daemon=True)
+    thread = threading.Thread(target=repeat, name=name, daemon=True)
     thread.start()
     try:
         yield
