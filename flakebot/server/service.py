@@ -48,7 +48,7 @@ def schedule(bot: Bot, scheduler: BackgroundScheduler) -> None:
     clock.start(bot, scheduler)
 
 
-def keep_house(bot: Bot, name: str, scheduler: BackgroundScheduler) -> None:
+def schedule_upkeep(bot: Bot, name: str, scheduler: BackgroundScheduler) -> None:
     """What every process does, workers too."""
     scheduler.add_job(bot.queue.mend, "interval", seconds=MEND_INTERVAL, next_run_time=datetime.now(UTC))
     scheduler.add_job(FleetMonitor(bot, name).look, "interval", seconds=bot.settings.takeover / BEATS)
@@ -65,7 +65,7 @@ def working(bot: Bot, *, watching: bool = True) -> Iterator[JobRunner]:
         runner.start()
         stack.callback(runner.stop, bot.settings.drain)
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
-        keep_house(bot, runner.name, scheduler)
+        schedule_upkeep(bot, runner.name, scheduler)
         if watching:
             schedule(bot, scheduler)
         scheduler.start()

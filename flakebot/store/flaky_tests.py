@@ -76,11 +76,11 @@ class FlakyTests:
 
     def ranked(self, repos: Sequence[str], since: datetime) -> list[FlakyTest]:
         """The flaky tests and those with an issue: most pull requests blocked first, then most time lost."""
-        flaky = [each for repo in repos for each in self._standings(repo, since) if each.evidence]
+        flaky = [each for repo in repos for each in self._all_in(repo, since) if each.evidence]
         return sorted(flaky, key=lambda each: (-len(each.pulls), -each.seconds, -each.failures, each.test))
 
     def of_test(self, repo: str, test: str, since: datetime) -> FlakyTest:
-        return self._standings(repo, since, test)[0]
+        return self._all_in(repo, since, test)[0]
 
     def commits(self, repo: str, test: str) -> list[CommitOutcome]:
         """Newest first. A green job with no report counts as a pass of the tests that it once ran."""
@@ -109,7 +109,7 @@ class FlakyTests:
             )
         return list(commits.values())
 
-    def _standings(self, repo: str, since: datetime, only: str | None = None) -> list[FlakyTest]:
+    def _all_in(self, repo: str, since: datetime, only: str | None = None) -> list[FlakyTest]:
         failed: dict[str, list[Any]] = defaultdict(list)
         for row in self._failures(repo, since, only):
             failed[row.test].append(row)
@@ -120,9 +120,11 @@ class FlakyTests:
         cases = {test: case for case in by_urgency for test in case.tests}
         flakes = self._proven_flakes(repo, since, only)
         names = [only] if only is not None else failed.keys() | cases.keys() | flakes.keys()
-        return [self._standing(repo, name, failed[name], cases.get(name), flakes.get(name)) for name in names]
+        return [
+            self._flaky_test(repo, name, failed[name], cases.get(name), flakes.get(name)) for name in names
+        ]
 
-    def _standing(
+    def _flaky_test(
         self, repo: str, test: str, rows: Sequence[Any], case: IssueCase | None, flake: Result | None
     ) -> FlakyTest:
         red = {row.job_id: row for row in rows if not row.retried}.values()

@@ -132,11 +132,11 @@ def test_only_a_flake_that_still_fails_is_filed(github_world, bot):
     read(bot)
     (flaky,) = ranked(bot)
 
-    bot.lab.verdicts[tip] = "not-reproduced"
+    bot.engines.verdicts[tip] = "not-reproduced"
     file_flake(bot, flaky, SINCE, lambda progress: None)
     assert github_world.issues() == []
 
-    bot.lab.verdicts[tip] = "flake"
+    bot.engines.verdicts[tip] = "flake"
     for _ in range(2):
         file_flake(bot, flaky, SINCE, lambda progress: None)
     assert [issue.title for issue in github_world.issues()] == [f"Flaky test: {TEST}"]

@@ -26,16 +26,22 @@ def start(bot: Bot, scheduler: BaseScheduler) -> None:
     for repo in bot.settings.repos if bot.settings.nightly else ():
         first = datetime.now(UTC)
         scheduler.add_job(
-            wind, "interval", (bot, repo, scheduler), seconds=REREAD_INTERVAL, next_run_time=first
+            submit_and_reschedule,
+            "interval",
+            (bot, repo, scheduler),
+            seconds=REREAD_INTERVAL,
+            next_run_time=first,
         )
 
 
-def wind(bot: Bot, repo: str, scheduler: BaseScheduler) -> None:
+def submit_and_reschedule(bot: Bot, repo: str, scheduler: BaseScheduler) -> None:
     """Submit the night that is due, if any, and wake for the next."""
     try:
         if upcoming := submit_due(bot, repo, datetime.now(UTC)):
             arguments, name = (bot, repo, scheduler), f"nightly:{repo}:{upcoming}"
-            scheduler.add_job(wind, "date", arguments, id=name, run_date=upcoming, replace_existing=True)
+            scheduler.add_job(
+                submit_and_reschedule, "date", arguments, id=name, run_date=upcoming, replace_existing=True
+            )
     except Exception as error:
         expected = is_outage(error) or isinstance(error, ForgeError)
         log.warning("cannot schedule the nightly of %s: %s", repo, error, exc_info=not expected)

@@ -28,12 +28,12 @@ def dashboard(store: Store, settings: BotSettings) -> APIRouter:
     if settings.dashboard_password:
         login = Login(settings.dashboard_password.get_secret_value())
         router.add_api_route("/", lambda: RedirectResponse(f".{PREFIX}/"))
-        router.include_router(_door(login), prefix=PREFIX)
-        router.include_router(_rooms(store, settings, login), prefix=PREFIX)
+        router.include_router(_login_routes(login), prefix=PREFIX)
+        router.include_router(_signed_in_routes(store, settings, login), prefix=PREFIX)
     return router
 
 
-def _rooms(store: Store, settings: BotSettings, login: Login) -> APIRouter:
+def _signed_in_routes(store: Store, settings: BotSettings, login: Login) -> APIRouter:
     def admit(request: Request) -> None:
         if login.in_session(request.cookies.get(_COOKIE, ""), time.time()):
             return
@@ -73,7 +73,7 @@ def _rooms(store: Store, settings: BotSettings, login: Login) -> APIRouter:
     return router
 
 
-def _door(login: Login) -> APIRouter:
+def _login_routes(login: Login) -> APIRouter:
     router = APIRouter(route_class=DashboardRoute)
 
     @router.get("/login")
