@@ -25,7 +25,7 @@ def test_a_regression_is_found_from_cargos_log_alone(gitea_world, start_bot, tmp
     bot = start_bot(world)
     bot.stop()
     real = open_bot(BotSettings(**bot.settings))
-    bot.lab = real.lab
+    bot.lab = real.engines
     bot.start()
     try:
         world.commit(CRATE)

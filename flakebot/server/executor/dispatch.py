@@ -9,7 +9,7 @@ from pathlib import Path
 from flakebot.forges.errors import Refused
 from flakebot.forges.values import Run
 from flakebot.model.errors import CannotRun
-from flakebot.server.executor.messages import MAX_BYTES, Reply, Request, digest, encode, read_reply
+from flakebot.server.executor.messages import MAX_BYTES, ExecutorRequest, Reply, digest, encode, read_reply
 from flakebot.server.jobs.task import Running
 
 MOST_SENDS = 3
@@ -18,7 +18,7 @@ LONGEST_PAUSE = 30.0
 SKEW = timedelta(minutes=5)
 
 
-def exchange(job: Running, request: Request) -> tuple[Reply, str]:
+def exchange(job: Running, request: ExecutorRequest) -> tuple[Reply, str]:
     """The reply, and the address of the run that gave it. Raises `CannotRun` and `Stopped`."""
     bot, repo = job.bot, job.record.repo
     if bot.settings.dry_run:
@@ -46,7 +46,7 @@ def _one_at_a_time(job: Running, workflow: str) -> AbstractContextManager[None]:
     return job.bot.store.db.lock(job.record.repo, "dispatch", workflow) if gitea else nullcontext()
 
 
-def _run(job: Running, request: Request, note: str) -> tuple[str, Run]:
+def _run(job: Running, request: ExecutorRequest, note: str) -> tuple[str, Run]:
     bot, repo, workflow = job.bot, job.record.repo, request.environment.workflow
     notes = bot.store.notes
     # No code under test can guess the id, and so none can have an answer ready.

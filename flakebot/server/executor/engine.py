@@ -14,7 +14,7 @@ from flakebot.model.result import Progress, Result, Sweep, Verdict
 from flakebot.model.trial import Tally
 from flakebot.server.engines import TrialConfig, Watch
 from flakebot.server.executor.dispatch import exchange
-from flakebot.server.executor.messages import Action, Reply, Request, digest
+from flakebot.server.executor.messages import Action, ExecutorRequest, Reply, digest
 from flakebot.server.jobs.task import Running
 
 # What keeps a request within the forge's limit on inputs.
@@ -99,7 +99,7 @@ class RemoteEngine:
             commit, merge = config.base, ""
         # The same after a restart, or the job would not find its requests again.
         seed = int(digest(f"{self._job.record.id} {test}")[:8], 16)
-        request = Request(
+        request = ExecutorRequest(
             action=action,
             commit=commit,
             merge=merge,

@@ -73,7 +73,7 @@ class Plan(Message):
         )
 
 
-class Request(Message):
+class ExecutorRequest(Message):
     format: int = FORMAT
     action: Action
     commit: str
@@ -157,7 +157,7 @@ class Reply(Message):
         return self
 
 
-def encode(request: Request, request_id: str) -> str:
+def encode(request: ExecutorRequest, request_id: str) -> str:
     """In base64, so that no test id is ever read as an expression of the workflow's."""
     document = request.model_dump(mode="json") | {"id": request_id}
     text = base64.b64encode(zlib.compress(json.dumps(document).encode())).decode()
@@ -166,11 +166,11 @@ def encode(request: Request, request_id: str) -> str:
     return text
 
 
-def decode(text: str) -> Request:
+def decode(text: str) -> ExecutorRequest:
     try:
         document = json.loads(zlib.decompressobj().decompress(base64.b64decode(text), MAX_BYTES))
         _check_format(document, "the request")
-        return Request.model_validate(document)
+        return ExecutorRequest.model_validate(document)
     except (ValueError, zlib.error, RecursionError) as error:
         raise UserError(f"this is not a request of flakebot's: {_problem(error)}") from None
 

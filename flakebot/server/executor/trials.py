@@ -27,7 +27,15 @@ from flakebot.model.interventions import WatchChecks
 from flakebot.model.question import Question
 from flakebot.model.trial import Isolation, Outcome, Seeds, Trial
 from flakebot.runners.protocol import Checkout
-from flakebot.server.executor.messages import MAX_TRIALS, Attempt, Plan, Reply, Request, decode, digest
+from flakebot.server.executor.messages import (
+    MAX_TRIALS,
+    Attempt,
+    ExecutorRequest,
+    Plan,
+    Reply,
+    decode,
+    digest,
+)
 from flakebot.trials.source import SEED_BITS, Dice
 from flakebot.trials.trials import Trials
 from flakebot.workspaces.interpreter import find_python
@@ -55,7 +63,7 @@ def answer(text: str, folder: Path, python: str | None) -> Reply:
     return Reply(request=digest(text), **fields)
 
 
-def _run(request: Request, repository: Repository, python: str | None) -> dict[str, Any]:
+def _run(request: ExecutorRequest, repository: Repository, python: str | None) -> dict[str, Any]:
     _check_commit(repository, request)
     top, place = repository.top, request.environment
     profile = replace(request.profile, env={**place.env, **request.profile.env})
@@ -80,7 +88,7 @@ def _run(request: Request, repository: Repository, python: str | None) -> dict[s
         return fields | {"options": replay.options if trials.variables else (), "inert": _inert(trials)}
 
 
-def _check_commit(repository: Repository, request: Request) -> None:
+def _check_commit(repository: Repository, request: ExecutorRequest) -> None:
     """A workflow that forgets `ref` checks out the default branch, which would then excuse any change."""
     listed = subprocess.run(["git", "rev-parse", "HEAD", "HEAD^@"], cwd=repository.top, capture_output=True)
     head, *parents = listed.stdout.decode().split() or [""]
@@ -90,11 +98,11 @@ def _check_commit(repository: Repository, request: Request) -> None:
         raise CannotRun(f"the workflow checked out {head}, and not {wanted}; compare it with the template")
 
 
-def _budget(request: Request) -> float:
+def _budget(request: ExecutorRequest) -> float:
     return request.profile.budget or 60.0
 
 
-def _search(trials: Trials, request: Request) -> dict[str, Any]:
+def _search(trials: Trials, request: ExecutorRequest) -> dict[str, Any]:
     first = first_trials(trials)
     if does_not_build(first.head):
         return _pack([(0, first.head)]) | {"plan": Plan(runs=1)}
@@ -133,7 +141,7 @@ def _search(trials: Trials, request: Request) -> dict[str, Any]:
     return fields | {"findings": findings, "ruled_out": evidence.ruled_out, "repro": repro}
 
 
-def _repeat(trials: Trials, request: Request, plan: Plan) -> dict[str, Any]:
+def _repeat(trials: Trials, request: ExecutorRequest, plan: Plan) -> dict[str, Any]:
     first = first_trials(trials).head
     if does_not_build(first) or first.outcome is Outcome.NOT_RUN:
         return _pack([(0, first)])
@@ -148,7 +156,9 @@ def _inert(trials: Trials) -> bool:
     return Change(trials.checkout.tree, trials.source.changed).is_inert(trials.read)
 
 
-def _in_order(trials: Trials, request: Request, search: Search | None, counted: Condition) -> Numbered | None:
+def _in_order(
+    trials: Trials, request: ExecutorRequest, search: Search | None, counted: Condition
+) -> Numbered | None:
     """With a budget of its own, and the same seeds in both jobs. Base's job has made no search."""
     if not request.in_order or (search and _inert(trials)):
         return None
@@ -195,7 +205,7 @@ def _condition(trials: Trials, plan: Plan) -> Condition:
     return condition if plan.amplifier is None else amplifiers.get(plan.amplifier, condition)
 
 
-def _count(trials: Trials, request: Request, plan: Plan) -> Numbered:
+def _count(trials: Trials, request: ExecutorRequest, plan: Plan) -> Numbered:
     """Both jobs come to the same seeds, whatever else each has drawn."""
     dice, condition = random.Random(request.seed), _condition(trials, plan)
     drawn = [Seeds(*(dice.getrandbits(SEED_BITS) for _ in Seeds._fields)) for _ in range(plan.runs)]
@@ -207,7 +217,7 @@ def _count(trials: Trials, request: Request, plan: Plan) -> Numbered:
     return _numbered(row, ran)
 
 
-def _bounds(trials: Trials, request: Request, plan: Plan) -> list[tuple[str, float]]:
+def _bounds(trials: Trials, request: ExecutorRequest, plan: Plan) -> list[tuple[str, float]]:
     """As they are at run time, wherever they are written."""
     if not trials.can(WatchChecks):
         return []

@@ -17,9 +17,9 @@ from flakebot.server.executor.messages import (
     FILE_NAME,
     MAX_BYTES,
     Attempt,
+    ExecutorRequest,
     Plan,
     Reply,
-    Request,
     decode,
     digest,
     encode,
@@ -135,7 +135,7 @@ def test_fields_of_a_later_release_are_passed_over_and_so_is_a_verdict(tmp_path)
 
 def request(**fields):
     environment = Environment(env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
-    return Request(environment=environment, profile=Profile(budget=400, jobs=1), **fields)
+    return ExecutorRequest(environment=environment, profile=Profile(budget=400, jobs=1), **fields)
 
 
 @given(st.text(), st.text())
