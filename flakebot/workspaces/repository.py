@@ -36,10 +36,10 @@ class Repository:
         self.top = Path(top)
 
     def fetch_into(self, folder: Path) -> None:
-        self.fetched = folder / "objects"
-        (self.fetched / "pack").mkdir(parents=True)
+        (folder / "objects/pack").mkdir(parents=True)
         with suppress(FileNotFoundError):
             shutil.copyfile(self.paths("shallow")[0], folder / "shallow")
+        self.fetched = folder / "objects"
         self._environ["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = str(self.fetched)
         self._environ["GIT_SHALLOW_FILE"] = str(folder / "shallow")
 
