@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from flakebot.model.gap import Gap, Requirement
 from flakebot.step.job import CiJob
 from flakebot.workspaces.default_base import default_base
+from flakebot.workspaces.fetching import FetchingRepository
 from flakebot.workspaces.repository import Repository
 
 # Histories are fetched this deep, until they meet.
@@ -20,8 +21,7 @@ class Base:
     """Why there is no commit."""
 
 
-def find_base(repository: Repository, job: CiJob, named: str | None) -> Base:
-    """`repository` keeps what it fetches apart from the checkout."""
+def find_base(repository: FetchingRepository, job: CiJob, named: str | None) -> Base:
     remote = _Remote(repository)
     on_default = bool(job.branch) and job.branch == (job.default_branch or remote.default_branch())
     if named:
@@ -66,7 +66,7 @@ def _tests_what_ci_merged(repository: Repository) -> bool:
 
 
 class _Remote:
-    def __init__(self, repository: Repository) -> None:
+    def __init__(self, repository: FetchingRepository) -> None:
         self._repository = repository
         names = sorted((repository.ask("remote") or "").split(), key=lambda name: name != "origin")
         self._name = names[0] if names else ""

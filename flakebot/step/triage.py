@@ -17,6 +17,7 @@ from flakebot.settings.quarantine import QUARANTINE_FILE, Quarantine, parse_quar
 from flakebot.step.base import Base, file_at, find_base
 from flakebot.step.failures import Failed, Place
 from flakebot.step.job import CiJob
+from flakebot.workspaces.fetching import FetchingRepository
 from flakebot.workspaces.local import SETTINGS_FILE, LocalProject
 from flakebot.workspaces.repository import Repository
 
@@ -123,10 +124,9 @@ def open_triager(
     say: Callable[[str], None],
 ) -> Iterator[Triager]:
     """`folder` is for what is fetched. Meanwhile SIGINT and SIGTERM end the triage."""
-    repository = Repository(Path.cwd())
-    repository.fetch_into(folder)
-    if job.system or os.environ.get("CI"):
-        repository.ignore_untracked(folder)
+    # In CI, what is not committed was made by the job, and is no part of the change.
+    in_ci = bool(job.system or os.environ.get("CI"))
+    repository = FetchingRepository(Path.cwd(), folder, ignore_untracked=in_ci)
     base = find_base(repository, job, named_base)
     settings, listed = (file_at(repository, base.commit, name) for name in (SETTINGS_FILE, QUARANTINE_FILE))
     try:

@@ -16,11 +16,6 @@ CACHES = {"__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_c
 LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 # With either of these, even an index of our own would leave files in `.git`.
 READ_ONLY = ("--no-optional-locks", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
-ONLY_OBJECTS = (
-    "--refmap=", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance", "--no-write-commit-graph",
-    "--no-recurse-submodules", "--no-filter",
-)  # fmt: skip
-UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}
 SUBMODULE, SYMLINK = "160000", "120000"
 
 
@@ -28,40 +23,12 @@ class Repository:
     def __init__(self, folder: Path) -> None:
         self.top = folder
         self.fetched: Path | None = None
-        """A folder outside `.git`, for the objects that `fetch` brings."""
-        self._environ: dict[str, str] = {}
+        """A bare repository with further objects, and with the boundary of a shallow history."""
+        self.environ: dict[str, str] = {}
         top = self.ask("rev-parse", "--show-toplevel")
         if top is None:
             raise UserError(f"{folder} is not in a git repository; run flakebot in your project's checkout")
         self.top = Path(top)
-
-    def fetch_into(self, folder: Path) -> None:
-        (folder / "objects/pack").mkdir(parents=True)
-        with suppress(FileNotFoundError):
-            shutil.copyfile(self.paths("shallow")[0], folder / "shallow")
-        self.fetched = folder / "objects"
-        self._environ["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = str(self.fetched)
-        self._environ["GIT_SHALLOW_FILE"] = str(folder / "shallow")
-
-    def ignore_untracked(self, folder: Path) -> None:
-        """In CI, what is not committed was made by the job, and is no part of the change."""
-        (folder / "ignored").write_text("*\n")
-        count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        self._environ |= {
-            "GIT_CONFIG_COUNT": str(count + 1),
-            f"GIT_CONFIG_KEY_{count}": "core.excludesFile",
-            f"GIT_CONFIG_VALUE_{count}": str(folder / "ignored"),
-        }
-
-    def fetch(self, *args: str) -> bool:
-        """With the checkout's remotes and credentials. It moves no ref."""
-        assert self.fetched
-        (own,) = self.paths("objects")
-        env = {"GIT_OBJECT_DIRECTORY": str(self.fetched), "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(own)}
-        return self.ask_remote("fetch", *ONLY_OBJECTS, *args, env=env) is not None
-
-    def ask_remote(self, *args: str, env: Mapping[str, str] = {}) -> str | None:
-        return self.ask(*args, env={**UNATTENDED, **env})
 
     def commit(self, ref: str) -> str:
         if (found := self.find(ref)) is None:
@@ -112,16 +79,13 @@ class Repository:
     def paths(self, *names: str) -> list[Path]:
         """Where these parts of `.git` are. In a worktree they lie apart."""
         asked = self.ask("rev-parse", *(word for name in names for word in ("--git-path", name))) or ""
-        paths = dict(zip(names, ((self.top / line).resolve() for line in asked.split("\n")), strict=True))
-        if self.fetched and "shallow" in paths:
-            paths["shallow"] = self.fetched.with_name("shallow")
-        return list(paths.values())
+        return [(self.top / line).resolve() for line in asked.split("\n")]
 
     def listing(self, *args: str) -> list[str]:
         return [name for name in (self.ask(*args) or "").split("\0") if name]
 
     def ask(self, *args: str, env: Mapping[str, str] = {}, names: Iterable[str] = ()) -> str | None:
-        return git(self.top, *args, env={**self._environ, **env}, names=names)
+        return git(self.top, *args, env={**self.environ, **env}, names=names)
 
     @contextmanager
     def _aside(self) -> Iterator[dict[str, str]]:

@@ -196,6 +196,8 @@ def _history(repository: Repository, view: OverlayView, commit: str | None) -> G
     kept = ("index", "shallow", "info/exclude", "info/attributes", "info/sparse-checkout")
     objects, *paths = repository.paths("objects", *kept)
     files = dict(zip(kept, paths, strict=True)) | {p.name: p for p in paths[0].parent.glob("sharedindex.*")}
+    if repository.fetched:
+        files["shallow"] = repository.fetched / "shallow"
     if objects.is_relative_to(view.checkout):
         objects = view.shared / objects.relative_to(view.checkout)
     settings = (
@@ -212,7 +214,7 @@ def _history(repository: Repository, view: OverlayView, commit: str | None) -> G
             if not NOT_FOR_COPIES.fullmatch(key)
         ],
         {name: path.read_bytes() for name, path in files.items() if path.is_file()},
-        repository.fetched,
+        repository.fetched and repository.fetched / "objects",
     )
 
 

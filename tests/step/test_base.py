@@ -6,7 +6,7 @@ import pytest
 
 from flakebot.step.base import file_at, find_base
 from flakebot.step.job import ci_job
-from flakebot.workspaces.repository import Repository
+from flakebot.workspaces.fetching import FetchingRepository
 from tests.support.ci_job import Job
 
 
@@ -61,8 +61,7 @@ GITLAB = {"GITLAB_CI": "true", "CI_DEFAULT_BRANCH": "main"}
 def test_base_is_fetched(history, tmp_path, monkeypatch, ref, variables, event, named, where, on_default):
     job = Job(tmp_path, {})
     job.origin = history
-    repository = Repository(job.check_out(ref).folder)
-    repository.fetch_into(tmp_path / "fetched")
+    repository = FetchingRepository(job.check_out(ref).folder, tmp_path / "fetched")
     monkeypatch.setenv("GITHUB_SHA", repository.find("HEAD"))
     if event is not None:
         text = json.dumps(event)
