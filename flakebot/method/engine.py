@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from flakebot.method import soak, sweep, triage, verify
+from flakebot.method import quarantine, soak, sweep, triage, verify
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import HANG
 from flakebot.model.profile import BUILT_IN
+from flakebot.model.quarantine import today
 from flakebot.model.question import Question, Replay
 from flakebot.model.result import Progress, Result, Sweep, Verdict
 from flakebot.model.trial import Order, Seeds
@@ -32,7 +33,11 @@ class Engine:
         trials = Trials(
             self._source, question.test, self._budget, replay=replay_of(question), watch=self._watch
         )
-        return self._answer(trials, lambda: triage.triage(trials, question))
+
+        def in_full() -> Result:
+            return self._answer(trials, lambda: triage.triage(trials, question))
+
+        return self._answer(trials, lambda: quarantine.retry(trials, question, today(), in_full))
 
     def soak(self, test: str, until_fail: bool = False) -> Result:
         trials = Trials(self._source, test, self._source.profile.budget, watch=self._watch)

@@ -1,7 +1,7 @@
 """A test whose known failure may pass without a triage, until a date."""
 
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
 
 from flakebot.model.failure import Signature
 
@@ -14,3 +14,30 @@ class QuarantineEntry:
     """The last day on which it holds."""
     issue: int | None = None
     owner: str = ""
+
+    @property
+    def in_words(self) -> str:
+        issue = f", under issue #{self.issue}" if self.issue else ""
+        return f"until {self.until}{issue}" + (f", in the care of `{self.owner}`" if self.owner else "")
+
+    def names(self, test: str) -> bool:
+        """An id without parameters stands for all the test's variants."""
+        return test == self.signature.test or test.startswith(f"{self.signature.test}[")
+
+    def lists(self, signature: Signature) -> bool:
+        return self.names(signature.test) and replace(self.signature, test=signature.test).matches(signature)
+
+
+@dataclass(frozen=True, slots=True)
+class Quarantine:
+    entries: tuple[QuarantineEntry, ...] = ()
+
+    def entry_for(self, signature: Signature) -> QuarantineEntry | None:
+        """One that has run out or lists another failure too, so that the report can say so."""
+        named = (entry for entry in self.entries if entry.names(signature.test))
+        return max(named, key=lambda entry: (entry.lists(signature), entry.until), default=None)
+
+
+def today() -> date:
+    """In UTC, so that an entry runs out at the same moment on every machine."""
+    return datetime.now(UTC).date()

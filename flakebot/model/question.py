@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from flakebot.model.failure import Signature
+from flakebot.model.quarantine import QuarantineEntry
 from flakebot.model.trial import Seeds
 
 
@@ -41,3 +42,5 @@ class Question:
     """CI ran base in this environment, and the test never failed there."""
     unrun: tuple[str, ...] = ()
     """Each a sentence, about something that the run left untested."""
+    quarantine: QuarantineEntry | None = None
+    """Base's entry for the test, whether or not it applies."""

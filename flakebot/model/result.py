@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from flakebot.model.failure import Failure
 from flakebot.model.gap import Gap
+from flakebot.model.quarantine import QuarantineEntry
 from flakebot.model.trial import Tally
 
 
@@ -16,10 +17,12 @@ class Verdict(StrEnum):
     INCONCLUSIVE = "inconclusive"
     NOT_REPRODUCED = "not-reproduced"
     ERROR = "error"
+    QUARANTINED = "quarantined"
+    """Let through because a person listed it, and not by evidence."""
 
     @property
     def blocks(self) -> bool:
-        return self not in (Verdict.FLAKE, Verdict.BROKEN)
+        return self not in (Verdict.FLAKE, Verdict.BROKEN, Verdict.QUARANTINED)
 
     @property
     def blames(self) -> bool:
@@ -142,6 +145,8 @@ class Result:
     """Whether base ran only the seeds that failed on head, so that its count is no rate."""
     own_base: bool = False
     """Whether there was no change, so that head was its own base."""
+    quarantine: QuarantineEntry | None = None
+    """The entry that let it through."""
 
     @property
     def causes(self) -> tuple[Cause, ...]:

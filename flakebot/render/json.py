@@ -7,6 +7,7 @@ from typing import Any
 
 from flakebot.model.failure import Failure
 from flakebot.model.gap import Gap
+from flakebot.model.quarantine import QuarantineEntry
 from flakebot.model.result import ErrorProfile, Finding, Repro, Result
 from flakebot.model.trial import Tally
 from flakebot.stats.intervals import interval
@@ -43,6 +44,7 @@ def to_object(result: Result) -> dict[str, Any]:
         "repro_check": _repro_check(result.repro) if result.repro else None,
         "loosened": result.loosened,
         "failure": failure_object(result.failure) if result.failure else None,
+        "quarantine": quarantine_entry(result.quarantine) if result.quarantine else None,
         "findings": [_finding(finding) for finding in result.findings],
         "ruled_out": list(result.ruled_out),
         "notes": list(result.notes),
@@ -57,6 +59,18 @@ def counts(tally: Tally | None) -> dict[str, int] | None:
 
 def rate_interval(tally: Tally | None) -> list[float] | None:
     return [round(end, 9) for end in interval(tally)] if tally and tally.runs else None
+
+
+def quarantine_entry(entry: QuarantineEntry) -> dict[str, Any]:
+    return {
+        "test": entry.signature.test,
+        "kind": entry.signature.kind,
+        "function": entry.signature.function,
+        "statement": entry.signature.statement,
+        "until": entry.until.isoformat(),
+        "issue": entry.issue,
+        "owner": entry.owner,
+    }
 
 
 def _repro_check(repro: Repro) -> dict[str, Any]:

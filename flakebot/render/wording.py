@@ -56,6 +56,12 @@ _ON_A_CHANGE: dict[Verdict | Proof, Headline] = {
         "already fails every time without it",
         "The base branch needs a fix. Rerunning CI will not help until then.",
     ),
+    Verdict.QUARANTINED: Headline(
+        "warn",
+        "Let through by quarantine, not by evidence.",
+        "is quarantined, and passed on a retry",
+        "Fix the test before its quarantine runs out. `flakebot triage` says why it fails.",
+    ),
     Verdict.INCONCLUSIVE: Headline(
         "warn", "This change may be at fault.", "failed, but the trials so far cannot say why", _UNSETTLED
     ),
@@ -154,6 +160,8 @@ def _with_gaps(said: Headline, result: Result, on_default_branch: bool) -> Headl
         return replace(said, behaviour="failed, and the trials here cannot excuse that")
     if result.verdict in (Verdict.FLAKE, Verdict.BROKEN) and not on_default_branch:
         return replace(said, answer="This change did not cause the failure, but is not fully tested.")
+    if result.verdict is Verdict.QUARANTINED:
+        return replace(said, answer="The failure is quarantined, but the commit is not fully tested.")
     return said
 
 
