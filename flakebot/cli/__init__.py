@@ -12,6 +12,7 @@ from flakebot.cli.diverge import diverge
 from flakebot.cli.doctor import doctor
 from flakebot.cli.init import init
 from flakebot.cli.nightly import nightly
+from flakebot.cli.quarantine import quarantine
 from flakebot.cli.reports import reports
 from flakebot.cli.run import run
 from flakebot.cli.serve import serve
@@ -32,6 +33,7 @@ app.command(context_settings={"allow_interspersed_args": False})(run)
 app.command()(triage)
 app.command()(soak)
 app.command()(verify)
+app.add_typer(quarantine, name="quarantine")
 app.command()(diverge)
 app.command()(compare)
 app.command()(reports)
