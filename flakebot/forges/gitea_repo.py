@@ -35,6 +35,7 @@ class GiteaTimelineEvent(BaseModel):
 
 class GiteaRepo(GiteaActions):
     author_filter = "created_by"
+    creates_file = "POST"
     hook_kind = {"type": "gitea"}
     hook_events = (
         "workflow_run",
@@ -63,6 +64,9 @@ class GiteaRepo(GiteaActions):
             if ref["ref"] == f"refs/heads/{branch}":
                 return str(ref["object"]["sha"])
         raise NotFound(f"{self.name} has no branch {branch}")
+
+    def create_branch(self, branch: str, commit: str) -> None:
+        self._send("POST", "/branches", new_branch_name=branch, old_ref_name=commit)
 
     def can_write(self, login: str) -> bool:
         """Gitea states rights only to an admin, and leaves out those from teams. In doubt, this says no."""

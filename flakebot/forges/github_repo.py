@@ -36,6 +36,7 @@ class GitHubTimelineEvent(BaseModel):
 
 class GitHubRepo(GitHubActions):
     author_filter = "creator"
+    creates_file = "PUT"
     hook_kind = {"name": "web"}
     hook_events = ("workflow_run", "issue_comment", "issues", "pull_request", "push")
 
@@ -50,6 +51,9 @@ class GitHubRepo(GitHubActions):
 
     def tip(self, branch: str) -> str:
         return self._get(Ref, f"/git/ref/heads/{segments(branch)}").object.sha
+
+    def create_branch(self, branch: str, commit: str) -> None:
+        self._send("POST", "/git/refs", ref=f"refs/heads/{branch}", sha=commit)
 
     def can_write(self, login: str) -> bool:
         try:

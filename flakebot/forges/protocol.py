@@ -88,6 +88,9 @@ class Tracker(Protocol):
     def own_issues(self, since: datetime | None = None) -> list[Issue]:
         """Issues that the bot opened, open or closed, changed since then. Listed, never searched for."""
 
+    def own_pulls(self) -> list[Issue]:
+        """Pull requests that the bot opened, open or closed, oldest first."""
+
     def closing_commit(self, issue: Issue) -> str | None:
         """The commit, or the merged pull request's commit, that last closed it. None if closed by hand."""
 
@@ -117,6 +120,17 @@ class Writes(Protocol):
     def reopen_issue(self, number: int) -> None: ...
 
     def relabel(self, number: int, add: Sequence[Label] = (), remove: Sequence[str] = ()) -> None: ...
+
+    def assign(self, number: int, logins: Sequence[str]) -> None:
+        """In place of whoever was assigned."""
+
+    def create_branch(self, branch: str, commit: str) -> None:
+        """Raises `Refused` if it exists."""
+
+    def commit_file(self, branch: str, path: str, content: bytes, message: str) -> None:
+        """One commit that adds or replaces the file."""
+
+    def open_pull(self, branch: str, base: str, title: str, body: str) -> Pull: ...
 
     def create_labels(self, labels: Sequence[Label]) -> None:
         """Those that exist are left as they are."""

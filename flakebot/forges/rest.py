@@ -70,6 +70,8 @@ def who_am_i(ask: Callable[[], Any], kind: values.Kind, *, in_job: bool) -> valu
 
 class RestRepo(ABC):
     author_filter: ClassVar[str]
+    creates_file: ClassVar[str]
+    """The HTTP method that adds a file."""
     hook_kind: ClassVar[dict[str, str]]
     hook_events: ClassVar[tuple[str, ...]]
 
@@ -143,10 +145,16 @@ class RestRepo(ABC):
         return self._get(shapes.IssueJson, f"/issues/{number}").value()
 
     def own_issues(self, since: datetime | None = None) -> list[values.Issue]:
+        return self._own(since, pulls=False)
+
+    def own_pulls(self) -> list[values.Issue]:
+        return self._own(None, pulls=True)
+
+    def _own(self, since: datetime | None, *, pulls: bool) -> list[values.Issue]:
         me = self._me().login
         query = {"state": "all", self.author_filter: me, **({"since": stamp(since)} if since else {})}
         listed = self._list(shapes.IssueJson, "/issues", **query)
-        own = {issue.number: issue.value() for issue in listed if issue.pull_request is None}
+        own = {issue.number: issue.value() for issue in listed if bool(issue.pull_request) is pulls}
         return [issue for _, issue in sorted(own.items()) if issue.author == me]
 
     def comments(self, number: int) -> list[values.Comment]:
@@ -180,6 +188,24 @@ class RestRepo(ABC):
             worn = self._get(shapes.IssueJson, f"/issues/{number}").labels or []
             for key in self._label_keys([label for label in worn if label.name.lower() in unwanted]):
                 self._send("DELETE", f"/issues/{number}/labels/{segment(str(key))}")
+
+    def assign(self, number: int, logins: Sequence[str]) -> None:
+        self._send("PATCH", f"/issues/{number}", assignees=list(logins))
+
+    def commit_file(self, branch: str, path: str, content: bytes, message: str) -> None:
+        address, text = f"/contents/{segments(path)}", base64.b64encode(content).decode()
+        try:
+            method, replaced = "PUT", self._api.call("GET", address, {"ref": branch})[1]["sha"]
+        except NotFound:
+            method, replaced = self.creates_file, None
+        self._send(
+            method, address, branch=branch, content=text, message=cut(message, MAX_TITLE), sha=replaced
+        )
+
+    def open_pull(self, branch: str, base: str, title: str, body: str) -> values.Pull:
+        title, body = cut(title, MAX_TITLE), cut(body, MAX_BODY)
+        reply = self._send("POST", "/pulls", head=branch, base=base, title=title, body=body)
+        return read(shapes.PullJson, reply).value()
 
     def create_labels(self, labels: Sequence[values.Label]) -> None:
         self._labels(labels)

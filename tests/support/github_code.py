@@ -2,6 +2,8 @@
 
 import base64
 import subprocess
+import tempfile
+from pathlib import Path
 
 from tests.support.github_routing import (
     RANKS,
@@ -13,6 +15,7 @@ from tests.support.github_routing import (
     route,
 )
 from tests.support.github_state import next_id, user
+from tests.support.world import git
 
 
 @route("GET", "/user")
@@ -86,10 +89,38 @@ def contents(repo, ask):
     text = base64.encodebytes(shown.stdout).decode() if small else ""
     return {
         "type": "file",
+        "sha": repo.git("rev-parse", name),
         "size": len(shown.stdout),
         "encoding": "base64" if small else "none",
         "content": text,
     }
+
+
+@route("PUT", R + "/contents/{path}", needs="write")
+def put_contents(repo, ask):
+    branch, parent = ask.body["branch"], found(repo.branches.get(ask.body["branch"]))
+    if (repo.git("ls-tree", "--object-only", parent, ask.path) or None) != ask.body.get("sha"):
+        raise Refusal(409, f"{ask.path} does not match")
+    with tempfile.TemporaryDirectory() as folder:
+        file, index = Path(folder, "file"), {"GIT_INDEX_FILE": f"{folder}/index"}
+        file.write_bytes(base64.b64decode(ask.body["content"]))
+        entry = f"100644,{repo.git('hash-object', '-w', file)},{ask.path}"
+        git(repo.folder, "read-tree", parent, env=index)
+        git(repo.folder, "update-index", "--add", "--cacheinfo", entry, env=index)
+        tree = git(repo.folder, "write-tree", env=index)
+    made = repo.git("commit-tree", tree, "-p", parent, "-m", ask.body["message"])
+    repo.git("update-ref", f"refs/heads/{branch}", made)
+    repo.pushed(ask.by)
+    return {"commit": {"sha": made}}
+
+
+@route("POST", R + "/git/refs", needs="write", status=201)
+def create_ref(repo, ask):
+    if repo.commit(ask.body["ref"]):
+        raise Refusal(422, "Reference already exists")
+    repo.git("update-ref", ask.body["ref"], found(repo.commit(ask.body["sha"])))
+    repo.pushed(ask.by)
+    return {"ref": ask.body["ref"], "object": {"sha": ask.body["sha"]}}
 
 
 @route("GET", R + "/pulls")

@@ -55,6 +55,8 @@ def edit_issue(repo, ask):
     edited = issue(repo, ask)
     changes = {key: ask.body[key] for key in ("title", "body") if key in ask.body}
     edited.update(changes, updated_at=now())
+    if "assignees" in ask.body:
+        edited["assignees"] = [user(login) for login in ask.body["assignees"]]
     if changes and (its_pull := repo.pulls.get(edited["number"])):
         its_pull.update(changes, updated_at=now())
         repo.emit("pull_request", ask.by, action="edited", number=edited["number"], pull_request=its_pull)
