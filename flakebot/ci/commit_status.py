@@ -75,8 +75,7 @@ class CommitStatus:
         counts = Counter(_word(result) for result in ranked)
         parts = [f"{count} {word}" for word, count in counts.items()]
         if self.state == "success":
-            opening = "Not caused by this commit" if self.compared else "No green commit to compare with"
-            return f"{opening}: {', '.join(parts)}" if parts else "No job failed in its latest run"
+            return self._why_green(counts)
         if self.waiting:
             parts.append(f"running experiments on {plural(self.waiting, 'failure')}")
         for why, count in Counter(each.untried for _, each in self.untried).items():
@@ -89,6 +88,15 @@ class CommitStatus:
             parts.append(f"rerun CI: {' '.join(self.unrun)}")
         parts += [gap.missing for gap in self.flaws]
         return "; ".join(parts).replace("`", "")
+
+    def _why_green(self, counts: Counter[str]) -> str:
+        said = []
+        if listed := counts[Verdict.QUARANTINED]:
+            said.append(f"Let through by quarantine, not by evidence: {plural(listed, 'failure')}")
+        if shown := [f"{count} {word}" for word, count in counts.items() if word != Verdict.QUARANTINED]:
+            opening = "Not caused by this commit" if self.compared else "No green commit to compare with"
+            said.append(f"{opening}: {', '.join(shown)}")
+        return ". ".join(said) or "No job failed in its latest run"
 
     @property
     def asks_for_rerun(self) -> bool:

@@ -88,8 +88,10 @@ def decide(case: IssueCase | None, occurrence: Occurrence, contains_fix: bool) -
     result, on_default = occurrence.result, occurrence.commit is not None
     # A failure that a pull request is blamed for is that pull request's, even in a known flaky test.
     belongs = on_default or not result.blocks
-    proven = on_default and (
-        result.head.failures > 0 or result.verdict in _SETTLED or occurrence.intermittent
+    proven = (
+        on_default
+        and not result.quarantine
+        and (result.head.failures > 0 or result.verdict in _SETTLED or occurrence.intermittent)
     )
     if case is None:
         return IssueAction.OPEN if proven else IssueAction.IGNORE
@@ -114,6 +116,7 @@ def shows(case: IssueCase | None, occurrence: Occurrence, step: IssueAction) -> 
         or occurrence.pull
         or occurrence.at < case.last_seen
         or not result.head.failures
+        or result.quarantine
     ):
         return False
     if step is IssueAction.REOPEN:

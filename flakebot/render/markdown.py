@@ -42,7 +42,7 @@ def results_markdown(
     remarks = remarks or {}
     if not results:
         return _within(limit, ["No test was run."])
-    ranked = sorted(results, key=lambda result: (result.verdict not in _BLAMING, not result.blocks))
+    ranked = sorted(results, key=lambda r: (r.verdict not in _BLAMING, not r.blocks, not r.quarantine))
     if len(ranked) == 1:
         remark = remarks.get(ranked[0].test, "")
         return result_markdown(ranked[0], on_default_branch=on_default_branch, remark=remark, limit=limit)
@@ -86,6 +86,9 @@ def _joint_opening(ranked: Sequence[Result], on_default_branch: bool) -> str:
         if loosened := next((result for result in ranked if result.loosened and not gravest.blocks), None):
             said = wording.headline(loosened)
             answer, next_step = said.answer, said.next_step
+    elif gravest.quarantine and not gravest.blocks:
+        listed = sum(result.quarantine is not None for result in ranked)
+        answer = f"Let through by quarantine, not by evidence: {plural(listed, 'failure')}."
     elif on_default_branch:
         answer, next_step = f"{plural(len(ranked), 'test')} failed.", "Start with the first one below."
     elif gravest.verdict in _BLAMING:

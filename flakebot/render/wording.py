@@ -210,7 +210,9 @@ class Count:
 
 
 def counts(result: Result, on_default_branch: bool = False) -> list[Count]:
-    if result.base is None:
+    if result.quarantine:
+        head = base = "Retries"
+    elif result.base is None:
         head = base = "This commit"
     elif isinstance(result.verdict, Proof):
         head, base = "With the fix", "Without it"

@@ -22,6 +22,8 @@ class Ask:
     question: Question
     """For a soak or a verification, only its test matters."""
     until_fail: bool = False
+    notes: tuple[str, ...] = ()
+    """What the result should say beside what the engine found."""
 
 
 def run(
@@ -71,6 +73,7 @@ def _reporter(job: Running, watch: Watch | None) -> Watch:
 
 
 def record(job: Running, config: TrialConfig, ask: Ask, result: Result) -> StoredResult:
+    result = replace(result, notes=(*ask.notes, *result.notes))
     stored = StoredResult(
         repo=job.record.repo,
         job_id=job.record.id,

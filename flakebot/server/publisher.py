@@ -6,7 +6,7 @@ Each method may be repeated: after a 502 the write may have happened, so they lo
 import hashlib
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, ParamSpec, TypeVar
 
@@ -30,6 +30,22 @@ OWN_LABEL = Label("flakebot", "5319e7", "Opened by flakebot")
 
 class CapReached(Exception):
     """The repository has had all the new issues that it allows in a day."""
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """A pull request that changes one file."""
+
+    key: str
+    """Its marker's, by which it is found again."""
+    branch: str
+    base: str
+    start: str
+    """The commit of `base` from which `content` was made."""
+    path: str
+    content: bytes
+    title: str
+    body: str
 
 
 class Publisher:
@@ -112,6 +128,23 @@ class Publisher:
     def relabel(self, number: int, add: Sequence[Label], remove: Sequence[str]) -> None:
         if add or remove:
             self._write(self._repo.relabel, number, add, remove)
+
+    def assign(self, number: int, logins: Sequence[str]) -> None:
+        if logins:
+            self._write(self._repo.assign, number, logins)
+
+    def propose(self, change: Proposal) -> int | None:
+        """The new pull request's number. The caller has looked for its marker first, and holds a lock."""
+        title = self._mask(change.title)
+        try:
+            self._repo.tip(change.branch)
+        except NotFound:
+            self._write(self._repo.create_branch, change.branch, change.start)
+        if self._repo.file(change.path, change.branch) != change.content:
+            self._write(self._repo.commit_file, change.branch, change.path, change.content, title)
+        body = f"{markers.defuse(self._mask(change.body))}\n\n{markers.comment_marker(change.key)}"
+        opened = self._write(self._repo.open_pull, change.branch, change.base, title, body)
+        return opened.number if opened else None
 
     def close_issue(self, number: int) -> None:
         self._write(self._repo.close_issue, number)

@@ -13,6 +13,7 @@ from flakebot.render.text import duration, one_line
 from flakebot.store.flaky_tests import FlakeSign, FlakyTest
 
 _SIGNS: dict[FlakeSign | None, str] = {
+    None: "quarantined",
     FlakeSign.RERUN: "passed on a rerun",
     FlakeSign.RECURS: "comes and goes",
 }
@@ -54,6 +55,7 @@ def flaky_test_object(each: FlakyTest, ci: Tally) -> dict[str, Any]:
         "blocked_pulls": list(each.pulls),
         "lost_seconds": round(each.seconds, 1),
         "failed_jobs": each.failures,
+        "let_through_by_quarantine": each.quarantined,
         "last_failed": each.last_failed and each.last_failed.isoformat(),
         "ci": counts(ci),
         "ci_interval": rate_interval(ci),

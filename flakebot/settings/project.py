@@ -101,6 +101,8 @@ class CopySettings(Section):
 class IssueSettings(Section):
     mention_owners: bool = False
     """Whether owners from CODEOWNERS are mentioned, and not only named."""
+    assign_owners: bool = False
+    """Whether a new issue is assigned to the people whom CODEOWNERS names for its test."""
     daily_cap: int = Field(default=5, ge=0, le=100)
     """New issues in 24 hours. The rest go to the digest."""
     rerun_flakes: bool = False

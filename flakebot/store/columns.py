@@ -55,7 +55,7 @@ class Document(sa.TypeDecorator[Value], Generic[Value]):
             return None
         # The json module keeps infinite errors and bounds, where pydantic's writer would put null.
         document = {"version": 1, "value": self._adapter.dump_python(value)}
-        return storable(json.dumps(document, ensure_ascii=False, default=datetime.isoformat))
+        return storable(json.dumps(document, ensure_ascii=False, default=lambda at: at.isoformat()))
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Value | None:
         return None if value is None else self._adapter.validate_python(json.loads(value)["value"])

@@ -49,6 +49,8 @@ class FlakyTest:
     """The time of the CI jobs that it turned red. Tests that fail together share their job's time."""
     failures: int
     last_failed: datetime | None
+    quarantined: int
+    """How many of its failures were let through by quarantine, and not by evidence."""
 
     @property
     def state(self) -> str:
@@ -76,7 +78,8 @@ class FlakyTests:
 
     def ranked(self, repos: Sequence[str], since: datetime) -> list[FlakyTest]:
         """The flaky tests and those with an issue: most pull requests blocked first, then most time lost."""
-        flaky = [each for repo in repos for each in self._all_in(repo, since) if each.evidence]
+        seen = (each for repo in repos for each in self._all_in(repo, since))
+        flaky = [each for each in seen if each.evidence or each.quarantined]
         return sorted(flaky, key=lambda each: (-len(each.pulls), -each.seconds, -each.failures, each.test))
 
     def of_test(self, repo: str, test: str, since: datetime) -> FlakyTest:
@@ -146,6 +149,7 @@ class FlakyTests:
             seconds=sum(row.seconds / row.failed_tests for row in red),
             failures=len({row.job_id for row in rows}),
             last_failed=max((row.ended_at for row in rows), default=case.last_seen if case else None),
+            quarantined=sum(row.verdict == Verdict.QUARANTINED for row in rows),
         )
 
     def _failures(self, repo: str, since: datetime, only: str | None) -> list[Any]:
@@ -164,7 +168,7 @@ class FlakyTests:
         query = (
             sa.select(tests.c.name.label("test"), failures.c.retried, crowd.c.failed_tests)
             .add_columns(ci_jobs.c.id.label("job_id"), ci_jobs.c.name.label("job"), ci_jobs.c.seconds)
-            .add_columns(runs.c.workflow, runs.c.pull, runs.c.on_default, runs.c.ended_at)
+            .add_columns(runs.c.workflow, runs.c.pull, runs.c.on_default, runs.c.ended_at, results.c.verdict)
             .add_columns(passed_on_the_same_commit().label("passed_too"))
             .select_from(failures.join(ci_jobs).join(runs).outerjoin(results))
             .join(crowd, crowd.c.ci_job_id == ci_jobs.c.id)

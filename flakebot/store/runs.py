@@ -185,6 +185,8 @@ class Runs:
 def _came_and_went(result: Result | None, signature: Signature) -> bool:
     if result is None or (result.failure and not result.failure.signature.matches(signature)):
         return False
+    if result.quarantine:  # Its few retries had no audit and no control.
+        return False
     flaky = result.verdict in (Verdict.FLAKE, Verdict.NEW_FLAKE)
     return result.head.failures > 0 and (flaky or result.head.passes > 0)
 

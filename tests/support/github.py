@@ -59,7 +59,7 @@ class FakeGitHub:
             ["workflow_run", "issue_comment", "issues", "pull_request", "push"],
         )
         self.app_rights = dict.fromkeys(("actions", "checks", "issues", "pull_requests", "statuses"), "write")
-        self.app_rights |= {"contents": "read", "metadata": "read"}
+        self.app_rights |= {"contents": "write", "metadata": "read"}
         self.requests, self.deliveries, self.hold, self.down = [], [], False, False
         self.lock = threading.RLock()
         self._logins = {token: name for name, token in self.tokens.items()}

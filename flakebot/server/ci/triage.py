@@ -9,7 +9,10 @@ from flakebot.ci.lifecycle import Occurrence, as_of_base
 from flakebot.ci.runs import CiRun
 from flakebot.ci.suspects import Suspect, choose, is_mass, suspects
 from flakebot.forges.errors import RetryLater
+from flakebot.model.errors import UserError
+from flakebot.model.failure import Signature
 from flakebot.model.profile import Profile
+from flakebot.model.quarantine import Quarantine
 from flakebot.model.question import Question
 from flakebot.model.result import Result, Verdict
 from flakebot.server import experiments
@@ -22,6 +25,7 @@ from flakebot.server.issues.mass import file_mass_failure
 from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running, Task
 from flakebot.server.pulls import current_pull, out_of_date
+from flakebot.server.quarantine import quarantine_at
 from flakebot.server.queue.ticket import QUICK, TRIALS, Ticket
 from flakebot.settings.project import FILE_NAME, Environment
 
@@ -87,7 +91,7 @@ class TriageRun(Task):
         elif not run.on_default and run.base in (None, run.head or run.sha):
             self._fail(job, run, due, NO_BASE)
         elif due:
-            asks = [experiments.Ask("triage", history.question(each)) for each in due]
+            asks = self._asks(bot, run, [history.question(each) for each in due])
             project = bot.project(self.repo)
             environment = environment_named(project, self.environment)
             config = self._config(run, environment, self.profile or project.profile("default"))
@@ -108,6 +112,20 @@ class TriageRun(Task):
         report(bot, self.repo, run.sha)
         if run.on_default and not job.record.cancel:
             digest.show_errors(bot, self._stored(bot))
+
+    def _asks(self, bot: Bot, run: CiRun, questions: list[Question]) -> list[experiments.Ask]:
+        """The quarantine is base's, so a change cannot list its own failure. A named test has none."""
+        listed, notes = Quarantine(), []
+        try:
+            if run.base and not self.only:
+                listed = quarantine_at(bot, self.repo, run.base)
+        except UserError as error:
+            notes.append(f"No quarantine applied, because base's file has a mistake. {error}")
+        entries = (listed.entry_for(each.signature or Signature(each.test)) for each in questions)
+        return [
+            experiments.Ask("triage", replace(question, quarantine=entry), notes=tuple(notes))
+            for question, entry in zip(questions, entries, strict=True)
+        ]
 
     def _stored(self, bot: Bot) -> CiRun:
         if run := bot.store.runs.get(self.repo, self.run_id, self.attempt):
@@ -135,7 +153,8 @@ class TriageRun(Task):
         if result is None:
             return True
         if self.approved:
-            return _is_unsettled(result) or result.verdict is Verdict.ERROR
+            untriaged = bool(self.only and result.quarantine)
+            return _is_unsettled(result) or result.verdict is Verdict.ERROR or untriaged
         return bool(self.again) and _is_unsettled(result) and history.shows_intermittent(suspect)
 
     def _config(self, run: CiRun, environment: Environment, profile: Profile) -> TrialConfig:

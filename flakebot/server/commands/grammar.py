@@ -17,6 +17,7 @@ class Verb(StrEnum):
     VERIFY = "verify"
     DIVERGE = "diverge"
     RUN = "run"
+    QUARANTINE = "quarantine"
     STATUS = "status"
     CANCEL = "cancel"
     HELP = "help"
@@ -59,6 +60,7 @@ USAGE = {
     Verb.VERIFY: Usage("Prove or refuse a fix", _COMMON, MOST_TESTS),
     Verb.DIVERGE: Usage("Name the first operation at which two runs differ", ("base", *_COMMON), 1),
     Verb.RUN: Usage("Rerun the failed CI jobs", ("commit",)),
+    Verb.QUARANTINE: Usage("Open a pull request that quarantines the failure", (), MOST_TESTS),
     Verb.STATUS: Usage("Show the queue, and the tests' history", (), MOST_TESTS),
     Verb.CANCEL: Usage("Stop the experiments for this pull request or issue"),
     Verb.HELP: Usage("Show this"),

@@ -18,6 +18,7 @@ from flakebot.server.commands.grammar import MOST_COMMANDS, BotCommand, Verb
 from flakebot.server.commands.lines import command_lines
 from flakebot.server.commands.mistakes import Mistake
 from flakebot.server.commands.parser import parse
+from flakebot.server.commands.quarantine import quarantine
 from flakebot.server.commands.reply import CommandReply
 from flakebot.server.commands.rerun import RerunTests, rerun_jobs
 from flakebot.server.commands.soak import Soak
@@ -123,6 +124,8 @@ class TakeComment(Task):
         elif command.verb is Verb.CANCEL:
             self._wait_for_earlier_comments(bot)
             reply.say(status.cancel(bot, self.repo, self.number, self.comment, self.author))
+        elif command.verb is Verb.QUARANTINE:
+            quarantine(bot, self.repo, self.number, self.on_pull, command.tests, reply)
         elif command.verb is Verb.STATUS:
             head = bot.repo(self.repo).pull(self.number).head_sha if self.on_pull else ""
             here = Target(self.number, head, self.number if self.on_pull else None)

@@ -50,6 +50,7 @@ class RemoteEngine:
 
     def triage(self, question: Question) -> Result:
         from flakebot.method.change import PROSE
+        from flakebot.method.quarantine import did_not_apply
         from flakebot.server.executor import (
             conclusions,  # Its numerical imports would delay the first webhook.
         )
@@ -76,6 +77,9 @@ class RemoteEngine:
         # A job's word is taken only where the change holds no code that could have written it.
         inert = head.inert and 0 < len(changed) < MOST_CHANGED and all(map(PROSE.search, changed))
         result = conclusions.triage(question, head, base, self._config.profile, inert=inert)
+        if question.quarantine:
+            why = "on the repository's own runners, every failure gets the full triage"
+            result = replace(result, notes=(did_not_apply(why), *result.notes))
         # A repro is a shell command, and this one was written where the fork's code could rewrite it.
         return self._sourced(replace(result, repro=None) if self._config.fork else result)
 

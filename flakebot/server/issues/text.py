@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 
 from flakebot.ci.cases import IssueCase
 from flakebot.forges.values import Label
+from flakebot.model.quarantine import QuarantineEntry
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.render import escape
 from flakebot.render.markdown import result_markdown
-from flakebot.render.text import clip
+from flakebot.render.text import clip, plural
 from flakebot.stats.intervals import percent
 
 # Leaves room in the body for the history, the marker, and what people add.
@@ -44,9 +45,16 @@ def report(result: Result) -> str:
 
 
 def history(
-    case: IssueCase, *, in_ci: Tally, in_soak: Tally, owners: Sequence[str], mention: bool, home: str
+    case: IssueCase,
+    *,
+    in_ci: Tally,
+    in_soak: Tally,
+    let_through: Sequence[QuarantineEntry] = (),
+    owners: Sequence[str],
+    mention: bool,
+    home: str,
 ) -> str:
-    """`home` is the repository's web address."""
+    """`home` is the repository's web address. `let_through` has an entry for each time, the latest first."""
     span = ""
     if case.since_sha and case.until_sha:
         compare = f"{home}/compare/{case.since_sha}...{case.until_sha}"
@@ -57,6 +65,7 @@ def history(
         "Came in with": span,
         "In CI, on the default branch": _rate(in_ci),
         "In the latest soak": _rate(in_soak),
+        "Let through by quarantine, not by evidence": _let_through(let_through),
         "Tests": _names(case.tests) if len(case.tests) > 1 else "",
         "Environments": _names(case.environments),
         "Pull requests it blocked": ", ".join(f"#{number}" for number in case.pulls),
@@ -72,6 +81,12 @@ def day(moment: datetime) -> str:
 
 def _rate(tally: Tally) -> str:
     return f"{tally} ({percent(tally.rate)})" if tally.runs else ""
+
+
+def _let_through(entries: Sequence[QuarantineEntry]) -> str:
+    return (
+        f"{plural(len(entries), 'failure')} lately, with the end date {entries[0].until}" if entries else ""
+    )
 
 
 def _names(untrusted: Sequence[str]) -> str:

@@ -16,7 +16,7 @@ from flakebot.ci import lifecycle
 from flakebot.ci.cases import CaseState, IssueCase
 from flakebot.ci.lifecycle import IssueAction, Occurrence
 from flakebot.ci.runs import surely_same
-from flakebot.forges.errors import NotFound, TooLarge
+from flakebot.forges.errors import ForgeError, NotFound, TooLarge
 from flakebot.forges.values import Issue
 from flakebot.model.failure import Signature
 from flakebot.model.trial import Tally
@@ -25,6 +25,7 @@ from flakebot.server.context import Bot
 from flakebot.server.issues import codeowners, digest, text
 from flakebot.server.jobs.task import Running, Task
 from flakebot.server.publisher import CapReached
+from flakebot.server.quarantine import propose_removal
 from flakebot.server.queue.ticket import Ticket
 from flakebot.settings.project import Environment, ProjectSettings
 from flakebot.workspaces.sandboxed import UnknownCommit
@@ -124,11 +125,22 @@ class IssueTracker:
                 cap = self._project.issues.daily_cap
                 issue = self._publisher.open_issue(case, title, blocks, text.labels(case), cap=cap)
                 case = lifecycle.observe(case, issue)
+                self._assign(case, issue.number)
             elif old and case.number is not None:
                 case = self._update(step, old, case, case.number, blocks)
         except CapReached:
             log.info("%s: the daily cap sends %s to the digest", self._repo, title)
         self._cases.save(self._repo, case)
+
+    def _assign(self, case: IssueCase, number: int) -> None:
+        """Only people who can write, since a forge refuses a team or a stranger."""
+        if not (self._project.issues.assign_owners and case.tests):
+            return
+        people = [owner.removeprefix("@") for owner in self.owners(self.path(case)) if "/" not in owner]
+        try:
+            self._publisher.assign(number, list(filter(self._reader.can_write, people)))
+        except ForgeError as error:
+            log.warning("%s#%d cannot be assigned: %s", self._repo, number, error)
 
     def _update(
         self, step: IssueAction, old: IssueCase, case: IssueCase, number: int, blocks: Mapping[str, str]
@@ -164,6 +176,7 @@ class IssueTracker:
             if case.state is CaseState.OPEN:
                 self._publisher.close_issue(case.number)
             self._cases.save(self._repo, replace(case, state=state, fix=fix, fixed_at=datetime.now(UTC)))
+            propose_removal(self._bot, self._repo, case, fix)
             self._bot.store.notes.set(self._repo, f"closed:{key}", fix)
 
     def refresh(self, key: str) -> None:
@@ -190,17 +203,19 @@ class IssueTracker:
 
     def history(self, case: IssueCase) -> str:
         store, test = self._bot.store, next(iter(case.tests), "")
+        latest = store.results.of_test(self._repo, test)
         soaks = (
             each.result.head
-            for each in store.results.of_test(self._repo, test)
+            for each in latest
             if each.kind != "verify" and not each.pull and each.environment in case.environments
-            if each.result.head.runs
+            if each.result.head.runs and not each.result.quarantine
         )
         return text.history(
             case,
             in_ci=store.runs.rate(self._repo, test),
             in_soak=next(soaks, Tally()),
-            owners=self._owners(case),
+            let_through=[each.result.quarantine for each in latest if each.result.quarantine],
+            owners=self.owners(self.path(case)) if case.tests else [],
             mention=self._project.issues.mention_owners,
             home=f"{self._bot.settings.url}/{self._repo}",
         )
@@ -210,12 +225,12 @@ class IssueTracker:
         root = self._project.environments.get(next(iter(case.environments), ""), Environment()).root
         return posixpath.normpath(posixpath.join(root, case.file or case.tests[0].partition("::")[0]))
 
-    def _owners(self, case: IssueCase) -> list[str]:
+    def owners(self, path: str) -> list[str]:
         kind = self._bot.forge.kind
-        for place in codeowners.PLACES[kind] if case.tests else ():
+        for place in codeowners.PLACES[kind]:
             try:
                 if content := self._reader.file(place, self._branch):
-                    return codeowners.owners(content, self.path(case), kind)
+                    return codeowners.owners(content, path, kind)
             except TooLarge:
                 log.info("%s: %s is too large to read", self._repo, place)
         return []

@@ -13,7 +13,7 @@ from flakebot.settings.bot import BotSettings
 
 SCOPES: dict[Kind, str] = {
     "gitea": "give the token the scopes write:repository, write:issue and read:user",
-    "github": "grant read access to Contents, and write access to Actions, Issues, Pull requests and Commit "
+    "github": "grant write access to Actions, Contents, Issues, Pull requests and Commit "
     "statuses (for a classic token, the scope `repo`)",
 }
 RECENT = timedelta(days=14)
@@ -57,7 +57,7 @@ def rights(repo: Repo, me: Identity, settings: BotSettings) -> SetupFinding:
     if settings.dry_run:
         return SetupFinding("rights", "ok", "may read; writes were not tried, since dry_run is set")
     if lacking := list(_lacking(repo, me)):
-        state: State = "warning" if set(lacking) <= {"actions", "checks"} else "failed"
+        state: State = "warning" if set(lacking) <= {"actions", "checks", "contents"} else "failed"
         fix = "add them on the App's settings page, and accept the change for this installation"
         detail = f"lacks permission for: {', '.join(lacking)}"
         return SetupFinding("rights", state, detail, fix if me.is_app else SCOPES[settings.forge])

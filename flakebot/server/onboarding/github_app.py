@@ -8,7 +8,7 @@ from flakebot.forges.github_repo import GitHubRepo
 PERMISSIONS = {
     "actions": "write",  # Reading runs takes `read`. `/bot run` and the CI executor take `write`.
     "checks": "write",
-    "contents": "read",
+    "contents": "write",  # Cloning takes `read`. A pull request for the quarantine takes `write`.
     "issues": "write",
     "metadata": "read",
     "pull_requests": "write",

@@ -104,7 +104,11 @@ class Pages:
             raise PageNotFound(f"flakebot has never seen a test called {test} in {repo}.")
         if result_id is None:
             # What a pull request does to the test says less about it than what the default branch does.
-            shown = max(results, key=lambda each: (each.kind == "triage", each.pull is None), default=None)
+            shown = max(
+                results,
+                key=lambda each: (each.kind == "triage", not each.result.quarantine, each.pull is None),
+                default=None,
+            )
         elif not (shown := next((each for each in results if each.id == result_id), None)):
             raise PageNotFound(f"Result {result_id} is not among this test's latest results.")
         return HistoryPage(flaky, self._store.runs.rate(repo, test), commits, results, shown)

@@ -56,7 +56,7 @@ def test_the_app_asks_for_permissions_that_github_has_and_cannot_push(flakebot, 
     done = flakebot("init", "--github-app", "https://bot.example.org/")
     manifest = json.loads(done.stdout)
     assert manifest["hook_attributes"]["url"] == "https://bot.example.org/webhook"
-    assert manifest["default_permissions"]["contents"] == "read"
+    assert manifest["default_permissions"]["contents"] == "write"
     assert "https://github.com/settings/apps/new?" in done.stderr
     if github_schemas:
         known = github_schemas.rest.spec["components"]["schemas"]["app-permissions"]["properties"]
