@@ -154,6 +154,12 @@ def commit_status(runs: Sequence[CiRun]) -> CommitStatus:
     return found
 
 
+def let_through(runs: Sequence[CiRun]) -> list[tuple[CiJob, CiFailure]]:
+    """What the jobs excused by themselves, each in its latest run. The status has no need of it."""
+    latest = {(run.workflow, run.event, job.name): job for run in runs for job in run.jobs}
+    return [(job, each) for job in latest.values() for each in job.failures if each.retried and each.result]
+
+
 def _add_flaws(found: CommitStatus, runs: Sequence[CiRun]) -> None:
     alone = [job for run in runs if run.on_default and not run.base for job in run.jobs]
     for job, each in found.judged:

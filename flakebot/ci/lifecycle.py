@@ -153,6 +153,17 @@ def absorb(case: IssueCase | None, occurrence: Occurrence, shown: bool) -> Issue
     return replace(case, verdict=result.verdict, causes=result.causes, result_id=occurrence.result_id)
 
 
+def merge(case: IssueCase, other: IssueCase) -> IssueCase:
+    """The case, with what a second issue for the same fault had seen."""
+    return replace(
+        case,
+        signatures=_plus(case.signatures, *other.signatures)[:MAX_SIGNATURES],
+        environments=_plus(case.environments, *other.environments),
+        last_seen=max(case.last_seen, other.last_seen),
+        runs=_plus(case.runs, *other.runs)[-MAX_RUNS:],
+    )
+
+
 def _plus(items: tuple[Item, ...], *more: Item | None) -> tuple[Item, ...]:
     return tuple(dict.fromkeys((*items, *(item for item in more if item))))
 

@@ -36,7 +36,10 @@ def suspects(run: CiRun) -> list[Suspect]:
     found = defaultdict(list)
     seen_in = ((each, job) for job in run.jobs for each in job.failures)
     # What turned a job red comes before what passed on a retry, here and within each suspect.
-    for each, job in sorted(seen_in, key=lambda pair: pair[0].retried):
+    # What one job found by itself speaks for no other, so a failure that still waits comes before it.
+    for each, job in sorted(
+        seen_in, key=lambda pair: (pair[0].retried, bool(pair[0].result or pair[0].untried))
+    ):
         found[job.environment, each.failure.signature].append((each, job.name))
     return [
         Suspect(*key, tuple(each for each, _ in seen), tuple(name for _, name in seen))

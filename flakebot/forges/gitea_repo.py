@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from flakebot.forges import shapes, values
 from flakebot.forges.errors import NotFound, Refused, RetryLater, Unsupported
 from flakebot.forges.gitea_actions import GiteaActions
-from flakebot.forges.rest import Api, segment, segments
+from flakebot.forges.rest import Api, Query, segment, segments
 
 WRITERS = ("write", "admin", "owner")
 REASON_LABELS = {
@@ -34,8 +34,9 @@ class GiteaTimelineEvent(BaseModel):
 
 
 class GiteaRepo(GiteaActions):
-    author_filter = "created_by"
     creates_file = "POST"
+    job_login = values.JOB_LOGINS["gitea"]
+    forks_can_post = True
     hook_kind = {"type": "gitea"}
     hook_events = (
         "workflow_run",
@@ -146,6 +147,12 @@ class GiteaRepo(GiteaActions):
 
     def set_check(self, sha: str, check: values.Check) -> None:
         raise Unsupported("Gitea has no check runs")
+
+    def _own_filters(self, pulls: bool) -> list[Query]:
+        """Gitea cannot list by the account of its jobs, nor by a name that two labels have."""
+        if pulls and self._me().login != self.job_login:
+            return [{"type": "pulls", "created_by": self._me().login}]
+        return [{"type": "pulls" if pulls else "issues"}]
 
     def _label_keys(self, labels: Sequence[shapes.LabelJson]) -> list[int]:
         return [label.id for label in labels]

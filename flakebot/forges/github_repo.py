@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from flakebot.forges import shapes, values
 from flakebot.forges.errors import NotFound, Unsupported
 from flakebot.forges.github_actions import GitHubActions, Pointer
-from flakebot.forges.rest import Api, cut, segment, segments
+from flakebot.forges.rest import Api, Query, cut, segment, segments
 
 ANNOTATIONS_PER_REQUEST = 50
 MAX_CHECK_BYTES = 65_535
@@ -35,8 +35,8 @@ class GitHubTimelineEvent(BaseModel):
 
 
 class GitHubRepo(GitHubActions):
-    author_filter = "creator"
     creates_file = "PUT"
+    job_login = values.JOB_LOGINS["github"]
     hook_kind = {"name": "web"}
     hook_events = ("workflow_run", "issue_comment", "issues", "pull_request", "push")
 
@@ -113,6 +113,9 @@ class GitHubRepo(GitHubActions):
         )
         for output in outputs[1:]:
             self._send("PATCH", f"/check-runs/{created['id']}", output=output)
+
+    def _own_filters(self, pulls: bool) -> list[Query]:
+        return [{"creator": self._me().login}, {"labels": values.OWN_LABEL_NAME}]
 
     def _label_keys(self, labels: Sequence[shapes.LabelJson]) -> list[str]:
         return [label.name for label in labels]

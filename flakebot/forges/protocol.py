@@ -85,8 +85,18 @@ class Tracker(Protocol):
 
     def issue(self, number: int) -> Issue: ...
 
+    def is_own(self, login: str, *, vouched: bool = False) -> bool:
+        """Whether this account's markers are believed: the bot's own, and the one that CI jobs speak as.
+
+        For text that is `vouched` for, so are Apps and people who can write. A server may be either,
+        and they could edit the bot's own text anyway.
+        """
+
     def own_issues(self, since: datetime | None = None) -> list[Issue]:
-        """Issues that the bot opened, open or closed, changed since then. Listed, never searched for."""
+        """Issues that the bot opened, open or closed, changed since then. Listed, never searched for.
+
+        The bot's label vouches for those that it opened under another account.
+        """
 
     def own_pulls(self) -> list[Issue]:
         """Pull requests that the bot opened, open or closed, oldest first."""
@@ -138,6 +148,8 @@ class Writes(Protocol):
     def comment(self, number: int, body: str) -> Comment: ...
 
     def edit_comment(self, comment_id: int, body: str) -> None: ...
+
+    def delete_comment(self, comment_id: int) -> None: ...
 
     def react(self, comment_id: int, reaction: Reaction) -> None: ...
 

@@ -13,7 +13,7 @@ from urllib.parse import quote
 from flakebot.forges import shapes, transfer, values
 from flakebot.forges.errors import NotFound, Refused, TooLarge
 from flakebot.forges.shapes import Shape, read, whole_second
-from flakebot.forges.values import MAX_BODY, MAX_DESCRIPTION, MAX_LABEL, MAX_TITLE
+from flakebot.forges.values import MAX_BODY, MAX_DESCRIPTION, MAX_LABEL, MAX_TITLE, OWN_LABEL_NAME
 
 MAX_FILE = 1_000_000
 MAX_LABEL_DESCRIPTION = 100
@@ -69,9 +69,11 @@ def who_am_i(ask: Callable[[], Any], kind: values.Kind, *, in_job: bool) -> valu
 
 
 class RestRepo(ABC):
-    author_filter: ClassVar[str]
     creates_file: ClassVar[str]
     """The HTTP method that adds a file."""
+    job_login: ClassVar[str]
+    forks_can_post: ClassVar[bool] = False
+    """Whether a fork's job can open an issue under `job_login`. It cannot give it a label."""
     hook_kind: ClassVar[dict[str, str]]
     hook_events: ClassVar[tuple[str, ...]]
 
@@ -79,6 +81,14 @@ class RestRepo(ABC):
         self.name = name
         self._api = api
         self._me = me
+        self._writers: dict[str, bool] = {}
+
+    @abstractmethod
+    def can_write(self, login: str) -> bool: ...
+
+    @abstractmethod
+    def _own_filters(self, pulls: bool) -> Sequence[Query]:
+        """Lists that together hold all of the bot's issues, or all of its pull requests."""
 
     @abstractmethod
     def _label_keys(self, labels: Sequence[shapes.LabelJson]) -> Sequence[str | int]:
@@ -144,6 +154,16 @@ class RestRepo(ABC):
     def issue(self, number: int) -> values.Issue:
         return self._get(shapes.IssueJson, f"/issues/{number}").value()
 
+    def is_own(self, login: str, *, vouched: bool = False) -> bool:
+        if login in (self._me().login, self.job_login):
+            return True
+        if vouched and login not in self._writers:
+            try:
+                self._writers[login] = login.endswith("[bot]") or self.can_write(login)
+            except Refused:
+                return False
+        return vouched and self._writers[login]
+
     def own_issues(self, since: datetime | None = None) -> list[values.Issue]:
         return self._own(since, pulls=False)
 
@@ -151,11 +171,22 @@ class RestRepo(ABC):
         return self._own(None, pulls=True)
 
     def _own(self, since: datetime | None, *, pulls: bool) -> list[values.Issue]:
-        me = self._me().login
-        query = {"state": "all", self.author_filter: me, **({"since": stamp(since)} if since else {})}
-        listed = self._list(shapes.IssueJson, "/issues", **query)
-        own = {issue.number: issue.value() for issue in listed if bool(issue.pull_request) is pulls}
-        return [issue for _, issue in sorted(own.items()) if issue.author == me]
+        query = {"state": "all", **({"since": stamp(since)} if since else {})}
+        lists = (self._list(shapes.IssueJson, "/issues", **query, **by) for by in self._own_filters(pulls))
+        found = {
+            each.number: each.value() for each in itertools.chain(*lists) if bool(each.pull_request) is pulls
+        }
+        return [
+            issue
+            for _, issue in sorted(found.items())
+            if (self.is_own(issue.author) if pulls else self._believes(issue))
+        ]
+
+    def _believes(self, issue: values.Issue) -> bool:
+        labelled = OWN_LABEL_NAME in issue.labels
+        if self.forks_can_post and issue.author == self.job_login and not labelled:
+            return False
+        return self.is_own(issue.author, vouched=labelled and "<!-- flakebot:" in issue.body)
 
     def comments(self, number: int) -> list[values.Comment]:
         return [comment.value() for comment in self._list(shapes.CommentJson, f"/issues/{number}/comments")]
@@ -212,20 +243,33 @@ class RestRepo(ABC):
 
     def _labels(self, wanted: Sequence[values.Label]) -> list[shapes.LabelJson]:
         """Looks first, since Gitea would create a second label of the same name."""
-        known = (
-            {label.name.lower(): label for label in self._list(shapes.LabelJson, "/labels")} if wanted else {}
-        )
+        known = self._oldest_labels() if wanted else {}
         found = {}
         for label in wanted:
             name = cut(label.name, MAX_LABEL)
             if name.lower() not in known:
-                about = cut(label.description, MAX_LABEL_DESCRIPTION)
-                reply = self._send(
-                    "POST", "/labels", name=name, color=label.color.lstrip("#"), description=about
-                )
-                known[name.lower()] = read(shapes.LabelJson, reply)
+                known = self._create_label(name, label)
             found[name.lower()] = known[name.lower()]
         return list(found.values())
+
+    def _oldest_labels(self) -> dict[str, shapes.LabelJson]:
+        listed = sorted(self._list(shapes.LabelJson, "/labels"), key=lambda label: -label.id)
+        return {label.name.lower(): label for label in listed}
+
+    def _create_label(self, name: str, label: values.Label) -> dict[str, shapes.LabelJson]:
+        """Returns all labels. If a parallel job was quicker, GitHub refuses and Gitea makes a second one."""
+        about = cut(label.description, MAX_LABEL_DESCRIPTION)
+        try:
+            reply = self._send("POST", "/labels", name=name, color=label.color.lstrip("#"), description=about)
+        except Refused:
+            if name.lower() not in (known := self._oldest_labels()):
+                raise
+            return known
+        made = read(shapes.LabelJson, reply)
+        known = {name.lower(): made} | self._oldest_labels()
+        if known[name.lower()].id != made.id:
+            self._send("DELETE", f"/labels/{made.id}")
+        return known
 
     def comment(self, number: int, body: str) -> values.Comment:
         reply = self._send("POST", f"/issues/{number}/comments", body=cut(body, MAX_BODY))
@@ -233,6 +277,9 @@ class RestRepo(ABC):
 
     def edit_comment(self, comment_id: int, body: str) -> None:
         self._send("PATCH", f"/issues/comments/{comment_id}", body=cut(body, MAX_BODY))
+
+    def delete_comment(self, comment_id: int) -> None:
+        self._send("DELETE", f"/issues/comments/{comment_id}")
 
     def react(self, comment_id: int, reaction: values.Reaction) -> None:
         self._send("POST", f"/issues/comments/{comment_id}/reactions", content=reaction)

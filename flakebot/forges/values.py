@@ -15,6 +15,8 @@ PULL_EVENTS = ("pull_request", "pull_request_target", "pull_request_review", "pu
 # Whom a CI job's own token speaks as. No person can register these names.
 JOB_LOGINS: dict[Kind, str] = {"github": "github-actions[bot]", "gitea": "gitea-actions"}
 
+OWN_LABEL_NAME = "flakebot"
+
 # GitHub's limits, in characters. They are applied on Gitea too, so that a report reads alike on both.
 MAX_TITLE = 256
 MAX_BODY = 65_536

@@ -1,7 +1,7 @@
 """All that a job works with."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from flakebot.forges.connect import connect
@@ -35,7 +35,7 @@ class Bot:
     engines: EngineFactory
     mask: Masker
     member: Member
-    given_project: ProjectSettings | None = None
+    given_project: ProjectSettings | None = field(default=None, kw_only=True)
     """Settings that a CI job has already read from a commit that it trusts."""
 
     def repo(self, name: str) -> Reader:

@@ -2,7 +2,8 @@
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from flakebot.ci.cases import IssueCase
@@ -12,9 +13,11 @@ DIGEST = "<!-- flakebot:digest v1 -->"
 
 _OPENING = re.compile(r"<(?=!--\s*flakebot)", re.IGNORECASE)
 _CASE = re.compile(r"^<!-- flakebot:case v1 ([A-Za-z0-9+/=]+) -->(?=\r?$)", re.MULTILINE)
+_WAITING = re.compile(r"\n*^<!-- flakebot:waiting v1 ([A-Za-z0-9+/=]+) -->(?=\r?$)", re.MULTILINE)
 # The forge knows these better than a marker could.
 _NOT_MARKED = {"state", "number", "url", "opened_at", "closed_at", "fix", "fixed_at", "result_id"}
 _LONGEST_RECORD = 12_000
+_ROOM_FOR_WAITING = 25_000
 
 
 def defuse(text: str) -> str:
@@ -24,6 +27,10 @@ def defuse(text: str) -> str:
 
 def comment_marker(key: str) -> str:
     return f"<!-- flakebot:comment v1 {key} -->"
+
+
+def unmarked(body: str, key: str) -> str:
+    return body.replace(comment_marker(key), "")
 
 
 def splice(body: str, blocks: Mapping[str, str]) -> str:
@@ -55,3 +62,21 @@ def read_case(body: str) -> IssueCase | None:
         return CASE.validate_json(base64.b64decode(found[1])) if found else None
     except ValueError:
         return None
+
+
+def with_waiting(body: str, cases: Sequence[IssueCase]) -> str:
+    """The digest's body, with as many of the cases that wait for an issue as there is room for."""
+    body, room = _WAITING.sub("", body), _ROOM_FOR_WAITING
+    for case in cases:
+        record = base64.b64encode(CASE.dump_json(case, exclude=_NOT_MARKED)).decode()
+        if len(record) <= room:
+            body, room = f"{body}\n\n<!-- flakebot:waiting v1 {record} -->", room - len(record)
+    return body
+
+
+def read_waiting(body: str) -> list[IssueCase]:
+    cases = []
+    for record in _WAITING.findall(body):
+        with suppress(ValueError):
+            cases.append(CASE.validate_json(base64.b64decode(record)))
+    return cases

@@ -27,7 +27,7 @@ def one_off_bot(
         if not environ.get(name):
             raise UserError(f"{name} is not set. This works in a job of GitHub Actions or Gitea Actions.")
     with tempfile.TemporaryDirectory(prefix="flakebot-", ignore_cleanup_errors=True) as folder:
-        own = {
+        own: dict[str, Any] = {
             "forge": "gitea" if environ.get("GITEA_ACTIONS") else "github",
             "url": environ["GITHUB_SERVER_URL"],
             "repos": environ["GITHUB_REPOSITORY"],

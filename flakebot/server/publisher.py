@@ -6,14 +6,18 @@ Each method may be repeated: after a 502 the write may have happened, so they lo
 import hashlib
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, ParamSpec, TypeVar
 
+from flakebot.ci import sections
 from flakebot.ci.cases import IssueCase
+from flakebot.ci.sections import Section
 from flakebot.forges.errors import NotFound
 from flakebot.forges.protocol import Forge
-from flakebot.forges.values import MAX_BODY, Check, Issue, Label, Reaction, Status
+from flakebot.forges.rest import cut
+from flakebot.forges.values import MAX_BODY, OWN_LABEL_NAME, Check, Comment, Issue, Label, Reaction, Status
 from flakebot.render.text import clip
 from flakebot.server import markers
 from flakebot.settings.masking import Masker
@@ -25,7 +29,7 @@ Arguments = ParamSpec("Arguments")
 Reply = TypeVar("Reply")
 
 DIGEST_TITLE = "Flaky tests: digest"
-OWN_LABEL = Label("flakebot", "5319e7", "Opened by flakebot")
+OWN_LABEL = Label(OWN_LABEL_NAME, "5319e7", "Opened by flakebot")
 
 
 class CapReached(Exception):
@@ -57,32 +61,84 @@ class Publisher:
         self._mask = mask
         self._dry_run = dry_run
 
-    def comment(self, number: int, key: str, body: str, *, create: bool = True) -> str | None:
-        """Keep one comment for `key` on an issue or pull request, edited in place. Returns its address."""
+    def comment(
+        self,
+        number: int,
+        key: str,
+        body: str,
+        *,
+        create: bool = True,
+        keep: Callable[[Section], bool] | None = None,
+    ) -> str | None:
+        """Keep one comment for `key` on an issue or pull request, edited in place. Returns its address.
+
+        `keep` picks the sections that stay, of those that CI jobs wrote into it.
+        """
         marker = markers.comment_marker(key)
-        body = f"{clip(markers.defuse(self._mask(body)), MAX_BODY - len(marker) - 2)}\n\n{marker}"
+        room = MAX_BODY - len(marker) - 2
+        body, found = (
+            clip(markers.defuse(self._mask(body)), room),
+            self.own_comments(number, key) if keep else [],
+        )
+        theirs = [each for comment in found[:1] for each in sections.split(comment.body)[1]]
+        if kept := list(filter(keep, theirs)):
+            body = sections.join(body if create else "", kept, room)
+        body = f"{body}\n\n{marker}"
         note, digest = f"comment:{number}:{key}", hashlib.sha256(body.encode(errors="replace")).hexdigest()
         with self._store.db.lock(self._name, "comments"):
-            known = self._store.notes.get(self._name, note) or self._find_comment(number, marker)
-            if known and known.get("digest") != digest:
+            known = self._store.notes.get(self._name, note) or self._find_comment(number, key)
+            if known and (known.get("digest") != digest or theirs != kept):
                 try:
                     self._store.notes.set(self._name, note, known | {"digest": None})
                     self._write(self._repo.edit_comment, known["id"], body)
                 except NotFound:
                     known = self._forget(note)
             if not known and create and (made := self._write(self._repo.comment, number, body)):
-                known = {"id": made.id, "url": made.url}
+                known = self._first_of(made, key)
             if known and not self._dry_run:
                 self._store.notes.set(self._name, note, known | {"digest": digest})
             return str(known["url"]) if known else None
 
-    def _find_comment(self, number: int, marker: str) -> dict[str, Any]:
-        me = self._forge.me().login
+    def _first_of(self, made: Comment, key: str) -> dict[str, Any]:
+        """CI jobs share no lock, so another may have said the same a moment ago."""
+        first = self._find_comment(made.number, key) if self._forge.me().in_job else {}
+        if first and first["id"] < made.id:
+            self._write(self._repo.delete_comment, made.id)
+            return first
+        return {"id": made.id, "url": made.url}
+
+    def _find_comment(self, number: int, key: str) -> dict[str, Any]:
+        return next(({"id": each.id, "url": each.url} for each in self.own_comments(number, key)), {})
+
+    def own_comments(self, number: int, key: str) -> list[Comment]:
+        """Oldest first. There is more than one only where parallel jobs began at once."""
+        marker, in_job = markers.comment_marker(key), self._forge.me().in_job
         # In a dry run, an issue that was never opened has the number 0.
-        for comment in self._repo.comments(number) if number else ():
-            if comment.author == me and marker in comment.body:
-                return {"id": comment.id, "url": comment.url}
-        return {}
+        marked = (each for each in (self._repo.comments(number) if number else ()) if marker in each.body)
+        return [
+            each
+            for each in sorted(marked, key=lambda each: each.id)
+            # A reply that quotes the comment has the marker too, but not as its last line.
+            if self._repo.is_own(each.author, vouched=in_job and each.body.strip().endswith(f"\n\n{marker}"))
+        ]
+
+    def share_comment(
+        self, number: int, key: str, found: Sequence[Comment], rest: str, parts: Sequence[Section]
+    ) -> bool:
+        """Make the first of `found` say this, and remove the others. False if all was so already."""
+        marker = markers.comment_marker(key)
+        text = sections.join(markers.defuse(rest), parts, MAX_BODY - len(marker) - 2)
+        body = cut(f"{self._mask(text)}\n\n{marker}", MAX_BODY)
+        stale = not found or found[0].body.replace("\r\n", "\n") != body.replace("\r\n", "\n")
+        if not found:
+            self._write(self._repo.comment, number, body)
+        elif stale:
+            self._write(self._repo.edit_comment, found[0].id, body)
+        extra = [each for each in found[1:] if self._repo.is_own(each.author)]
+        for each in extra:
+            with suppress(NotFound):
+                self._write(self._repo.delete_comment, each.id)
+        return stale or bool(extra)
 
     def _forget(self, note: str) -> dict[str, Any]:
         self._store.notes.set(self._name, note, {})
@@ -114,8 +170,11 @@ class Publisher:
 
     def edit_issue(self, number: int, blocks: Mapping[str, str], case: IssueCase | None = None) -> None:
         """Replace the bot's blocks, and keep what people wrote around them."""
+        self._revise(number, lambda old: self._body(old, blocks, case))
+
+    def _revise(self, number: int, revised: Callable[[str], str]) -> None:
         old = self._repo.issue(number).body if number else ""
-        new = self._body(old, blocks, case)
+        new = revised(old)
         if len(new) > MAX_BODY:
             log.warning("%s#%d is left as it is: an update would cut off its end", self._name, number)
         elif new != old:
@@ -149,21 +208,40 @@ class Publisher:
     def close_issue(self, number: int) -> None:
         self._write(self._repo.close_issue, number)
 
+    def close_duplicate(self, issue: Issue, first: int) -> None:
+        """Its marker stays, so that a job which cannot see the first issue files no third."""
+        self.edit_issue(
+            issue.number, {"report": f"Duplicate of #{first}, where this is tracked.", "history": ""}
+        )
+        self._write(self._repo.close_issue, issue.number, "duplicate")
+
     def reopen_issue(self, number: int) -> None:
         self._write(self._repo.reopen_issue, number)
 
-    def digest(self, section: str, text: str, *, reopen: bool = True) -> None:
+    def digest(
+        self, section: str, text: str, *, reopen: bool = True, waiting: Sequence[IssueCase] | None = None
+    ) -> None:
         """Replace one section of the repository's one digest issue. Empty text removes the section."""
+
+        def revised(old: str) -> str:
+            body = self._body(old, {section: text}, None)
+            return body if waiting is None else markers.with_waiting(body, self._mask.within(tuple(waiting)))
+
         with self._store.db.lock(self._name, "digest"):
             issue = self._find_digest()
             if issue is None and text:
-                body = self._body(markers.DIGEST, {section: text}, None)
-                issue = self._write(self._repo.open_issue, DIGEST_TITLE, body, (OWN_LABEL,))
-            elif issue and self._body(issue.body, {section: text}, None) != issue.body:
+                issue = self._write(
+                    self._repo.open_issue, DIGEST_TITLE, revised(markers.DIGEST), (OWN_LABEL,)
+                )
+                first = self._find_digest() if self._forge.me().in_job else None
+                if issue and first and first.number < issue.number:
+                    self.close_duplicate(issue, first.number)
+                    issue = first
+            if issue and revised(issue.body) != issue.body:
                 dismissed = issue.close_reason in ("not_planned", "duplicate")
                 if text and reopen and not issue.open and not dismissed:
                     self.reopen_issue(issue.number)
-                self.edit_issue(issue.number, {section: text})
+                self._revise(issue.number, revised)
             if issue:
                 self._store.notes.set(self._name, "digest", issue.number)
 

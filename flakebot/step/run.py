@@ -62,6 +62,10 @@ def _unexamined(first: CommandRun, options: StepOptions, token: str) -> None:
 
         tests = tests_of(first) if options.junit else ()
         write_files(StepReport(first.command, first.status), tests, options.report, options.junit)
+    if token and not first.status:
+        from flakebot.step.green import after_green
+
+        after_green(ci_job(os.environ), token, say)
 
 
 def _red(first: CommandRun, options: StepOptions, token: str) -> "StepReport":
@@ -81,6 +85,14 @@ def _red(first: CommandRun, options: StepOptions, token: str) -> "StepReport":
         tests = list(outcomes.tests()) if options.junit else []
     show(report, job)
     write_files(report, tests, options.report, options.junit)
+    with _at_worst("the forge was not told"):
+        from flakebot.step.claim import log_lines
+
+        print(log_lines(report, job, {**os.environ, TOKEN: token}), end="", flush=True)
+        if token:
+            from flakebot.step.publish import publish
+
+            publish(report, job, token, triager.settings, say)
     return report
 
 

@@ -14,6 +14,7 @@ from flakebot.model.result import Cause, Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store.cases import Cases
 from flakebot.store.database import Database, number_for
+from flakebot.store.results import FORK_CLAIM
 from flakebot.store.runs import passed_on_the_same_commit, silently_green
 from flakebot.store.tables import ci_jobs, failures, outcomes, results, runs, tests
 
@@ -197,7 +198,7 @@ class FlakyTests:
         latest = (
             sa.select(sa.func.max(results.c.id))
             .where(results.c.repo == repo, results.c.verdict == Verdict.FLAKE, results.c.created_at >= since)
-            .where(_about(results, repo, only))
+            .where(_about(results, repo, only), ~results.c.job_id.startswith(FORK_CLAIM))
             .group_by(results.c.test_id)
         )
         rows = self._db.rows(sa.select(results.c.result).where(results.c.id.in_(latest)))

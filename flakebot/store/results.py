@@ -12,6 +12,10 @@ from flakebot.store.tables import results, tests
 
 ResultKind = Literal["triage", "soak", "verify"]
 
+# In place of a job's id, these begin the source of a result that a CI job reported.
+CLAIM = "claim:"
+FORK_CLAIM = "fork-claim:"
+
 
 @dataclass(frozen=True, slots=True)
 class StoredResult:

@@ -7,8 +7,21 @@ from tests.support.projects import Project
 
 # Our own CI sets some of these.
 NO_CI = dict.fromkeys(
-    "CI GITHUB_ACTIONS GITEA_ACTIONS GITHUB_EVENT_PATH GITHUB_REF GITHUB_SHA GITHUB_BASE_REF GITLAB_CI "
-    "JENKINS_URL GITHUB_STEP_SUMMARY".split(),
+    [
+        "CI",
+        "GITHUB_ACTIONS",
+        "GITEA_ACTIONS",
+        "GITHUB_EVENT_PATH",
+        "GITHUB_REF",
+        "GITHUB_SHA",
+        "GITHUB_SERVER_URL",
+        "GITHUB_API_URL",
+        "GITHUB_RUN_ATTEMPT",
+        "GITHUB_BASE_REF",
+        "GITLAB_CI",
+        "JENKINS_URL",
+        "GITHUB_STEP_SUMMARY",
+    ],
     "",
 )
 ADD = {

@@ -124,6 +124,11 @@ class FakeGitHub:
         self._logins[token] = APP
         return {"token": token, "expires_at": f"{datetime.now(UTC) + timedelta(hours=1):%Y-%m-%dT%H:%M:%SZ}"}
 
+    def token_for(self, login):
+        token = f"ghs_{secrets.token_hex(18)}"
+        self._logins[token] = login
+        return token
+
     # Webhooks
 
     def deliver(self, hooks, event, payload):

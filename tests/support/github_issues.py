@@ -18,6 +18,11 @@ def edit_comment(repo, ask):
     return edited
 
 
+@route("DELETE", R + "/issues/comments/{comment_id}", needs="write", status=204)
+def delete_comment(repo, ask):
+    del repo.comments[by_id(repo.comments.values(), ask.comment_id)["id"]]
+
+
 @route("GET", R + "/issues/comments/{comment_id}/reactions")
 def reactions(repo, ask):
     return Listing(list(by_id(repo.comments.values(), ask.comment_id)["_reactions"].values()))

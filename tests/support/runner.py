@@ -48,6 +48,7 @@ class GiteaJob:
         self._bearer = {"Authorization": f"Bearer {context['gitea_runtime_token']}"}
         ((key, job),) = yaml.safe_load(base64.b64decode(task["workflowPayload"]))["jobs"].items()
         self.name = job.get("name", key)
+        self.token = context["token"]
         self.run_id = int(context["run_id"])
         self.sha = context["sha"]
         self.workflow = context["workflow"]

@@ -1,11 +1,12 @@
 """The words of a pull request's one triage comment, and of the check run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from flakebot.ci.cases import CaseState, IssueCase
 from flakebot.ci.commit_status import FORK, ONE_OF_MANY, CommitStatus, blames
 from flakebot.ci.runs import CiFailure, CiJob
+from flakebot.ci.sections import ALL_CLEAR
 from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
 from flakebot.render import escape
@@ -14,6 +15,8 @@ from flakebot.render.text import clip, plural
 
 Known = Callable[[Signature], IssueCase | None]
 
+KEY = "triage"
+
 _MOST_LISTED = 20
 _RESULTS_LIMIT = 40_000
 
@@ -21,7 +24,7 @@ _RESULTS_LIMIT = 40_000
 def triage_comment(
     status: CommitStatus, sha: str, known: Known, prefix: str, *, on_default: bool = False
 ) -> str:
-    remarks = _remarks(status, known)
+    remarks = known_as(status.judged, known)
     gaps = list(_gaps(status, known, prefix))
     verdicts = (
         [
@@ -35,13 +38,13 @@ def triage_comment(
     # "This change is not at fault" must not be the first line while something else still blocks it.
     blamed = any(result.blocks for result in status.results)
     parts = [*verdicts, *gaps] if blamed else [*gaps, *verdicts]
-    return "\n\n".join([*(parts or ["**No test fails any more.**"]), f"<sub>For commit {sha}</sub>"])
+    return "\n\n".join([*(parts or [ALL_CLEAR]), f"<sub>For commit {sha}</sub>"])
 
 
-def _remarks(status: CommitStatus, known: Known) -> dict[str, str]:
+def known_as(judged: Sequence[tuple[CiJob, CiFailure]], known: Known) -> dict[str, str]:
     """A remark stands under each of a test's results, so it must hold for all of them."""
     said = defaultdict(set)
-    for job, each in status.judged:
+    for job, each in judged:
         said[each.failure.signature.test].add("" if blames(each.result) else _match(job, each, known))
     return {test: remarks.pop() for test, remarks in said.items() if len(remarks) == 1}
 

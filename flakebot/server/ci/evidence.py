@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from flakebot.ci.attribution import FAILED, attribute
+from flakebot.ci.claims import Claim, read_claim, with_claim
 from flakebot.ci.environments import environment_named, environment_of
 from flakebot.ci.replays import without_repeats
 from flakebot.ci.runs import CiFailure, CiJob
@@ -18,6 +19,7 @@ from flakebot.model.errors import UserError
 from flakebot.model.trial import Outcome
 from flakebot.reports.report import Report, combine
 from flakebot.runners.reading import read_archive, read_log, resolve
+from flakebot.server.ci.claims import excused_something
 from flakebot.server.ci.never_ran import never_ran, steps_in
 from flakebot.server.context import Bot
 from flakebot.settings.masking import Masker
@@ -27,6 +29,7 @@ from flakebot.workspaces.sandboxed import UnknownCommit
 log = logging.getLogger(__name__)
 
 MAX_LOG = 64 * 1024**2
+MAX_GREEN_LOG = 8 * 1024**2
 MAX_ARTIFACT = 64 * 1024**2
 MAX_ARTIFACTS = 100
 
@@ -37,16 +40,23 @@ def read_jobs(
     bot: Bot, repo: str, run: Run, jobs: Sequence[Job], project: ProjectSettings, tested: Tested, latest: bool
 ) -> list[CiJob]:
     reader, logs, steps, artifacts = bot.repo(repo), {}, {}, []
+    claims: dict[int, Claim | None] = {}
     failed = [job for job in jobs if job.conclusion in FAILED]
     with tempfile.TemporaryDirectory(prefix="flakebot-") as folder:
         file = Path(folder, "file")
-        for job in failed:
+        uploaded = reader.artifacts(run) if latest else []
+        green = [job for job in jobs if job.conclusion == "success"]
+        for job in (*failed, *(green if green and excused_something(bot, repo, run, uploaded) else ())):
             try:
-                reader.save_log(job, file, MAX_LOG)
-                logs[job.id], steps[job.id] = read_log(file, job.name), steps_in(file)
+                reader.save_log(job, file, MAX_LOG if job in failed else MAX_GREEN_LOG)
+                if job in failed:
+                    logs[job.id], steps[job.id] = read_log(file, job.name), steps_in(file)
+                with file.open("rb") as lines:
+                    # A fork's word counts for its pull request and nowhere else.
+                    claims[job.id] = read_claim(lines, run.id) if run.pull or not run.from_fork else None
             except NotFound:
                 log.info("%s: the log of job %s is gone", repo, job.name)
-        for artifact in _worth_reading(reader.artifacts(run) if latest else (), any_failed=bool(failed)):
+        for artifact in _worth_reading(uploaded, any_failed=bool(failed)):
             try:
                 reader.save_artifact(artifact, file, MAX_ARTIFACT)
             except (NotFound, TooLarge) as error:
@@ -65,6 +75,8 @@ def read_jobs(
         if resolve:
             report = resolve(report, environment_named(project, name).root if name else ".")
         read[job.id] = as_stored(job, name, report, bot.mask, reported=bool(given[job.id]))
+        if claim := claims.get(job.id):
+            read[job.id] = with_claim(read[job.id], bot.mask.within(claim))
 
     red = {
         job.id: Failed(job.name, tests, bool(logs.get(job.id, Report()).cases), *steps.get(job.id, ((), 0)))
@@ -72,7 +84,7 @@ def read_jobs(
         if (tests := tuple(each.failure.signature.test for each in read[job.id].failures if not each.retried))
     }
     unrun = dict(zip(red, never_ran(bot, repo, run, tested, list(red.values())), strict=True)) if red else {}
-    return [replace(job, unrun=unrun.get(number, ())) for number, job in read.items()]
+    return [replace(job, unrun=(*job.unrun, *unrun.get(number, ()))) for number, job in read.items()]
 
 
 def as_stored(job: Job, environment: str | None, report: Report, mask: Masker, *, reported: bool) -> CiJob:

@@ -3,15 +3,16 @@
 import logging
 import posixpath
 from collections.abc import Sequence
+from dataclasses import replace
 
-from flakebot.ci.commit_status import CommitStatus, commit_status, counted
+from flakebot.ci.commit_status import CommitStatus, commit_status, counted, let_through
 from flakebot.ci.runs import CiRun
 from flakebot.forges.errors import Refused, Unsupported
 from flakebot.forges.values import Annotation, Check, Run, Status
 from flakebot.model.result import Verdict
 from flakebot.render import escape
 from flakebot.render.text import clip
-from flakebot.server.ci.comment import triage_comment
+from flakebot.server.ci.comment import KEY, triage_comment
 from flakebot.server.context import Bot
 from flakebot.server.issues.tracker import IssueTracker
 from flakebot.settings.project import Environment
@@ -36,12 +37,21 @@ def report(bot: Bot, repo: str, sha: str) -> None:
         current = [pull for pull in pulls if bot.repo(repo).pull(pull).head_sha == sha]
         if not now.waiting:
             known, prefix = IssueTracker(bot, repo).known, bot.settings.command_prefix
-            text = triage_comment(now, sha, known, prefix, on_default=not pulls)
+            shown = replace(now, judged=[*now.judged, *let_through(runs)]) if pulls else now
+            # A job's own section gives way to the bot's account of its run.
+            told = {run.forge_id for run in runs if any(job.failures for job in run.jobs)}
+            text = triage_comment(shown, sha, known, prefix, on_default=not pulls)
             try:
                 for pull in current:
                     # A linter's failure is plain from CI itself, and a green run needs no word at all.
-                    worth = bool(now.judged or now.untried or now.infrastructure)
-                    url = publisher.comment(pull, "triage", text, create=worth)
+                    worth = bool(shown.judged or now.untried or now.infrastructure)
+                    url = publisher.comment(
+                        pull,
+                        KEY,
+                        text,
+                        create=worth,
+                        keep=lambda its: its.sha == sha and its.run[0] not in told,
+                    )
                 # Also once a rerun has cleared every verdict, or the last check would stay red.
                 if any(each.result for run in runs for job in run.jobs for each in job.failures):
                     publisher.set_check(sha, _check(bot, repo, now, text))

@@ -8,6 +8,7 @@ from flakebot.ci.attribution import FAILED
 from flakebot.ci.commit_status import FORK, NO_PULL
 from flakebot.ci.runs import BRANCH_EVENTS, CiJob, CiRun
 from flakebot.forges.values import Job, Run, Tested
+from flakebot.server.ci.claims import store_claims
 from flakebot.server.ci.evidence import read_jobs
 from flakebot.server.context import Bot
 
@@ -58,7 +59,7 @@ def ingest(bot: Bot, repo: str, live: Run, *, held: str = "", latest: bool = Tru
         merge=tested.merge_with_base,
         jobs=tuple(_marked(job, untried, on_default) for job in read),
     )
-    bot.store.runs.add(run)
+    bot.store.runs.add(store_claims(bot, run))
     return bot.store.runs.get(repo, live.id, live.attempt)
 
 
@@ -91,7 +92,9 @@ def _is_new(job: Job, earlier: list[CiRun]) -> bool:
 def _marked(job: CiJob, untried: str, on_default: bool) -> CiJob:
     """A test that passed on a retry blocks nothing, so only the default branch's are worth experiments."""
     failures = (
-        replace(each, untried="its retry passed" if each.retried and not on_default else untried)
+        each
+        if each.result or each.untried
+        else replace(each, untried="its retry passed" if each.retried and not on_default else untried)
         for each in job.failures
     )
     return replace(job, failures=tuple(failures))

@@ -16,6 +16,7 @@ from flakebot.model.quarantine import Quarantine
 from flakebot.model.question import Question
 from flakebot.model.result import Result, Verdict
 from flakebot.server import experiments
+from flakebot.server.ci.claims import is_claimed
 from flakebot.server.ci.history import CiHistory, passed_on_same_tree
 from flakebot.server.ci.report import report
 from flakebot.server.context import Bot
@@ -85,7 +86,7 @@ class TriageRun(Task):
         if run.pull and not run.base:
             run = replace(run, base=bot.repo(self.repo).merge_base(bot.repo(self.repo).pull(run.pull)))
         history = CiHistory(bot, run)
-        due = [each for each in self._choose(bot, run) if self._is_due(history, each)]
+        due = [each for each in self._choose(bot, run) if self._is_due(bot, history, each)]
         if self.environment is None:
             self._fail(job, run, due, "")
         elif not run.on_default and run.base in (None, run.head or run.sha):
@@ -148,10 +149,12 @@ class TriageRun(Task):
             report(bot, self.repo, run.sha)
         return chosen
 
-    def _is_due(self, history: CiHistory, suspect: Suspect) -> bool:
+    def _is_due(self, bot: Bot, history: CiHistory, suspect: Suspect) -> bool:
         result = suspect.first.result
         if result is None:
             return True
+        if is_claimed(bot, suspect.first):
+            return bool(self.approved)
         if self.approved:
             untriaged = bool(self.only and result.quarantine)
             return _is_unsettled(result) or result.verdict is Verdict.ERROR or untriaged
@@ -178,7 +181,7 @@ class TriageRun(Task):
             seen = (_occurrence(bot, run, each) for each in self._mine(run))
             IssueTracker(bot, self.repo).record([each for each in seen if each])
         elif run.on_default:
-            file_mass_failure(bot, run, [each.first for each in suspects(run)])
+            file_mass_failure(IssueTracker(bot, self.repo), run, [each.first for each in suspects(run)])
         if run.on_default:
             digest.show_errors(bot, run)
         report(bot, self.repo, run.sha)
@@ -196,7 +199,7 @@ def _is_unsettled(result: Result) -> bool:
 def _occurrence(bot: Bot, run: CiRun, suspect: Suspect) -> Occurrence | None:
     first = suspect.first
     result = first.result
-    if result is None or suspect.environment is None:
+    if result is None or suspect.environment is None or (run.from_fork and is_claimed(bot, first)):
         return None
     occurrence = Occurrence(
         first.failure,

@@ -15,10 +15,19 @@ MOST_ROWS = 30
 
 def show_waiting(bot: Bot, repo: str) -> None:
     """The failures that the daily cap kept from an issue of their own."""
-    text = waiting_text(bot.store.cases.all(repo, CaseState.WAITING))
+    waiting = bot.store.cases.all(repo, CaseState.WAITING)
+    text = waiting_text(waiting)
     if text != (bot.store.notes.get(repo, "digest-waiting") or ""):
-        bot.publisher(repo).digest("waiting", text)
+        bot.publisher(repo).digest("waiting", text, waiting=waiting)
         bot.store.notes.set(repo, "digest-waiting", text)
+
+
+def restore_waiting(bot: Bot, repo: str, cases: Sequence[IssueCase]) -> None:
+    """Into a new database, from the digest's markers."""
+    bot.store.notes.set(repo, "digest-waiting", waiting_text(cases))
+    for case in cases:
+        if not bot.store.cases.get(repo, case.key):
+            bot.store.cases.save(repo, case)
 
 
 def waiting_text(cases: Sequence[IssueCase]) -> str:

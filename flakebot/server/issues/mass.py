@@ -16,13 +16,12 @@ from flakebot.server.issues.text import REPORT_LIMIT
 from flakebot.server.issues.tracker import IssueTracker
 
 
-def file_mass_failure(bot: Bot, run: CiRun, failures: Sequence[CiFailure]) -> None:
+def file_mass_failure(tracker: IssueTracker, run: CiRun, failures: Sequence[CiFailure]) -> None:
     reproduced = [each.result for each in failures if each.result and each.result.head.failures]
     if not reproduced:
         return
-    tracker = IssueTracker(bot, run.repo)
     with tracker.current():
-        old = bot.store.cases.get(run.repo, _key(run))
+        old = tracker.case(_key(run))
         if old is None or old.state is CaseState.WAITING:
             step = IssueAction.OPEN
         elif old.state is CaseState.OPEN and run.ended_at >= old.last_seen:

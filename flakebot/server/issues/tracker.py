@@ -39,12 +39,18 @@ _OVERLAP = timedelta(minutes=30)
 class IssueTracker:
     """One repository's issues. Make one for each piece of work: it remembers settings and branches."""
 
-    def __init__(self, bot: Bot, repo: str) -> None:
+    def __init__(self, bot: Bot, repo: str, *, lazy: bool = False) -> None:
+        """`lazy` is for a database that is thrown away: what closed an issue is asked only if it matters."""
+        self._lazy = lazy
         self._bot = bot
         self._repo = repo
         self._cases = bot.store.cases
         self._reader = bot.repo(repo)
         self._publisher = bot.publisher(repo)
+
+    def case(self, key: str) -> IssueCase | None:
+        found = self._cases.get(self._repo, key)
+        return found and self._with_fix(found)
 
     def filed(self, signature: Signature) -> IssueCase | None:
         """The case that this failure would join."""
@@ -72,12 +78,20 @@ class IssueTracker:
     def current(self) -> Iterator[None]:
         """Hold the lock, with the store knowing what people, or a write that seemed to fail, have done."""
         with self._bot.store.db.lock(self._repo, "issues"):
-            now, last = datetime.now(UTC), self._bot.store.notes.time(self._repo, "issues-synced")
-            for issue in sorted(self._reader.own_issues(last and last - _OVERLAP), key=_number):
-                self._observe(issue)
-            self._bot.store.notes.set(self._repo, "issues-synced", now)
+            self.look()
             yield
             digest.show_waiting(self._bot, self._repo)
+
+    def look(self) -> None:
+        """Read the issues into the store. It writes nothing to the forge."""
+        now, last = datetime.now(UTC), self._bot.store.notes.time(self._repo, "issues-synced")
+        issues = sorted(self._reader.own_issues(last and last - _OVERLAP), key=_number)
+        for issue in issues:
+            self._observe(issue)
+        first_digest = next((issue for issue in issues if markers.DIGEST in issue.body), None)
+        if first_digest and not last:
+            digest.restore_waiting(self._bot, self._repo, markers.read_waiting(first_digest.body))
+        self._bot.store.notes.set(self._repo, "issues-synced", now)
 
     def _observe(self, issue: Issue) -> None:
         stored = self._cases.by_number(self._repo, issue.number)
@@ -87,12 +101,16 @@ class IssueTracker:
             if stored is None or stored.number:
                 return
         case = lifecycle.observe(stored, issue)
-        if case.state is CaseState.CLOSED and case.fix is None:
-            case = replace(
-                case, fix=self._reader.closing_commit(issue) or self._tip_at(case, issue.closed_at)
-            )
+        if not self._lazy:
+            case = self._with_fix(case, issue)
         if case != stored:
             self._cases.save(self._repo, case)
+
+    def _with_fix(self, case: IssueCase, issue: Issue | None = None) -> IssueCase:
+        if case.state is not CaseState.CLOSED or case.fix is not None or case.number is None:
+            return case
+        issue = issue or self._reader.issue(case.number)
+        return replace(case, fix=self._reader.closing_commit(issue) or self._tip_at(case, issue.closed_at))
 
     def _tip_at(self, case: IssueCase, moment: datetime | None) -> str:
         """The default branch as it was then. A poll may notice a closing many pushes later."""
@@ -106,6 +124,7 @@ class IssueTracker:
 
     def _record(self, occurrence: Occurrence) -> None:
         old = lifecycle.find(self._cases.all(self._repo), occurrence.failure.signature, occurrence.culprits)
+        old = old and self._with_fix(old)
         closed = old is not None and old.state in (CaseState.CLOSED, CaseState.DELETED)
         fixed = bool(old and closed and occurrence.commit and self.contains_fix(old, occurrence.commit))
         step = lifecycle.decide(old, occurrence, fixed)
@@ -124,8 +143,14 @@ class IssueTracker:
             if step is IssueAction.OPEN:
                 cap = self._project.issues.daily_cap
                 issue = self._publisher.open_issue(case, title, blocks, text.labels(case), cap=cap)
-                case = lifecycle.observe(case, issue)
-                self._assign(case, issue.number)
+                if first := self._filed_meanwhile(case, issue):
+                    self._publisher.close_duplicate(issue, first.number or 0)
+                    merged = lifecycle.merge(first, case)
+                    history = {"history": self.history(merged)}
+                    case = self._update(IssueAction.UPDATE, first, merged, first.number or 0, history)
+                else:
+                    case = lifecycle.observe(case, issue)
+                    self._assign(case, issue.number)
             elif old and case.number is not None:
                 case = self._update(step, old, case, case.number, blocks)
         except CapReached:
@@ -141,6 +166,20 @@ class IssueTracker:
             self._publisher.assign(number, list(filter(self._reader.can_write, people)))
         except ForgeError as error:
             log.warning("%s#%d cannot be assigned: %s", self._repo, number, error)
+
+    def _filed_meanwhile(self, case: IssueCase, issue: Issue) -> IssueCase | None:
+        """CI jobs share no lock. Of two that file at once, the later one sees both issues, and gives way."""
+        earlier = [
+            lifecycle.observe(marked, each)
+            for each in self._reader.own_issues(issue.created_at - _OVERLAP)
+            if each.open and each.number < issue.number and (marked := markers.read_case(each.body))
+        ]
+        same = (
+            each
+            for each in earlier
+            if each.key == case.key or any(lifecycle.find([each], s, case.culprits) for s in case.signatures)
+        )
+        return next(same, None)
 
     def _update(
         self, step: IssueAction, old: IssueCase, case: IssueCase, number: int, blocks: Mapping[str, str]
