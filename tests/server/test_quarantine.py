@@ -2,12 +2,13 @@
 
 from datetime import UTC, date, datetime
 
+import httpx
+
 from flakebot.model.quarantine import QuarantineEntry
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.server.issues.tracker import IssueTracker
 from flakebot.settings.quarantine import QUARANTINE_FILE, parse_quarantine
-from flakebot.store.flaky_tests import FlakyTests
 from tests.server.commands.test_conversations import ask
 from tests.support.bot import PROJECT, TEST
 from tests.support.results import FLAKE
@@ -16,6 +17,7 @@ from tests.support.world import PullRequest, until
 LISTED = f'[[quarantine]]\ntest = "{TEST}"\nuntil = 2999-01-31\n'
 ENTRY = QuarantineEntry(FLAKE.failure.signature, date(2999, 1, 31))
 LET_THROUGH = Result(TEST, Verdict.QUARANTINED, head=Tally(1, 2), quarantine=ENTRY)
+SIGNED_IN = {"Authorization": "Bearer correct horse"}
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -65,7 +67,7 @@ def test_a_command_proposes_it_and_a_proven_fix_proposes_its_end(world, start_bo
 
 
 def test_only_bases_file_counts_and_what_it_lets_through_is_no_evidence(github_world, start_bot):
-    world, bot = github_world, start_bot(github_world)
+    world, bot = github_world, start_bot(github_world, dashboard_password="correct horse")
     bot.ci(world.commit(PROJECT))
     own = world.open_pull({QUARANTINE_FILE: LISTED})
     bot.lab.verdicts[TEST] = "regression"
@@ -82,8 +84,11 @@ def test_only_bases_file_counts_and_what_it_lets_through_is_no_evidence(github_w
     question = bot.lab.asked[-1][2]
     assert question.quarantine and not world.issues()
     assert not bot.store.runs.intermittent_on_default(world.repo, question.signature, LONG_AGO)
-    (listed,) = FlakyTests(bot.store.db, 10).ranked([world.repo], LONG_AGO)
-    assert (listed.quarantined, listed.evidence) == (1, None)
+    with httpx.Client(base_url=f"{bot.url}/dashboard/", headers=SIGNED_IN, trust_env=False) as dashboard:
+        (listed,) = dashboard.get("api/tests").json()["tests"]
+        assert (listed["let_through_by_quarantine"], listed["evidence"]) == (1, None)
+        for page in (dashboard.get(""), dashboard.get("test", params={"repo": world.repo, "test": TEST})):
+            assert "1 failure let through by quarantine, not by evidence" in page.text
 
     world.commit({QUARANTINE_FILE: LISTED.replace("until", "untill")})
     bot.lab.verdicts[TEST] = "inconclusive"
