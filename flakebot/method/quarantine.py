@@ -31,7 +31,7 @@ def retry(trials: Trials, question: Question, today: date, triage: Callable[[], 
         condition, retries = _retries(trials, question.replay)
         why = _against(entry, question, retries)
         if not why:
-            return _let_through(entry, question, condition, retries)
+            return _let_through(trials, entry, question, condition, retries)
     result = triage()
     return replace(result, notes=(did_not_apply(why), *result.notes))
 
@@ -65,9 +65,10 @@ def _retries(trials: Trials, replay: Replay) -> tuple[Condition, list[Trial]]:
     """On fresh seeds, since CI's own may well repeat the failure."""
     trials.show("retrying it, since it is quarantined")
     time = trials.budget.until(SHARE)
-    if replay.before and replay.seconds_before < time.left:
+    if _accompanied(trials, replay) and replay.seconds_before < time.left:
         whole = in_ci_order(trials, replay)
-        for condition in (whole, whole.plus(After(replay.before))):  # CI may not have collected it all.
+        # CI may not have collected the whole tree.
+        for condition in (whole, whole.plus(After(replay.before))) if replay.before else (whole,):
             retries = _in_order(trials, condition, time)
             if any(trial.outcome is not Outcome.NOT_RUN for trial in retries):
                 break
@@ -76,6 +77,11 @@ def _retries(trials: Trials, replay: Replay) -> tuple[Condition, list[Trial]]:
         time = trials.budget.part(trials.budget.left * SHARE)
     alone = replace(trials.natural(), isolation=trials.unbatched, solo=True)
     return alone, trials.run_on([trials.subject], alone, RETRIES, time.left, _passed, finish=True)[0]
+
+
+def _accompanied(trials: Trials, replay: Replay) -> bool:
+    """Whether CI is known to have run other tests in its process. A test binary always does."""
+    return bool(replay.before) or not trials.runner.serial
 
 
 def _in_order(trials: Trials, condition: Condition, time: Budget) -> list[Trial]:
@@ -107,10 +113,10 @@ def _against(entry: QuarantineEntry, question: Question, retries: list[Trial]) -
 
 
 def _let_through(
-    entry: QuarantineEntry, question: Question, condition: Condition, retries: list[Trial]
+    trials: Trials, entry: QuarantineEntry, question: Question, condition: Condition, retries: list[Trial]
 ) -> Result:
     in_ci = Failure(question.signature, question.message) if question.signature else None
-    alone = question.replay.before and condition.order is Order.ALONE
+    alone = _accompanied(trials, question.replay) and condition.order is Order.ALONE
     result = Result(
         question.test,
         Verdict.QUARANTINED,
@@ -118,7 +124,9 @@ def _let_through(
         head=Counts.of(retries).tally(),
         condition=condition.words,
         failure=next((trial.failure for trial in retries if trial.failure), in_ci),
-        notes=("There was no time to retry it after the tests that CI ran before it.",) if alone else (),
+        notes=("There was no time to retry it with the tests that CI ran in the same process.",)
+        if alone
+        else (),
         quarantine=entry,
     )
     return through_gate(result, Excuse(unrun=question.unrun))

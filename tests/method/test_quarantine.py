@@ -8,7 +8,7 @@ from flakebot.model.gap import Requirement
 from flakebot.model.quarantine import QuarantineEntry
 from flakebot.model.question import Question, Replay
 from flakebot.model.result import Verdict
-from tests.support.simulation import EARLIER, TEST, Commit, triage
+from tests.support.simulation import EARLIER, TEST, Commit, SimulatedRunner, triage
 
 SEEN = Signature(TEST, "AssertionError", "test_it", "check()")
 ENTRY = QuarantineEntry(SEEN, date.max, 12, "@org/team")
@@ -60,3 +60,10 @@ def test_an_order_that_takes_too_long_is_left_out_and_the_report_says_so():
     result = triage(Commit(polluted=0), Commit(polluted=0), question=asked)
     assert result.verdict is Verdict.QUARANTINED
     assert "no time" in result.notes[0]
+
+
+def test_a_compiled_test_is_retried_with_the_rest_of_its_binary(monkeypatch):
+    monkeypatch.setattr(SimulatedRunner, "serial", False)
+    result = triage(Commit(polluted=1), Commit(polluted=0), budget=5, question=ASKED)
+    assert result.blocks
+    assert "failed every retry" in result.notes[0]
