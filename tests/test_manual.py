@@ -36,6 +36,9 @@ def test_the_readmes_commands_triage_the_example_and_prove_its_fix(tmp_path):
     files = ci.copy_project(tmp_path / "copy")
     project = Project(tmp_path / "project", files)
 
+    passing = {"tests/test_it.py": "def test_it():\n    pass\n"}
+    assert "1 passed" in Project(tmp_path / "green", passing).flakebot(*commands["run"]).out
+
     triaged = project.flakebot(*commands["triage"], "--seed", 1)
     assert triaged.status == 0
     assert all(word in triaged.out for word in ("flake", "tolerance", "unseeded-rng"))

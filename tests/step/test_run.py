@@ -85,7 +85,9 @@ def test_the_commands_own_options_reach_the_trials_under_xdist(tmp_path):
         assert config.option.offset == 3
     """
     job = Job(tmp_path, {**FLAKY, "conftest.py": option}, HARMLESS)
-    step = job.run("pytest", "-vn2", "--offset", "3", "test_a.py", "--junitxml", "out.xml", "test_calc.py")
+    step = job.run(
+        "pytest", "-v", "-n2", "--offset", "3", "test_a.py", "--junitxml", "out.xml", "test_calc.py"
+    )
     assert (step.status, step.verdicts, step.reruns) == (0, {"test_a": "flake"}, 0)
     (failure,) = step.report["step"]["failures"]
     assert failure["worker"].startswith("gw") and failure["began"]
