@@ -11,9 +11,10 @@ from pathlib import Path
 
 from flakebot.api import open_engine
 from flakebot.model.errors import UserError
+from flakebot.model.quarantine import Quarantine
 from flakebot.model.result import Result, Verdict
 from flakebot.model.step import Triaged
-from flakebot.settings.quarantine import QUARANTINE_FILE, Quarantine, parse_quarantine
+from flakebot.settings.quarantine import QUARANTINE_FILE, parse_quarantine
 from flakebot.step.base import Base, file_at, find_base
 from flakebot.step.failures import Failed, Place
 from flakebot.step.job import CiJob

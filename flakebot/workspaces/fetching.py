@@ -53,7 +53,7 @@ class FetchingRepository(Repository):
 
 def _as_variables(settings: Iterable[tuple[str, str]]) -> dict[str, str]:
     """After those that are set already. Credentials stay out of files and command lines this way."""
-    variables = {}
+    variables: dict[str, str] = {}
     for number, (key, value) in enumerate(settings, int(os.environ.get("GIT_CONFIG_COUNT") or 0)):
         variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         variables["GIT_CONFIG_COUNT"] = str(number + 1)

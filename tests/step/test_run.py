@@ -112,7 +112,12 @@ def test_a_failure_too_rare_to_find_is_replayed_from_cis_state(tmp_path, generat
 
 
 def test_many_failures_are_one_event(tmp_path):
-    many = "import pytest\nfrom calc import add\n@pytest.mark.parametrize('n', range(1, 31))\ndef test_n(n):\n    assert add(0, n) == n\n"
+    many = """
+    import calc, pytest
+    @pytest.mark.parametrize("n", range(1, 31))
+    def test_n(n):
+        assert calc.add(0, n) == n
+    """
     step = Job(tmp_path, {"calc.py": ADD["calc.py"], "test_n.py": many}, SUBTRACT).run()
     assert (step.status, step.verdicts) == (1, {"test_n[1]": "regression"})
     assert "30 tests failed" in step.gaps and "29 failures not triaged" in step.summary
