@@ -8,6 +8,7 @@ from itertools import chain, zip_longest
 from flakebot.ci.lifecycle import family
 from flakebot.ci.runs import CiFailure, CiRun
 from flakebot.model.failure import Signature
+from flakebot.model.result import Verdict
 
 # Enough to tell "the change broke everything" from "the base branch is broken".
 SAMPLE = 3
@@ -48,8 +49,14 @@ def suspects(run: CiRun) -> list[Suspect]:
 
 
 def is_mass(found: Sequence[Suspect], threshold: int) -> bool:
-    """Variants of one test, and one test in every job of a matrix, are one fault and not many."""
-    return len({family(each.signature) for each in found}) >= threshold
+    """Variants of one test, and one test in every job of a matrix, are one fault and not many.
+
+    What the quarantine let through is no news, however much of it there is.
+    """
+    unlisted = (
+        each for each in found if not (each.first.result and each.first.result.verdict is Verdict.QUARANTINED)
+    )
+    return len({family(each.signature) for each in unlisted}) >= threshold
 
 
 def choose(found: Sequence[Suspect], threshold: int) -> list[Suspect]:

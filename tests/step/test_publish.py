@@ -104,6 +104,12 @@ def test_many_failures_are_one_issue(github_world):
     assert [each.title for each in github_world.issues()] == ["Many tests fail at once in ci.yml"]
 
 
+def test_what_the_quarantine_let_through_files_nothing(github_world):
+    job, _ = start_job(github_world, github_world.commit(PROJECT))
+    job.publish({f"{TEST}_{number}": "quarantined" for number in range(12)})
+    assert not github_world.issues()
+
+
 def test_secrets_of_the_job_are_not_posted(github_world):
     job, _ = start_job(github_world, github_world.commit(PROJECT))
     job.environ["DEPLOY_KEY"] = "assert slope"

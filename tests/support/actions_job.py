@@ -6,10 +6,14 @@ job.in_parallel(4, {TEST: "flake"})           # as four legs, each in a process 
 """
 
 import multiprocessing
+from datetime import date
 
 from flakebot.forges.values import JOB_LOGINS
 from flakebot.model.failure import Failure, Signature
+from flakebot.model.quarantine import QuarantineEntry
+from flakebot.model.result import Result, Verdict
 from flakebot.model.step import StepReport, Triaged
+from flakebot.model.trial import Tally
 from flakebot.step.claim import log_lines
 from flakebot.step.green import after_green
 from flakebot.step.job import CiJob
@@ -21,6 +25,9 @@ def report_of(verdicts, **more):
     def triaged(test, verdict):
         signature = Signature(test, "AssertionError", test.partition("::")[2], "assert slope() < 2")
         failure = Failure(signature, "assert 3 < 2", test.partition("::")[0], 2)
+        if verdict == "quarantined":
+            entry = QuarantineEntry(signature, date.max)
+            return Triaged(failure, Result(test, Verdict.QUARANTINED, head=Tally(1, 2), quarantine=entry))
         return Triaged(failure, verdict and scripted(test, verdict, has_base=True))
 
     return StepReport(("pytest",), 1, tuple(triaged(*each) for each in verdicts.items()), **more)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from flakebot.ci.cases import CaseState, IssueCase
 from flakebot.ci.lifecycle import MAX_RUNS, IssueAction
 from flakebot.ci.runs import CiFailure, CiRun
+from flakebot.ci.suspects import is_mass, suspects
 from flakebot.model.result import Verdict
 from flakebot.render import escape
 from flakebot.render.markdown import results_markdown
@@ -44,7 +45,9 @@ def close_if_green(bot: Bot, run: CiRun) -> None:
     """For a fault that fails many tests every time, a later green run is proof enough."""
     case = bot.store.cases.get(run.repo, _key(run))
     live = case and case.state in (CaseState.OPEN, CaseState.WAITING) and run.ended_at >= case.last_seen
-    if case and live and run.on_default and run.conclusion == "success" and run.sha != case.sha:
+    # A job that excuses its own failures is green though they go on.
+    passed = run.conclusion == "success" and not is_mass(suspects(run), bot.settings.mass_failure)
+    if case and live and run.on_default and passed and run.sha != case.sha:
         tracker = IssueTracker(bot, run.repo)
         if tracker.contains_fix(replace(case, fix=case.sha), run.sha):
             tracker.close(
