@@ -27,7 +27,7 @@ demo: install
 	$(BIN)/python -m demo $(ARGS)
 
 test: tools
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

@@ -29,5 +29,5 @@ class Case:
         base = {name: text.replace("OUTSIDE", str(folder)) for name, text in self.base.items()}
         return Project(Path(folder, "project"), base, head or {**self.head, "NOTES": "changed\n"})
 
-    def triage(self, project, *options):
-        return project.flakebot("triage", self.test, "--base", "HEAD~1", "--json", *options)
+    def triage(self, project, *options, base="HEAD~1", **how):
+        return project.flakebot("triage", self.test, "--base", base, "--json", *options, **how)

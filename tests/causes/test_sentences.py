@@ -20,7 +20,7 @@ from tests.support.trials import checkout_of
 
 
 def triage(project, env=None):
-    options = "--base", "HEAD~1", "--json", "--seed", 1, "--budget", 120
+    options = "--jobs", 1, "--json", "--seed", 1, "--budget", 120
     return project.flakebot("triage", TEST, *options, env=env).result
 
 
@@ -38,7 +38,7 @@ def test_a_librarys_generator_is_named_with_a_seed_that_a_person_can_set(tmp_pat
             dice.shared.random()
             assert dice.shared.randrange(4)
     """
-    project = Project(tmp_path / "project", {"test_it.py": test}, {"NOTES": "changed"})
+    project = Project(tmp_path / "project", {"test_it.py": test})
     result = triage(project, {"PYTHONPATH": str(tmp_path)})
     [finding] = result["findings"]
     assert re.findall(r"test_it.py:\d", json.dumps(finding)) == ["test_it.py:6"]
@@ -58,7 +58,7 @@ def test_an_earlier_tests_draw_is_not_blamed_and_entropy_has_no_seed_to_name(tmp
         def test_it():
             assert not STATE or os.urandom(1)[0] > 128
     """
-    result = triage(Project(tmp_path, {"test_it.py": test}, {"NOTES": "changed"}))
+    result = triage(Project(tmp_path, {"test_it.py": test}))
     assert result["causes"] == ["test-order", "unseeded-rng"]
     assert re.findall(r"test_it.py:\d", json.dumps(result["findings"])) == ["test_it.py:6"]
     assert not numbers(result)

@@ -95,9 +95,8 @@ def test_a_name_stands_for_all_its_parameters(project):
 @pytest.mark.parametrize("source", ["suite", "report"])
 def test_with_no_test_named_the_failures_are_triaged(project, tmp_path, source):
     project.sh(f"python -m pytest -p no:cacheprovider --junitxml={tmp_path}/junit.xml")
-    ran = project.flakebot(
-        "triage", "--json", *(["--junit", tmp_path / "junit.xml"] if source == "report" else [])
-    )
+    report = ["--junit", tmp_path / "junit.xml"] if source == "report" else []
+    ran = project.flakebot("triage", "--jobs", 1, "--json", *report, few_trials=True)
     assert (ran.result["test"], ran.result["verdict"]) == ("test_it.py::test_names[c::d]", "broken")
     assert project.sh(ran.result["repro"]).status == 1
 

@@ -23,9 +23,8 @@ SUITE = {
 
 
 def triage(project, *args, env=None):
-    return project.flakebot(
-        "triage", *args, "--base", "HEAD~1", "--seed", 1, "--budget", 300, "--json", env=env
-    )
+    options = "--base", "HEAD~1", "--seed", 1, "--budget", 300, "--jobs", 1, "--json"
+    return project.flakebot("triage", *args, *options, env=env, few_trials=True)
 
 
 def ci_log(project, *options, env=""):

@@ -18,7 +18,8 @@ CHECK = "import sampler\n\ndef test_it():\n    assert abs(sampler.mean()) < samp
 
 
 def verify(project):
-    return project.flakebot("verify", TEST, "--base", "HEAD~1", "--seed", 1, "--budget", 120, "--json")
+    options = "--base", "HEAD~1", "--seed", 1, "--budget", 120, "--jobs", 1, "--json"
+    return project.flakebot("verify", TEST, *options)
 
 
 @pytest.mark.parametrize(

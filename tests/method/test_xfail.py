@@ -19,5 +19,6 @@ MARKED = "import pytest\npytestmark = pytest.mark.xfail(strict={})\n" + FAILS
 )
 def test_only_what_turns_ci_red_is_the_changes_doing(tmp_path, command, base, head, verdict, status):
     project = Project(tmp_path, {"test_it.py": base}, {"test_it.py": head})
-    ran = project.flakebot(command, "test_it.py::test_it", "--base", "HEAD~1", "--seed", 1, "--json")
+    options = "--base", "HEAD~1", "--seed", 1, "--jobs", 1, "--json"
+    ran = project.flakebot(command, "test_it.py::test_it", *options, few_trials=True)
     assert (ran.result["verdict"], ran.status) == (verdict, status)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FLAKEBOT = str(Path(sys.executable).with_name("flakebot"))
+FEW_TRIALS = [sys.executable, "-P", str(Path(__file__).with_name("few_trials.py"))]
 # Plugins that happen to be installed for our own tests would only slow the projects down.
 ENVIRON = {
     **{
@@ -60,8 +61,8 @@ class Project:
         self.git("add", "-A")
         self.git("commit", "-q", "--allow-empty", "-m", "Change")
 
-    def flakebot(self, *args, env=None):
-        return self._run([FLAKEBOT, *map(str, args)], env)
+    def flakebot(self, *args, env=None, few_trials=False):
+        return self._run([*(FEW_TRIALS if few_trials else [FLAKEBOT]), *map(str, args)], env)
 
     def sh(self, command):
         return self._run(["sh", "-c", command], {"PYTHONDONTWRITEBYTECODE": "1"})

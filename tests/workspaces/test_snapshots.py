@@ -45,7 +45,8 @@ def test_base_imports_its_own_code_however_the_project_is_installed(tmp_path, in
         (site / "shop").mkdir()
         (site / "shop/__init__.py").write_text("PRICE = 2\n")
 
-    result = project.flakebot("triage", TEST, "--json", env={"VIRTUAL_ENV": ""}).result
+    options = "--jobs", 1, "--json"
+    result = project.flakebot("triage", TEST, *options, env={"VIRTUAL_ENV": ""}, few_trials=True).result
 
     assert result["verdict"] == "regression"
     assert result["base"]["failures"] == 0
