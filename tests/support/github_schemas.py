@@ -1,6 +1,6 @@
 """GitHub's published schemas, to which the fake GitHub and the requests made of it are held.
 
-`python -m tests.support.github_schemas` fetches them with npm into `.tools/`. They are too large to commit.
+`make test` fetches them with npm into `.tools/`. They are too large to commit.
 """
 
 import json
@@ -154,7 +154,3 @@ def _checked(document, value, schema, what, faults):
     value = document.complete(value, schema, found)
     faults += [f"{what}: {fault}" for fault in found + document.faults(value, schema)]
     return value
-
-
-if __name__ == "__main__":
-    fetch()
