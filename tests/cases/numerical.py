@@ -105,7 +105,7 @@ CASES = [
             import torch
 
             def test_it():
-                logits = torch.randn(30)
+                logits = torch.randint(4, 7, (2,)) + torch.rand(2) / 1000
                 assert logits.bfloat16().topk(2).indices.tolist() == logits.topk(2).indices.tolist()
             """
         },
