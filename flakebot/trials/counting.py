@@ -169,6 +169,8 @@ class AuditedCount:
         if isolation in self._kinds[:-1]:
             self._kinds = self._kinds[self._kinds.index(isolation) + 1 :]
             self._forget(lambda kind: kind.isolation not in self._kinds)
+            # The next kind may invent the same failure in a way of its own, so it is replayed again there.
+            self._replayed = {signature: True for signature, came in self._replayed.items() if came}
             self.notes.append(f"Trials moved to `{self._kinds[0]}` isolation: {why}.")
 
     def go_solo(self) -> None:
