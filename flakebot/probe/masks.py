@@ -8,9 +8,6 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-import pytest
-from _pytest.skipping import xfailed_key
-
 STRICT = "strict xfail"
 """CI is red when the body passes, so the expected failure is the test's way of passing."""
 MARKED = "xfail marker"
@@ -26,6 +23,10 @@ EXAMPLES = "saved examples"
 
 def expected_failure(item: Any, error: BaseException) -> tuple[str, BaseException] | None:
     """For an xfailed test: the kind of xfail, and the failure behind it. None if there is none to see."""
+    # Late, since flakebot's own process reads the names above, and has no pytest.
+    import pytest
+    from _pytest.skipping import xfailed_key
+
     if not isinstance(error, pytest.xfail.Exception):
         marker = item.stash.get(xfailed_key, None)
         return (CAUGHT if marker is None else STRICT if marker.strict else MARKED), error
