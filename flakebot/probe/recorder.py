@@ -50,7 +50,8 @@ class Recorder:
         self._cwd = str(config.invocation_params.dir)
         self._file, self._name = tempfile.mkstemp(".jsonl", dir=orders["records"])
         self._item: Any = None
-        self._call: Any = None
+        self._calls: dict[str, Any] = {}
+        """By phase. A plugin that retries makes all of a test's reports before it logs one."""
         self._states: dict[str, Any] = {}
         self._outcome, self._began, self._failed_reports = "passed", 0.0, 0
         worker = getattr(config, "workerinput", {})
@@ -58,6 +59,7 @@ class Recorder:
             session=worker.get("flakebot", self._name),
             worker=worker.get("workerid", ""),
             pid=os.getpid(),
+            drawn_hash_seed=self._own_hash_seed or "TOX_ENV_NAME" in environ,
             python=sys.executable,
             cwd=self._cwd,
             args=for_trials(config),
@@ -103,6 +105,9 @@ class Recorder:
         if self._own_hash_seed:
             os.environ.pop("PYTHONHASHSEED", None)
 
+    def pytest_collection_finish(self, session: Any) -> None:
+        self._write(collected=len(session.items))
+
     def pytest_collectreport(self, report: Any) -> None:
         self._failed_reports += report.failed
         if report.failed:
@@ -111,7 +116,7 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> None:
-        self._item, self._call, self._outcome, self._began = item, None, "passed", _clock()
+        self._item, self._calls, self._outcome, self._began = item, {}, "passed", _clock()
         self._write(test=self.name_of(item), time=_time())
         with contextlib.suppress(Exception):  # A test may have left a mock in a generator's place.
             self._states = {}
@@ -119,7 +124,7 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> None:
-        self._call = call
+        self._calls[call.when] = call
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         failed = report.failed and not hasattr(report, "wasxfail")
@@ -130,13 +135,12 @@ class Recorder:
             self._outcome = "failed"
             with contextlib.suppress(Exception):
                 self._write(
-                    failure=self.failure_of(self._item, self._call, report),
+                    failure=self.failure_of(self._item, self._calls.get(report.when), report),
                     seed=getattr(self._config.option, "randomly_seed", None),
                 )
                 self._write(states=states.as_json(self._states))
         elif report.skipped:
             self._outcome = "skipped"
-        self._call = None
 
     def pytest_runtest_logfinish(self) -> None:
         if self._item is not None:

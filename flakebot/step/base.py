@@ -26,8 +26,10 @@ def find_base(repository: FetchingRepository, job: CiJob, named: str | None) -> 
     on_default = bool(job.branch) and job.branch == (job.default_branch or remote.default_branch())
     if named:
         return Base(remote.commit(named) or repository.commit(named), on_default)
-    if not job.system and not isinstance(found := default_base(repository), Gap):
-        return Base(found, bool(found and found == repository.find("HEAD")))
+    if not job.system and isinstance(usual := default_base(repository), str):
+        on_default = usual == repository.find("HEAD") and not repository.changed_since(usual)
+        if not on_default:
+            return Base(usual)
 
     parents = _parents(repository)
     if job.base:

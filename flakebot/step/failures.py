@@ -61,7 +61,17 @@ class Outcomes:
     @cached_property
     def failures(self) -> list[Failed]:
         found = [each for process in self._processes for each in self._recorded(process)]
-        return list({each.key: each for each in reversed(found or list(self._logged()))}.values())[::-1]
+        # Beside the recorder, pytest's output may be that of a test which runs pytest.
+        found += [each for each in self._logged() if not found or each.place.runner != "pytest"]
+        distinct: dict[object, Failed] = {}
+        for each in found:
+            distinct.setdefault(each.key, each)
+        return list(distinct.values())
+
+    @property
+    def collected(self) -> int:
+        """Each of xdist's workers collects all the tests."""
+        return sum({each.session: each.collected for each in self._processes if each.collected}.values())
 
     @property
     def only_tests_failed(self) -> bool:
@@ -122,13 +132,12 @@ class Outcomes:
 
 
 def _place(start: PytestStart) -> Place:
-    # One that the job has not set was drawn for this run, by us or by tox.
     variables = {
         name: value
         for name, value in start.environ.items()
         if value != os.environ.get(name, "")
         and not OWN_VARIABLES.fullmatch(name)
-        and (name != "PYTHONHASHSEED" or value == "0")
+        and not (name == "PYTHONHASHSEED" and start.drawn_hash_seed)
     }
     return Place(start.cwd, "pytest", start.python, start.args, tuple(sorted(variables.items())))
 

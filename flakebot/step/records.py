@@ -22,7 +22,9 @@ class PytestStart:
     python: str
     cwd: Path
     args: tuple[str, ...]
-    environ: Mapping[str, str] = field(hash=False)
+    environ: Mapping[str, str]
+    drawn_hash_seed: bool
+    """Whether PYTHONHASHSEED was drawn for this run, by us or by tox, and is not the project's choice."""
 
 
 @dataclass(slots=True)
@@ -48,6 +50,7 @@ class RecordedProcess:
     start: PytestStart
     tests: list[RecordedTest] = field(default_factory=list)
     """In the order in which they ran. A module that does not import stands as a test."""
+    collected: int = 0
     only_tests_failed: bool = False
     """Whether it ran to its end, and would have succeeded but for its failed tests."""
 
@@ -66,7 +69,9 @@ def _process(file: Path) -> RecordedProcess | None:
     lines = _lines(file)
     if not (first := next(lines, None)):
         return None
-    start = PytestStart(first["python"], Path(first["cwd"]), tuple(first["args"]), first["environ"])
+    start = PytestStart(
+        first["python"], Path(first["cwd"]), tuple(first["args"]), first["environ"], first["drawn_hash_seed"]
+    )
     process = RecordedProcess(first["session"], first["worker"], first["pid"], start)
     tests = process.tests
     for line in lines:
@@ -74,6 +79,8 @@ def _process(file: Path) -> RecordedProcess | None:
             tests.append(RecordedTest(line["test"], line["time"]))
         elif "outcome" in line:
             tests[-1].outcome, tests[-1].seconds = Outcome(line["outcome"]), line["seconds"]
+            if tests[-1].outcome is Outcome.FAILED and not tests[-1].failure:  # It could not be described.
+                tests[-1].failure = Failure(Signature(tests[-1].test))
         elif "failure" in line:
             tests[-1].failure = read_failure(tests[-1].test, line["failure"])
             tests[-1].seed = line["seed"] if isinstance(line["seed"], int) else None
@@ -82,6 +89,8 @@ def _process(file: Path) -> RecordedProcess | None:
         elif "broken" in line:
             failure = Failure(Signature(line["broken"], BUILD), line["message"], line["broken"])
             tests.append(RecordedTest(line["broken"], outcome=Outcome.FAILED, failure=failure))
+        elif "collected" in line:
+            process.collected = line["collected"]
         elif "finished" in line:
             process.only_tests_failed = line["only_tests_failed"]
             if tests and tests[-1].outcome is Outcome.CRASHED:  # It called `pytest.exit`.

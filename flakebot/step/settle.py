@@ -22,6 +22,11 @@ from flakebot.step.triage import MANY, Triager
 MOST_RERUNS = 4
 BARE_RUNNER = re.compile(r"(?:go test|cargo (?:\+\S+ )?(?:test|nextest run)) ")
 FAIL_FAST = re.compile(r"--?(?:test\.)?fail-?fast(?:=true)?")
+_RAN_LESS = Gap(
+    Requirement.NOTHING_UNTESTED,
+    "The command chose fewer tests when it ran again, so some may never have run.",
+    "Leave out options such as `--last-failed`.",
+)
 
 
 def settle(
@@ -31,11 +36,13 @@ def settle(
     base, head = triager.base, triager.repository.find("HEAD") or ""
     report = StepReport(first.command, first.status, (), (), head, base.commit or "", base.on_default_branch)
     report = replace(report, notes=triager.notes)
-    run, excused = first, list[Failed]()
+    run, excused, collected = first, list[Failed](), 0
     while True:
         outcomes = Outcomes(run, triager.project_at)
+        collected = max(collected, outcomes.collected)
+        fewer = (_RAN_LESS,) if outcomes.collected < collected else ()
         if not run.status:
-            return report, outcomes
+            return replace(report, gaps=fewer), outcomes
         known = {each.key for each in excused}
         new = [each for each in outcomes.failures if each.key not in known]
         report = replace(report, failures=(*report.failures, *triager.triage(new)))
@@ -43,8 +50,10 @@ def settle(
         if not outcomes.failures:
             return replace(report, gaps=_not_by_a_test(run, outcomes, report.reruns)), outcomes
         report = replace(report, gaps=tuple(_left_open(report, triager)))
-        if report.blocks or outcomes.only_tests_failed or _as_good_as_it_gets(report, run, outcomes):
+        if report.blocks:
             return report, outcomes
+        if outcomes.only_tests_failed or _as_good_as_it_gets(report, run, outcomes):
+            return replace(report, gaps=fewer), outcomes
         if report.reruns == MOST_RERUNS or (report.reruns and _never_passes(report.failures, outcomes)):
             return replace(report, gaps=_never_ends(report.reruns)), outcomes
 
@@ -58,8 +67,7 @@ def settle(
 def _left_open(report: StepReport, triager: Triager) -> Iterator[Gap]:
     left = sum(not each.result for each in report.failures)
     if triager.stop.is_set():
-        missing = f"The time for triage ended, with {plural(left, 'failure')} not begun."
-        yield Gap(Requirement.ENOUGH, missing, "Give a larger `--time-limit`.")
+        yield Gap(Requirement.ENOUGH, "The time for triage ended.", "Give a larger `--time-limit`.")
     elif left:
         missing = (
             f"{len(report.failures):,} tests failed. More than {MANY} are one event, and are not excused."

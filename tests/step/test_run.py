@@ -52,6 +52,11 @@ def test_what_x_left_out_is_run_and_its_regression_blocks(tmp_path):
     assert "::error file=test_calc.py,line=3" in step.out
 
 
+def test_a_rerun_that_chooses_fewer_tests_proves_nothing(tmp_path):
+    step = Job(tmp_path, FLAKY, SUBTRACT).run("pytest", "-x", "--last-failed")
+    assert step.status == 1 and "chose fewer tests" in step.gaps
+
+
 def test_what_a_crash_left_out_is_run(tmp_path):
     crashes = unlucky(fails="luck >= RATE or os._exit(3)")
     step = Job(tmp_path, {**ADD, "test_a.py": crashes}, SUBTRACT).run()
