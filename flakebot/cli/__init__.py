@@ -7,6 +7,7 @@ import typer
 
 from flakebot.cli.backfill import backfill
 from flakebot.cli.ci_trials import ci_trials
+from flakebot.cli.comment import comment
 from flakebot.cli.compare import compare
 from flakebot.cli.diverge import diverge
 from flakebot.cli.doctor import doctor
@@ -43,6 +44,7 @@ app.command()(init)
 app.command()(doctor)
 app.command()(backfill)
 app.command()(nightly)
+app.command()(comment)
 app.command()(ci_trials)
 
 

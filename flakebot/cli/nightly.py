@@ -1,5 +1,6 @@
 """`flakebot nightly`"""
 
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,30 +23,31 @@ def nightly(
         typer.Option(min=1, max=86_400, metavar="SECONDS", help="For each repository, in place of its own."),
     ] = None,
     queue: Annotated[bool, typer.Option("--queue", help="Hand it to the running bot, and return.")] = False,
+    in_ci: Annotated[
+        bool, typer.Option("--in-ci", help="In an Actions job, for its repository, with no server.")
+    ] = False,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="The bot's settings in TOML.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run the nightly triage now: sweep the suite, soak the suspects, and write the digest."""
-    from flakebot.settings.bot import load_bot_settings
-
-    settings = load_bot_settings(config)
-    chosen = list(dict.fromkeys(repo.strip().lower() for repo in repos or settings.repos))
-    for repo in chosen:
-        if repo not in settings.repos:
-            raise UserError(f"the bot does not watch {repo!r}; it watches {', '.join(settings.repos)}")
+    if in_ci and (repos or queue or config):
+        raise UserError("--in-ci takes the job's repository, and goes with no REPO, --queue or --config")
 
     import json
-    from contextlib import closing
     from datetime import UTC, datetime
 
     from flakebot.render.json import SCHEMA
-    from flakebot.server.context import open_bot
     from flakebot.server.engines import sandbox_for
     from flakebot.server.nightly.night import Night
     from flakebot.server.service import start_logging
 
     nights: list[dict[str, Any]] = []
-    with closing(open_bot(settings)) as bot:
+    with _open_bot(in_ci, config) as bot:
+        settings = bot.settings
+        chosen = list(dict.fromkeys(repo.strip().lower() for repo in repos or settings.repos))
+        for repo in chosen:
+            if repo not in settings.repos:
+                raise UserError(f"the bot does not watch {repo!r}; it watches {', '.join(settings.repos)}")
         start_logging(bot)
         if not queue:
             sandbox_for(settings).check()
@@ -56,7 +58,7 @@ def nightly(
                 nights.append({"repo": repo, "job": night.id})
                 lines = [f"{repo}: queued"]
             else:
-                log = _run_here(bot, repo, night.id, budget)
+                log = _run_here(bot, repo, night.id, budget, in_ci)
                 nights.append(_as_object(repo, log))
                 lines = _as_lines(repo, log)
             if not as_json:
@@ -66,7 +68,15 @@ def nightly(
     raise typer.Exit(2 if any(night.get("error") for night in nights) else 0)
 
 
-def _run_here(bot: "Bot", repo: str, name: str, budget: float | None) -> "Log":
+def _open_bot(in_ci: bool, config: Path | None) -> AbstractContextManager["Bot"]:
+    from flakebot.server.context import open_bot
+    from flakebot.server.serverless.job import job_bot
+    from flakebot.settings.bot import load_bot_settings
+
+    return job_bot() if in_ci else closing(open_bot(load_bot_settings(config)))
+
+
+def _run_here(bot: "Bot", repo: str, name: str, budget: float | None, in_ci: bool) -> "Log":
     import signal
     from datetime import UTC, datetime
 
@@ -75,6 +85,7 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None) -> "Log":
     from flakebot.server.jobs.task import Moved, Running, Stopped
     from flakebot.server.nightly.night import PRIORITY, Night, NightTurn
     from flakebot.server.queue.ticket import REMOTE
+    from flakebot.server.serverless.recall import recall_issues
     from flakebot.store.jobs import JobRecord
     from flakebot.workspaces.sandboxed import FetchFailed
 
@@ -84,6 +95,8 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None) -> "Log":
     )
     earlier = {n: signal.signal(n, lambda *_: job.stop.set()) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
+        if in_ci:
+            recall_issues(bot, repo)
         with live_progress() as watch:
             return NightTurn(job, budget, watch).work()
     except Moved:

@@ -24,6 +24,6 @@ def approved_commit(pull: Pull, named: str | None, seen: str | None) -> str:
     elif pull.from_fork and seen != head:
         raise UserError(
             f"this fork's head is `{head}`, which flakebot had not seen when you commented; "
-            "read it, then repeat the command"
+            f"read it, then repeat the command with `--commit {head}`"
         )
     return head

@@ -1,0 +1,1 @@
+"""The bot's comment commands and nightly, run inside one CI job."""
