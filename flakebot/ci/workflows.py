@@ -80,8 +80,8 @@ def read_workflow(content: bytes, file: str, forge: Kind) -> list[TestJob]:
 
 
 def _job(file: str, key: str, job: dict[str, Any], workflow: dict[str, Any], forge: Kind) -> TestJob | None:
-    steps = [table(step) for step in items(job.get("steps"))]
-    if not (found := next(_test_commands(steps), None)):
+    steps = [_unwrapped(table(step)) for step in items(job.get("steps"))]
+    if not (found := next(test_commands(steps), None)):
         return None
     step, command, runner = found
     defaults = (text(table(each, "defaults", "run"), "working-directory") for each in (job, workflow))
@@ -113,7 +113,16 @@ def _job(file: str, key: str, job: dict[str, Any], workflow: dict[str, Any], for
     )
 
 
-def _test_commands(steps: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], str, str | None]]:
+def uses_flakebot(step: dict[str, Any]) -> bool:
+    return "flakebot" in text(step, "uses").lower()
+
+
+def _unwrapped(step: dict[str, Any]) -> dict[str, Any]:
+    """flakebot's action takes `run` and `working-directory` as inputs."""
+    return table(step, "with") if uses_flakebot(step) else step
+
+
+def test_commands(steps: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], str, str | None]]:
     for step in steps:
         for command in re.split(r"\n|&&|;", text(step, "run").replace("\\\n", " ")):
             for pattern, runner in RUNNERS.items():

@@ -16,6 +16,10 @@ def init(
     only_print: Annotated[
         bool, typer.Option("--print", help="Print the settings, and write nothing.")
     ] = False,
+    add_action: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Edit the test steps to use the action at OWNER/flakebot@REF."),
+    ] = None,
     webhook: Annotated[
         str | None, typer.Option(metavar="URL", help="Create a webhook to the bot at this address.")
     ] = None,
@@ -31,11 +35,12 @@ def init(
         Path | None, typer.Option(metavar="FILE", help="The bot's settings, for --webhook and --labels.")
     ] = None,
 ) -> None:
-    """Write a .flakebot.toml from this checkout's workflows, or set the forge up. Overwrites nothing."""
+    """Show how CI's test step gets flakebot, and write a .flakebot.toml. Or set the forge up for a server."""
     import json
     import os
 
     from flakebot.forges.connect import web_address
+    from flakebot.server.onboarding import action
     from flakebot.server.onboarding import init as steps
     from flakebot.server.onboarding.checkout import choose_forge, find_jobs
     from flakebot.server.onboarding.github_app import manifest, registration_link
@@ -43,8 +48,10 @@ def init(
     from flakebot.settings.bot import load_bot_settings
 
     on_forge = webhook is not None or labels
-    if sum((only_print, on_forge, github_app is not None, schema)) > 1:
-        raise UserError("give one of --print, --schema, --github-app, or --webhook and --labels")
+    if sum((only_print, on_forge, github_app is not None, schema, add_action is not None)) > 1:
+        raise UserError(
+            "give one of --print, --add-action, --schema, --github-app, or --webhook and --labels"
+        )
     if schema:
         print(schema_text(), end="")
     elif github_app is not None:
@@ -61,5 +68,7 @@ def init(
         kind = choose_forge(forge, checkout)
         if only_print:
             print(steps.settings_text(checkout, find_jobs(checkout, kind)), end="")
+        elif add_action is not None:
+            print("\n".join(action.add(checkout, kind, add_action)))
         else:
-            print("\n".join(steps.prepare_checkout(checkout, kind)))
+            print("\n".join([*action.offer(checkout, kind), *steps.prepare_checkout(checkout, kind)]))

@@ -1,5 +1,6 @@
 """Reading the workflow files of the checkout that the user stands in."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from flakebot.ci.workflows import MAX_BYTES, TestJob, read_workflow
@@ -14,16 +15,20 @@ def choose_forge(given: str | None, checkout: Path) -> Kind:
     return "gitea" if name == "gitea" else "github"
 
 
-def find_jobs(checkout: Path, forge: Kind) -> list[TestJob]:
+def workflow_files(checkout: Path, forge: Kind) -> Iterator[tuple[str, bytes]]:
+    """Each one's path from the top of the checkout, and its content."""
     folder = checkout / ".gitea/workflows"
     if forge == "github" or not folder.is_dir():
         folder = checkout / ".github/workflows"
-    jobs = []
     for path in sorted(folder.glob("*.y*ml")):
         name = path.relative_to(checkout).as_posix()
         try:
             with path.open("rb") as file:
-                jobs += read_workflow(file.read(MAX_BYTES + 1), name, forge)
+                yield name, file.read(MAX_BYTES + 1)
         except OSError as error:
             raise UserError(f"cannot read {name}: {error.strerror}") from None
-    return jobs
+
+
+def find_jobs(checkout: Path, forge: Kind) -> list[TestJob]:
+    files = workflow_files(checkout, forge)
+    return [job for name, content in files for job in read_workflow(content, name, forge)]

@@ -55,7 +55,7 @@ def prepare_checkout(checkout: Path, forge: Kind) -> Iterator[str]:
     if others := [v.names[0] for job in jobs for v in job.variants or () if not v.on_linux]:
         yield f"The bot runs trials on Linux, so these jobs have no environment: {'; '.join(others)}."
     if advice := list(filter(None, (upload_advice(job, forge) for job in jobs))):
-        yield "\nLogs show the bot what failed. A JUnit report also shows what passed, and in what order."
+        yield "\nA server sees in logs what failed. A JUnit report adds what passed, and in what order."
         yield from (f"\n{text}" for text in advice)
 
 
