@@ -19,6 +19,7 @@ FROM_CONDA = {
     "go": "go",
     "npm": "nodejs",
     "ctest": "cmake",
+    "actionlint": "actionlint",
 }
 
 

@@ -44,10 +44,10 @@ class Runner:
 class GiteaJob:
     def __init__(self, runner, task):
         self._runner, self._id, self._started = runner, task["id"], now()
-        context = task["context"]
+        self.context = context = task["context"]
         self._bearer = {"Authorization": f"Bearer {context['gitea_runtime_token']}"}
         ((key, job),) = yaml.safe_load(base64.b64decode(task["workflowPayload"]))["jobs"].items()
-        self.name = job.get("name", key)
+        self.name, self.steps = job.get("name", key), job["steps"]
         self.token = context["token"]
         self.run_id = int(context["run_id"])
         self.sha = context["sha"]

@@ -1,0 +1,73 @@
+"""The templates and the action's steps, in jobs that a real Gitea hands out with its own tokens."""
+
+import os
+
+from tests.support.composite import FLAKY, INSTALLED, ROOT, SANDBOX, SCRIPTS, SETTINGS, execute
+from tests.support.programs import need
+
+BOT = "gitea-actions"
+
+
+def start(world, name, files):
+    """A repository whose only workflow is this template."""
+    template = (ROOT / f"config/{name}-gitea.yml").read_text()
+    return world.commit({".gitea/workflows/ci.yml": template, ".flakebot.toml": SETTINGS, **files})
+
+
+def said(world, number):
+    return [comment.body for comment in world.comments(number, by=BOT)]
+
+
+def test_the_step_installs_itself_excuses_an_old_failure_and_stops_a_new_one(gitea_world):
+    world = gitea_world
+    tests = "import os, sys\n\ndef test_old():\n    assert 1 == 2\n\ndef test_new():\n    assert {}\n"
+    as_in_the_job = f"'FLAKEBOT_TOKEN' not in os.environ and sys.executable.startswith({SCRIPTS!r})"
+    world.end_ci(start(world, "step", {"test_a.py": tests.format(as_in_the_job)}), "cancelled")
+    env = {"PATH": f"{SCRIPTS}:{os.environ['PATH']}"}
+
+    pull = world.open_pull({"README.md": "Words."})
+    status, log = execute(world.take_job(pull.sha), env)
+    assert status == 0
+    assert "1 failed, 1 passed" in log and "broken" in log
+
+    world.push(pull, {"test_a.py": tests.format(False)})
+    status, log = execute(world.take_job(pull.sha), env, program=INSTALLED)
+    assert status == 1
+    (comment,) = said(world, pull.number)
+    assert "regression" in comment and "test_new" in comment
+
+
+def test_a_comment_runs_a_forks_code_only_as_a_writer_named_it_and_away_from_the_token(gitea_world):
+    need("bwrap")
+    world = gitea_world
+    start(world, "comments", {})
+    alone = "import os\n\ndef test_alone():\n    assert 'FLAKEBOT_TOKEN' not in os.environ\n"
+    alone += f"    assert not os.path.exists('/proc/{os.getpid()}/environ')\n"
+    pull = world.open_pull({"test_a.py": alone}, fork=True)
+    soak = f"/bot soak test_a.py --runs 3 --commit {pull.sha}"
+
+    def ask(body, by="writer"):
+        world.comment(pull.number, body, by=by)
+        return execute(world.take_job(), SANDBOX, program=INSTALLED)
+
+    # The template's `if` would have stopped this job, but nothing may depend on that.
+    assert ask(soak, by="reader")[0] == 0
+    assert ask(f"/bot soak test_a.py\n/bot cancel\n{soak}")[0] == 0
+
+    refused, unnamed, cancel, soaked = said(world, pull.number)
+    assert "Only people with write access" in refused
+    assert "Nothing was run" in unnamed and f"--commit {pull.sha}" in unnamed
+    assert "Actions page" in cancel
+    assert "test_a.py::test_alone" in soaked and "0/3" in soaked
+
+
+def test_the_nightly_files_a_flake_once(gitea_world):
+    need("bwrap")
+    world = gitea_world
+    start(world, "nightly", {"test_a.py": FLAKY})
+    for budget in ("24", "6"):
+        world.api("POST", "/actions/workflows/ci.yml/dispatches", ref="main")
+        assert execute(world.take_job(), SANDBOX, program=INSTALLED, budget=budget)[0] == 0
+        flake, digest = world.issues()
+        assert "test_coin" in flake.title and flake.author == BOT
+        assert "Nightly triage" in digest.body
