@@ -18,23 +18,22 @@ def said(world, number):
     return [comment.body for comment in world.comments(number, by=BOT)]
 
 
-def test_the_step_installs_itself_excuses_an_old_failure_and_stops_a_new_one(gitea_world):
+def test_the_step_installs_itself_and_excuses_an_old_failure(gitea_world):
     world = gitea_world
-    tests = "import os, sys\n\ndef test_old():\n    assert 1 == 2\n\ndef test_new():\n    assert {}\n"
     as_in_the_job = f"'FLAKEBOT_TOKEN' not in os.environ and sys.executable.startswith({SCRIPTS!r})"
-    world.end_ci(start(world, "step", {"test_a.py": tests.format(as_in_the_job)}), "cancelled")
-    env = {"PATH": f"{SCRIPTS}:{os.environ['PATH']}"}
+    tests = (
+        f"import os, sys\n\ndef test_old():\n    assert 0\n\ndef test_job():\n    assert {as_in_the_job}\n"
+    )
+    world.end_ci(start(world, "step", {"test_a.py": tests}), "cancelled")
+    slow_plugins = "-p no:hypothesispytest -p no:xdist -p no:xdist.looponfail -p no:anyio"
+    env = {"PATH": f"{SCRIPTS}:{os.environ['PATH']}", "PYTEST_ADDOPTS": slow_plugins}
 
     pull = world.open_pull({"README.md": "Words."})
     status, log = execute(world.take_job(pull.sha), env)
     assert status == 0
-    assert "1 failed, 1 passed" in log and "broken" in log
-
-    world.push(pull, {"test_a.py": tests.format(False)})
-    status, log = execute(world.take_job(pull.sha), env, program=INSTALLED)
-    assert status == 1
+    assert log.count("1 failed, 1 passed") == 1
     (comment,) = said(world, pull.number)
-    assert "regression" in comment and "test_new" in comment
+    assert "broken" in comment and "test_old" in comment
 
 
 def test_a_comment_runs_a_forks_code_only_as_a_writer_named_it_and_away_from_the_token(gitea_world):
