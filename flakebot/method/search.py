@@ -58,6 +58,7 @@ class Search:
             self.alone.include(first)
         self._trials.show("running it alone")
         self.alone.extend(FIRST_TRIALS, 1.5, until=self._wanted, step="running it alone")
+        self._try_the_cheapest()
         # Only now, because a plain seed makes a shorter repro than a generator's whole state.
         if recorded and not self.alone.counts().signatures(self._signature):
             self._trials.show("replaying CI's run")
@@ -100,6 +101,14 @@ class Search:
         return trial.failure is not None and (
             not self._signature or self._signature.matches(trial.failure.signature)
         )
+
+    def _try_the_cheapest(self) -> None:
+        """On a busy machine the time ends before that. Later counts would then rely on it unaudited."""
+        alone = self.alone
+        for _ in Isolation:
+            if self._trials.slow or alone.counts(isolation=alone.condition.isolation).runs:
+                return
+            alone.extend(FIRST_TRIALS, FIRST_TURN, until=self._wanted, step="running it alone")
 
     def _seek_a_pass(self) -> None:
         """A message that is the same in every fork, and differs between processes, follows the hash seed.
