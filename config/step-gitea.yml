@@ -12,7 +12,7 @@ jobs:
     runs-on: ubuntu-latest
     # Gitea 1.25 ignores `permissions`. The token can push, except in a fork's pull request.
     steps:
-      # One commit is enough. In a private repository, flakebot fetches base with this step's credentials.
+      # One commit is enough: flakebot fetches base itself.
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:

@@ -17,7 +17,7 @@ jobs:
       pull-requests: write
       statuses: write
     steps:
-      # One commit is enough. In a private repository, flakebot fetches base with this step's credentials.
+      # One commit is enough: flakebot fetches base itself.
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:

@@ -145,6 +145,8 @@ class Result:
     """Whether base ran only the seeds that failed on head, so that its count is no rate."""
     own_base: bool = False
     """Whether there was no change, so that head was its own base."""
+    in_step: bool = False
+    """Whether it comes from `flakebot run`, where an excuse turns the job itself green."""
     quarantine: QuarantineEntry | None = None
     """The entry that let it through."""
 

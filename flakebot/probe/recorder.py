@@ -47,6 +47,9 @@ def start(config: Any, folder: str, environ: dict[str, str]) -> None:
 class Recorder:
     def __init__(self, config: Any, folder: str, environ: dict[str, str], orders: dict[str, Any]) -> None:
         self._config, self._folder, self._own_hash_seed = config, folder, orders["own_hash_seed"]
+        self._named = orders["named"]
+        if self._named:
+            environ.pop("PYTEST_PLUGINS", None)
         self._cwd = str(config.invocation_params.dir)
         self._file, self._name = tempfile.mkstemp(".jsonl", dir=orders["records"])
         self._item: Any = None
@@ -104,6 +107,8 @@ class Recorder:
             os.environ["PYTHONPATH"] = rest
         if self._own_hash_seed:
             os.environ.pop("PYTHONHASHSEED", None)
+        if self._named:
+            os.environ.pop("PYTEST_PLUGINS", None)
 
     def pytest_collection_finish(self, session: Any) -> None:
         self._write(collected=len(session.items))

@@ -26,6 +26,7 @@ class Headline:
         return f"{'It' if 'test' in self.answer else 'The test'} {self.behaviour}."
 
 
+_NOTHING_TO_FIX = "Nothing to fix in this change."
 _FIX_IT = "Reproduce the failure, fix it, and prove the fix with `flakebot verify`."
 _UNSETTLED = "Give it more time: run `flakebot triage` on it with a larger `--budget`."
 _NEVER_FAILED = "Read the CI log for what differs there, then rerun the job."
@@ -48,7 +49,7 @@ _ON_A_CHANGE: dict[Verdict | Proof, Headline] = {
         "good",
         "This change is not at fault.",
         "is flaky with or without it",
-        "Nothing to fix in this change. Rerun CI if you need it green.",
+        f"{_NOTHING_TO_FIX} Rerun CI if you need it green.",
     ),
     Verdict.BROKEN: Headline(
         "good",
@@ -144,6 +145,8 @@ def headline(result: Result, on_default_branch: bool = False) -> Headline:
     said = (_ON_THE_DEFAULT_BRANCH if on_default_branch else _ON_A_CHANGE)[result.verdict]
     if result.gaps:
         return _with_gaps(said, result, on_default_branch)
+    if result.in_step and said.next_step.startswith(_NOTHING_TO_FIX):
+        said = replace(said, next_step=_NOTHING_TO_FIX)
     if result.verdict is Verdict.NEW_FLAKE and not (result.base and result.base.runs):
         said = replace(said, behaviour="does not run without it, and fails now and then")
     leading = next((each for each in findings(result) if each.cause in _IN_A_FEW_WORDS), None)

@@ -46,7 +46,10 @@ def recording_variables(
     # In a script, processes that would each have had a hash seed of their own would share ours.
     is_pytest = any(os.path.basename(word) == "pytest" for word in command)
     own_hash_seed = is_pytest and not environ.get("PYTHONHASHSEED")
-    orders = {"records": str(records), "own_hash_seed": own_hash_seed, "excused": excused}
+    # Only here is it certain that the folder reaches pytest.
+    bare = os.path.basename(command[0]) == "pytest" or list(command[1:3]) == ["-m", "pytest"]
+    named = bare and bool(environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD")) and not environ.get("PYTEST_PLUGINS")
+    orders = {"records": str(records), "own_hash_seed": own_hash_seed, "named": named, "excused": excused}
     files = {
         "flakebot_recorder.py": PLUGIN.format(
             init=str(PROBE / "__init__.py"), probe=str(PROBE), folder=str(folder)
@@ -60,6 +63,8 @@ def recording_variables(
         (folder / name).write_text(text)
 
     variables = {"PYTHONPATH": os.pathsep.join(filter(None, [environ.get("PYTHONPATH"), str(folder)]))}
+    if named:
+        variables["PYTEST_PLUGINS"] = "flakebot_recorder"
     if own_hash_seed:
         variables["PYTHONHASHSEED"] = str(random.SystemRandom().randrange(1, 1 << 31))
     if not is_pytest and not environ.get("PYTHONPATH"):

@@ -76,7 +76,9 @@ def _red(first: CommandRun, options: StepOptions, token: str) -> "StepReport":
     assert first.folder
     folder, job, numbers = first.folder.parent, ci_job(os.environ), itertools.count(1)
     overrides = {"budget": options.budget, "timeout": options.timeout, "seed": options.seed}
-    with open_triager(job, folder / "git", options.base, overrides, options.time_limit, say) as triager:
+    with open_triager(
+        job, folder / "git", token, options.base, overrides, options.time_limit, say
+    ) as triager:
         report, outcomes = settle(
             first,
             triager,

@@ -86,7 +86,7 @@ class Triager:
                     result = engine.triage(each.question)
                     own_base = not copies.base and not self.base.gap
                     notes = (*result.notes, *(_about_variables(place) if result.repro else ()))
-                    results.append(replace(result, own_base=own_base, notes=notes))
+                    results.append(replace(result, own_base=own_base, in_step=True, notes=notes))
         except UserError as error:
             results += (Result(f.question.test, Verdict.ERROR, str(error)) for f in failures[len(results) :])
         return results
@@ -119,6 +119,7 @@ class Triager:
 def open_triager(
     job: CiJob,
     folder: Path,
+    token: str,
     named_base: str | None,
     overrides: Mapping[str, object],
     seconds: float,
@@ -127,7 +128,13 @@ def open_triager(
     """`folder` is for what is fetched. Meanwhile SIGINT and SIGTERM end the triage."""
     # In CI, what is not committed was made by the job, and is no part of the change.
     in_ci = bool(job.system or os.environ.get("CI"))
-    repository = FetchingRepository(Path.cwd(), folder, ignore_untracked=in_ci)
+    repository = FetchingRepository(
+        Path.cwd(),
+        folder,
+        ignore_untracked=in_ci,
+        server=os.environ.get("GITHUB_SERVER_URL", ""),
+        token=token,
+    )
     base = find_base(repository, job, named_base)
     settings, listed = (file_at(repository, base.commit, name) for name in (SETTINGS_FILE, QUARANTINE_FILE))
     try:

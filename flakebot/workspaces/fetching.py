@@ -1,5 +1,6 @@
 """A repository that can fetch, and still leave the checkout's `.git` as it is."""
 
+import base64
 import os
 import re
 import shutil
@@ -16,8 +17,13 @@ UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_
 
 
 class FetchingRepository(Repository):
-    def __init__(self, folder: Path, aside: Path, *, ignore_untracked: bool = False) -> None:
-        """What is fetched goes into `aside`, a bare repository whose objects count as the checkout's own."""
+    def __init__(
+        self, folder: Path, aside: Path, *, ignore_untracked: bool = False, server: str = "", token: str = ""
+    ) -> None:
+        """What is fetched goes into `aside`, a bare repository whose objects count as the checkout's own.
+
+        `token` is sent to `server` alone, and only if the checkout has kept no credentials.
+        """
         super().__init__(folder)
         objects, shallow = self.paths("objects", "shallow")
         hashes = self.ask("rev-parse", "--show-object-format")
@@ -29,6 +35,9 @@ class FetchingRepository(Repository):
 
         entries = (entry.partition("\n") for entry in self.listing("config", "--local", "--includes", "-lz"))
         settings = [(key, value) for key, _, value in entries if FOR_REMOTES.fullmatch(key)]
+        if server and token and not any(key.endswith(".extraheader") for key, _ in settings):
+            basic = base64.b64encode(f"x-access-token:{token.strip()}".encode()).decode()
+            settings.append((f"http.{server.rstrip('/')}/.extraheader", f"Authorization: Basic {basic}"))
         self._for_remotes = {
             "GIT_DIR": str(aside),
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(objects),

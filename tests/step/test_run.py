@@ -21,7 +21,7 @@ def test_a_green_run_passes_through_and_its_tests_see_nothing_of_us(tmp_path):
     source = """
     import os, sys
     def test_it():
-        assert not {"PYTHONPATH", "PYTHONHASHSEED", "FLAKEBOT_TOKEN"} & set(os.environ)
+        assert not {"PYTHONPATH", "PYTHONHASHSEED", "PYTEST_PLUGINS", "FLAKEBOT_TOKEN"} & set(os.environ)
         assert not any("flakebot-run-" in entry for entry in sys.path)
         print("to the error stream", file=sys.stderr)
     """
@@ -40,6 +40,7 @@ def test_a_flake_is_let_through_with_no_rerun_and_git_is_left_alone(tmp_path):
     step = job.run(options=["--junit", tmp_path / "junit.xml"])
     assert (step.status, step.verdicts, step.reruns) == (0, {"test_a": "flake"}, 0)
     assert "The step passes: 1 flake." in step.summary and "unseeded-rng" in step.summary
+    assert "Rerun" not in step.summary
     assert "\n::warning file=test_a.py,line=8,title=flake%3A test_a.py%3A%3Atest_a::" in step.out
     suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
     assert [suite.get(name) for name in ("tests", "failures", "flakes")] == ["2", "0", "1"]
@@ -68,7 +69,9 @@ def test_a_recipes_next_command_gets_its_turn(tmp_path, following, status):
     need("make")
     needs = unlucky().replace("    RATE =", '    os.environ["FROM_MAKE"]\n    RATE =')
     recipe = f"test:\n\tFROM_MAKE=secret pytest\n\t{following}\n"
-    step = Job(tmp_path, {**ADD, "test_a.py": needs, "Makefile": recipe}, HARMLESS).run("make", "test")
+    step = Job(tmp_path, {**ADD, "test_a.py": needs, "Makefile": recipe}, HARMLESS).run(
+        "make", "test", plugins=True
+    )
     assert (step.status, step.verdicts, step.reruns) == (status, {"test_a": "flake"}, 1)
     assert (tmp_path / "done").exists() == (not status)
     assert ("no test failed" in step.gaps) == bool(status)
@@ -91,7 +94,16 @@ def test_the_commands_own_options_reach_the_trials_under_xdist(tmp_path):
     """
     job = Job(tmp_path, {**FLAKY, "conftest.py": option}, HARMLESS)
     step = job.run(
-        "pytest", "-v", "-n2", "--offset", "3", "test_a.py", "--junitxml", "out.xml", "test_calc.py"
+        "pytest",
+        "-v",
+        "-n2",
+        "--offset",
+        "3",
+        "test_a.py",
+        "--junitxml",
+        "out.xml",
+        "test_calc.py",
+        plugins=True,
     )
     assert (step.status, step.verdicts, step.reruns) == (0, {"test_a": "flake"}, 0)
     (failure,) = step.report["step"]["failures"]
@@ -135,7 +147,8 @@ def test_the_time_limit_blocks(tmp_path):
 
 def test_a_test_that_always_fails_passes_a_pull_request_and_not_the_default_branch(tmp_path):
     job = Job(tmp_path, ADD | SUBTRACT, {"notes.md": "A note.\n"})
-    assert (job.run().status, job.run().verdicts) == (0, {"test_add": "broken"})
+    step = job.run()
+    assert (step.status, step.verdicts) == (0, {"test_add": "broken"})
     (tmp_path / "event.json").write_text(json.dumps({"repository": {"default_branch": "change"}}))
     step = job.run(
         GITHUB_BASE_REF="", GITHUB_REF="refs/heads/change", GITHUB_EVENT_PATH=str(tmp_path / "event.json")

@@ -89,11 +89,16 @@ class Job:
         self.work.git("checkout", "-q", "--detach", "FETCH_HEAD")
         return self.work
 
-    def run(self, *command, options=(), **variables):
+    def run(self, *command, options=(), plugins=False, **variables):
+        """Without `plugins`, only a bare pytest is recorded."""
         report, summary = self.folder / "report.json", self.folder / "summary.md"
         summary.write_text("")
         env = NO_CI | {"CI": "true", "GITHUB_BASE_REF": "main", "GITHUB_STEP_SUMMARY": str(summary)}
-        env |= {"OUTSIDE": str(self.folder), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "", **variables}
+        env |= {
+            "OUTSIDE": str(self.folder),
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "" if plugins else "1",
+            **variables,
+        }
         # The plugins of our own tests would only slow the project down.
         env["PYTEST_ADDOPTS"] = "-p no:hypothesispytest -p no:anyio"
         arguments = "run", "--seed", 1, "--report", report, *options, "--", *(command or ["pytest"])
