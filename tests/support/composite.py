@@ -109,10 +109,18 @@ def execute(job, env=None, **inputs):
 
 
 def _check_out(context, folder):
-    """As actions/checkout does it by default."""
+    """As actions/checkout does it with `persist-credentials: false`."""
     basic = base64.b64encode(f"x-access-token:{context['token']}".encode()).decode()
     git(folder, "init", "--quiet")
     git(folder, "remote", "add", "origin", f"{context['server_url'].rstrip('/')}/{context['repository']}")
-    git(folder, "config", f"http.{context['server_url']}.extraheader", f"Authorization: Basic {basic}")
-    git(folder, "fetch", "--quiet", "--depth=1", "origin", context["ref"])
+    git(
+        folder,
+        "-c",
+        f"http.extraheader=Authorization: Basic {basic}",
+        "fetch",
+        "--quiet",
+        "--depth=1",
+        "origin",
+        context["ref"],
+    )
     git(folder, "checkout", "--quiet", "--detach", "FETCH_HEAD")
