@@ -74,7 +74,7 @@ def main():
                 bot.wait()
                 interrupted += any(job.state == "running" for job in store.jobs.unfinished())
                 bot = start()
-            until(lambda: not store.jobs.unfinished(), "the queue to empty", patience=1200)
+            until(lambda: not store.jobs.unfinished(), "the queue to empty", timeout=1200)
         finally:
             bot.kill()
             bot.wait()

@@ -32,7 +32,7 @@ def soak(world, store):
 
     begun = until(lambda: job_if(lambda job: job.progress and job.progress.head.runs), "the first trial")
     begun_at = datetime.now(UTC)
-    job = until(lambda: job_if(lambda job: job.ended_at), "the soak to end", patience=400)
+    job = until(lambda: job_if(lambda job: job.ended_at), "the soak to end", timeout=400)
     (stored,) = store.results.of_job(job.id)
     assert stored.result.head.runs == RUNS
     return (

@@ -17,7 +17,7 @@ from tests.support.gitea_world import GiteaWorld
 from tests.support.world import until
 
 FOR_INSTALLERS = re.compile(r"(PIP|UV|SSL_CERT)_.*|(HTTPS?|NO)_PROXY", re.IGNORECASE)
-PATIENCE = 600
+TIMEOUT = 600
 
 
 @contextlib.contextmanager
@@ -39,7 +39,7 @@ def filed_issue(
                 status = world.status(commit)
                 return world.issues() or (status and status.state != "pending")
 
-            until(outcome, "the bot's verdict", PATIENCE)
+            until(outcome, "the bot's verdict", TIMEOUT)
             try:
                 issue = until(world.issues, "the bot's issue", 30)[0]
             except TimeoutError:

@@ -13,7 +13,7 @@ from flakebot.ci import sections
 from flakebot.step.job import CiJob
 from flakebot.step.origin import Origin, origin_of
 
-PATIENCE = 2.0
+TIMEOUT = 2.0
 _MOST_BYTES = 16 * 1024**2
 
 
@@ -28,7 +28,7 @@ def after_green(
     # A socket's time-out covers neither the look-up of a name nor a reply that trickles in.
     asking = threading.Thread(target=lambda: found.append(_has_section(origin, token)), daemon=True)
     asking.start()
-    asking.join(PATIENCE)
+    asking.join(TIMEOUT)
     if any(found):
         from flakebot.step.publish import clear
 
@@ -43,7 +43,7 @@ def _has_section(origin: Origin, token: str) -> bool:
     with suppress(OSError, HTTPException, ValueError, TypeError, KeyError, AttributeError):
         request = Request(f"{origin.api}/repos/{origin.repo}/issues/{origin.pull}/comments?per_page=100")
         request.add_unredirected_header("Authorization", f"token {token.strip()}")
-        with urlopen(request, timeout=PATIENCE) as reply:
+        with urlopen(request, timeout=TIMEOUT) as reply:
             comments, more = json.loads(reply.read(_MOST_BYTES)), reply.headers.get("Link", "")
         listed = (each for comment in comments for each in sections.split(comment["body"] or "")[1])
         return any(sections.outdated(each, origin.key, origin.run) for each in listed) or 'rel="next"' in more

@@ -85,7 +85,7 @@ def test_a_red_run_becomes_one_issue_though_the_bot_is_killed_under_it(gitea_wor
         bot.wait()
         assert world.issues() == []
         bot = serve(variables, port)
-        until(lambda: not store.jobs.unfinished(), "the job to be resumed and finished", patience=400)
+        until(lambda: not store.jobs.unfinished(), "the job to be resumed and finished", timeout=400)
 
     (issue,) = world.issues()
     assert {"flake", "cause:unseeded-rng"} <= issue.labels and "```sh" in issue.body

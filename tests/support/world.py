@@ -30,15 +30,15 @@ import httpx
 
 from flakebot.forges.connect import connect
 
-PATIENCE = 180
+TIMEOUT = 180
 
 
-def until(probe, what="a condition", patience=PATIENCE):
+def until(probe, what="a condition", timeout=TIMEOUT):
     """The first true value of `probe()`."""
-    deadline, pause = time.monotonic() + patience, 0.02
+    deadline, pause = time.monotonic() + timeout, 0.02
     while not (found := probe()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {patience} s for {what}")
+            raise TimeoutError(f"waited {timeout} s for {what}")
         time.sleep(pause)
         pause = min(pause * 1.5, 0.5)
     return found
@@ -191,7 +191,7 @@ class World:
 
     # CI
 
-    def take_job(self, sha=None, name=None, workflow="ci.yml", patience=PATIENCE):
+    def take_job(self, sha=None, name=None, workflow="ci.yml", timeout=TIMEOUT):
         """Wait for a job and start it: `.run_id`, `.sha`, `.inputs`, `.finish(result, log, artifacts)`."""
 
         def fits(job):
@@ -202,7 +202,7 @@ class World:
                 self._taken.append(job)
             return next(filter(fits, self._taken), None)
 
-        job = until(look, f"a job of {workflow} on {sha}", patience)
+        job = until(look, f"a job of {workflow} on {sha}", timeout)
         self._taken.remove(job)
         return job
 

@@ -58,7 +58,7 @@ class ProbeProcess:
             self._process.stdin.write(json.dumps(message).encode() + b"\n")
             self._process.stdin.flush()
 
-    def receive(self, patience: float, bunch: bool = False) -> dict[str, Any] | None:
+    def receive(self, timeout: float, bunch: bool = False) -> dict[str, Any] | None:
         """The next message, or None if none comes in time."""
         while True:
             while self._lines:
@@ -69,7 +69,7 @@ class ProbeProcess:
                 time.sleep(BUNCH_SECONDS)
             poll = select.poll()
             poll.register(self._replies, select.POLLIN)
-            if not poll.poll(patience * 1000):
+            if not poll.poll(timeout * 1000):
                 return None
             chunk = os.read(self._replies, 1 << 20)
             if not chunk or len(self._partial) > LONGEST_MESSAGE:

@@ -57,7 +57,7 @@ def _run(job: Running, request: ExecutorRequest, note: str) -> tuple[str, Run]:
     }
     notes.set(repo, note, state)
     since, pause = datetime.fromisoformat(state["since"]), 1.0
-    patience = timedelta(seconds=bot.settings.ci_wait + 2 * (request.profile.budget or 0))
+    timeout = timedelta(seconds=bot.settings.ci_wait + 2 * (request.profile.budget or 0))
     while True:
         job.check()
         # Neither forge says which run a dispatch began, so the run's name holds the id.
@@ -73,10 +73,10 @@ def _run(job: Running, request: ExecutorRequest, note: str) -> tuple[str, Run]:
             bot.publisher(repo).dispatch(workflow, branch, inputs | {"request": encode(request, state["id"])})
             state["sent"] = len(runs) + 1
             notes.set(repo, note, state)
-        elif datetime.now(UTC) - since > patience:
+        elif datetime.now(UTC) - since > timeout:
             raise CannotRun(
                 f"no run of `{workflow}` named `flakebot {state['id']}` ended within "
-                f"{patience.total_seconds():,.0f} s; check its runners and its `run-name`"
+                f"{timeout.total_seconds():,.0f} s; check its runners and its `run-name`"
             )
         job.stop.wait(min(pause, bot.settings.poll_interval))
         pause = min(pause * 1.3, LONGEST_PAUSE)

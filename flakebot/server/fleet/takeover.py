@@ -19,14 +19,14 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Unchanged:
-    """Tells which of some values have stayed the same for `patience` seconds, by the observer's own clock."""
+    """Tells which of some values have stayed the same for `timeout` seconds, by the observer's own clock."""
 
-    patience: float
+    timeout: float
     _since: dict[tuple[str, int | None], float] = field(default_factory=dict)
 
     def still(self, values: Mapping[str, int | None], now: float) -> list[str]:
         self._since = {each: self._since.get(each, now) for each in values.items()}
-        return [name for (name, _), since in self._since.items() if now - since >= self.patience]
+        return [name for (name, _), since in self._since.items() if now - since >= self.timeout]
 
 
 class FleetMonitor:

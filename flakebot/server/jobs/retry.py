@@ -14,7 +14,7 @@ MAX_FAULTS = 3
 # A job that takes its process down with it would otherwise do so for ever.
 MAX_STARTS = 30
 # Long enough for a token that expired on Friday to be replaced on Monday.
-PATIENCE = timedelta(days=4)
+LONGEST_OUTAGE = timedelta(days=4)
 LONGEST_WAIT = 600.0
 
 
@@ -34,7 +34,7 @@ def is_outage(error: BaseException) -> bool:
 
 def retry(error: BaseException, *, turn: int, faults: int, age: timedelta, first_wait: float) -> Retry:
     wait = min(first_wait * 2 ** min(turn, 20), max(LONGEST_WAIT, first_wait))
-    if is_outage(error) and age < PATIENCE:
+    if is_outage(error) and age < LONGEST_OUTAGE:
         return Retry(max(wait, error.after if isinstance(error, RetryLater) else 0), faults)
     if is_outage(error) or isinstance(error, UserError | Refused) or faults + 1 >= MAX_FAULTS:
         return Retry(0, MAX_FAULTS)

@@ -11,7 +11,7 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 from flakebot.forges.errors import ForgeError, RetryLater
 from flakebot.model.errors import UserError
 from flakebot.server.context import Bot
-from flakebot.server.jobs.retry import MAX_FAULTS, MAX_STARTS, PATIENCE, is_outage, retry
+from flakebot.server.jobs.retry import LONGEST_OUTAGE, MAX_FAULTS, MAX_STARTS, is_outage, retry
 from flakebot.server.jobs.task import Moved, Running, Stopped, Task
 from flakebot.server.operations.logs import current_job
 from flakebot.server.queue.client import APPLICATION, VERSION, WORKFLOW
@@ -60,10 +60,10 @@ class JobRunner:
             DBOS.register_queue(REMOTE, worker_concurrency=REMOTE_JOBS)
         threading.Thread(target=self._beat, name="job-watch", daemon=True).start()
 
-    def stop(self, patience: float) -> None:
+    def stop(self, timeout: float) -> None:
         """Start nothing new, let running jobs end, and put back those that take too long."""
         self._draining.set()
-        self._wait(patience)
+        self._wait(timeout)
         for job in list(self._running.values()):
             job.stop.set()
         self._wait(10)
@@ -120,7 +120,7 @@ class JobRunner:
         try:
             self._task(job.record).abandon(job, why)
         except Exception as error:
-            if is_outage(error) and _age(job.record) < 2 * PATIENCE:
+            if is_outage(error) and _age(job.record) < 2 * LONGEST_OUTAGE:
                 self._bot.queue.requeue(job.record, delay=self._bot.settings.retry_delay * 6, note=why)
                 return
             log.exception("job %s could not say that it ended", job.record.id)

@@ -33,7 +33,7 @@ PRIORITY = 30
 """Behind all else."""
 LOOK_INTERVAL = 2.0
 # An idle worker would have taken the other job by then.
-PATIENCE = timedelta(seconds=3)
+GIVE_WAY_AFTER = timedelta(seconds=3)
 
 _LOG = TypeAdapter(Log)
 
@@ -114,7 +114,7 @@ class NightTurn:
             other.id
             for other in jobs.unfinished()
             if other.state is JobState.QUEUED and other.queue in served and other.priority <= to_priority
-            if other.created_at < datetime.now(UTC) - PATIENCE and other.id not in self.log.gave_way_to
+            if other.created_at < datetime.now(UTC) - GIVE_WAY_AFTER and other.id not in self.log.gave_way_to
         ]
         if ahead:
             self.log.gave_way_to += ahead

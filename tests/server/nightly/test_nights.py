@@ -87,7 +87,7 @@ def test_the_clock_runs_a_missed_night_once_and_says_what_is_wrong(github_world,
 
 
 def test_a_command_does_not_wait_for_the_night(github_world, start_bot, monkeypatch):
-    monkeypatch.setattr("flakebot.server.nightly.night.PATIENCE", timedelta(0))
+    monkeypatch.setattr("flakebot.server.nightly.night.GIVE_WAY_AFTER", timedelta(0))
     monkeypatch.setattr("flakebot.server.nightly.night.LOOK_INTERVAL", 0.1)
     world, bot = github_world, start_bot(github_world)
     tip = world.commit(PROJECT)
