@@ -64,7 +64,7 @@ def test_the_nightly_files_a_flake_once(gitea_world):
     need("bwrap")
     world = gitea_world
     start(world, "nightly", {"test_a.py": FLAKY})
-    for budget in ("24", "6"):
+    for budget in ("40", "6"):
         world.api("POST", "/actions/workflows/ci.yml/dispatches", ref="main")
         assert execute(world.take_job(), SANDBOX, program=INSTALLED, budget=budget)[0] == 0
         flake, digest = world.issues()

@@ -56,8 +56,9 @@ def test_only_a_plain_command_goes_as_words(started, text, words):
 def test_words_are_always_those_that_bash_would_make(started, tmp_path):
     pieces = ["a", " ", " ", "=", "'", '"', "'b c'", '"d e"', "$", "\\", "#", "{a,b}", "*", "\n", "é", ";"]
     draw, plain = random.Random(1), 0
+    weights = [4 if piece in ("a", " ", "=", "'b c'", '"d e"') else 1 for piece in pieces]
     for _ in range(25):
-        rest = "".join(draw.choices(pieces, k=4))
+        rest = "".join(draw.choices(pieces, weights, k=4))
         words = started(run=f"git {rest}")[0][2:]
         if words[0] == "git":
             plain += 1

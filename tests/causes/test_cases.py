@@ -12,7 +12,7 @@ from tests.support.programs import need_module
 IN_FULL = {
     "uuid-prefixes-collide",
     "shards-by-hash",
-    "float32-matmul-rounding",
+    "plain-abs",
     "half-precision-scores-tie",
     "environment-leaks",
     "augmenter-draws-from-random",

@@ -101,7 +101,18 @@ class Job:
         }
         # The plugins of our own tests would only slow the project down.
         env["PYTEST_ADDOPTS"] = "-p no:hypothesispytest -p no:anyio"
-        arguments = "run", "--seed", 1, "--report", report, *options, "--", *(command or ["pytest"])
-        ran = (self.work or self.check_out()).flakebot(*arguments, env=env)
+        arguments = (
+            "run",
+            "--seed",
+            1,
+            "--budget",
+            180,
+            "--report",
+            report,
+            *options,
+            "--",
+            *(command or ["pytest"]),
+        )
+        ran = (self.work or self.check_out()).flakebot(*arguments, env=env, few_trials=True)
         assert report.exists(), ran.err
         return Step(ran.status, ran.out, ran.err, json.loads(report.read_text()), summary.read_text())

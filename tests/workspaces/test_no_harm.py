@@ -73,7 +73,7 @@ def test_large_data_is_copied_for_no_job_and_no_side(project):
         if not (copies.head.tree / "data/weights.pt").is_symlink():
             pytest.skip("reflinks take no room")
         for checkout in (copies.head, copies.base):
-            Side("", checkout, Profile(jobs=2)).worker(1)
+            Side(checkout, Profile(jobs=2)).worker(1)
         files = (os.path.join(p, n) for p, _, names in os.walk(copies.head.scratch.parents[1]) for n in names)
         assert sum(os.lstat(file).st_size for file in files) < 3 << 20
         assert says(copies.base, "cat data/*.p* tracked/* | wc -c") == str((18 << 20) + 100 * (100 << 10))
@@ -90,7 +90,7 @@ def test_a_folder_of_very_many_files_is_all_there(project, monkeypatch, overlay)
 
 def test_a_job_that_starts_late_gets_the_tree_as_it_was_before_any_trial(project):
     with copies_of(project.folder) as copies:
-        side = Side("", copies.head, Profile(jobs=2))
+        side = Side(copies.head, Profile(jobs=2))
         side.worker(0)
         says(copies.head, "mv data/weights.pt data/aside")
         side.worker(1)
