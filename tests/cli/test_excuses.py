@@ -94,3 +94,15 @@ def test_a_failure_that_only_our_imports_ahead_make_is_not_counted(tmp_path):
     project = Project(tmp_path, {"tests/test_z.py": test})
     ran = project.flakebot("soak", TEST, "--runs", 20, "--isolation", "fork", "--json")
     assert ran.result["head"] == {"runs": 20, "failures": 0}
+
+
+def test_a_change_that_keeps_conftest_from_loading_is_blamed_from_the_log(tmp_path):
+    files = {
+        "calc.py": "",
+        "tests/conftest.py": "import calc\n",
+        "tests/test_it.py": "def test_it():\n    pass\n",
+    }
+    project = Project(tmp_path / "project", files, {"calc.py": "import gone\n"})
+    project.sh(f"python -m pytest > {tmp_path}/ci.log 2>&1")
+    result = project.flakebot("triage", "--base", "HEAD~1", "--junit", tmp_path / "ci.log", "--json").result
+    assert (result["test"], result["verdict"]) == ("tests/conftest.py", "regression")

@@ -24,6 +24,7 @@ STARTED = re.compile(
 )
 ON_WORKER = re.compile(rf"\[(gw\d+)\](?: \[[ \d%/]+\])? ({STATUS}) (\S+\.py::.+)")
 STOPPED = re.compile(r"!+ (?:\S+Interrupted: )?(.*(?:stopping after|Interrupt|Exit).*?) !+")
+CONFTEST = re.compile(r"ImportError while loading conftest '(.+\.py)'\.")
 SEED = re.compile(r"Using --randomly-seed=(\d{1,20})")
 HASH_SEED = re.compile(r"PYTHONHASHSEED(?:=|: )['\"]?(\d{1,10})\b")
 DURATION = re.compile(r"(\d{1,9}\.\d+)s (?:setup|call|teardown) +(\S.*)")
@@ -120,6 +121,10 @@ class PytestLog:
                 session.dumps = [*session.dumps[-MOST_DUMPS:], session.dump]
         elif session.dump and session.dump.feed(line):
             pass
+        elif not session.started and (conftest := CONFTEST.fullmatch(line)):
+            # pytest says this of any error there, and ends before its header.
+            self._add(conftest[1], Failure(Signature(conftest[1], BUILD), line))
+            self._transcript.cut("pytest could not load a conftest.py")
         elif ".py::" in line:
             session.progress.feed(line)
             self._progress(line)
