@@ -68,6 +68,8 @@ def amend(
                     amendment.install.setdefault(name, []).extend(was)
 
     declared = [n for path in every if _is_own(path, root) for ns in by_name(path, base).values() for n in ns]
+    # A file that takes a package from an address is not the one by which it came from the index.
+    from_index = [need for need in declared if need.requirement and not need.requirement.url]
     names = {need.name for need in declared}
     amendment.remove = _unneeded({name for name, needs in added.items() if needs}, names, installed)
     for name, needs in added.items():
@@ -78,7 +80,7 @@ def amend(
         *(name for name in sorted(users) if installed.packages[name].from_index),
         *(
             n.text
-            for n in declared
+            for n in from_index
             if met(n) and installed.packages[n.name].from_index and n.name not in amendment.remove
         ),
     ]
