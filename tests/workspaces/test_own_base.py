@@ -84,7 +84,8 @@ def lock(version):
     ],
 )
 def test_base_has_its_own_version_of_what_changed_and_heads_of_the_rest(shop, file, old, new, head, base):
-    shop.commit({file: old})
+    # Many projects keep such a file, for a job that tries their dependencies' next releases.
+    shop.commit({file: old, "requirements/next.txt": "plugin @ file:///nowhere/plugin.tar.gz"})
     shop.write({file: new})
     shop.install("plugin==1", *head.split())
     before = state_of(shop.folder)
