@@ -15,7 +15,7 @@ import time, numpy.random, pytest
 def test_it(n):
     time.sleep({})
 """
-TIMES = 5
+TIMES = 3
 
 
 def seconds(command: list[str], folder: str) -> float:
