@@ -218,4 +218,4 @@ def test_a_green_run_imports_no_engine(tmp_path):
         [sys.executable, "-X", "importtime", "-m", "flakebot", "run", "--", "true"],
         cwd=tmp_path, capture_output=True, text=True, check=True,
     )  # fmt: skip
-    assert not [name for name in ("flakebot.method", "rich", "httpx") if f" {name}" in ran.stderr]
+    assert not [name for name in ("flakebot.method", "typer", "rich") if f" {name}" in ran.stderr]
