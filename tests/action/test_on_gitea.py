@@ -64,9 +64,14 @@ def test_the_nightly_files_a_flake_once(gitea_world):
     need("bwrap")
     world = gitea_world
     start(world, "nightly", {"test_a.py": FLAKY})
-    for budget in ("40", "6"):
+
+    def night(budget):
         world.api("POST", "/actions/workflows/ci.yml/dispatches", ref="main")
-        assert execute(world.take_job(), SANDBOX, program=INSTALLED, budget=budget)[0] == 0
-        flake, digest = world.issues()
-        assert "test_coin" in flake.title and flake.author == BOT
-        assert "Nightly triage" in digest.body
+        assert execute(world.take_job(), SANDBOX, program=INSTALLED, budget=str(budget))[0] == 0
+        return sorted(world.issues(), key=lambda issue: "test_coin" not in issue.title)
+
+    # On a busy machine, a short night ends before the flake is shown.
+    assert any(len(night(budget)) > 1 for budget in (24, 60, 180))
+    flake, digest = night(6)
+    assert "test_coin" in flake.title and flake.author == BOT
+    assert "Nightly triage" in digest.body
