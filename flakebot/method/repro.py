@@ -106,6 +106,9 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
     if whole:
         # A race's rate differs between machines, and these tries cost little.
         needed = max(needed, int(LONGEST_LOOP / 6 / loops[0][1]))
+    elif condition.load and len(loops) > 1:
+        # So does a rate under load, even between a trial and the repro's own loop.
+        needed = max(needed, int(LONGEST_LOOP / 3 / (each * slowed)))
     for isolation, seconds in sorted(loops, key=lambda loop: max(needed * loop[1], LONGEST_LOOP * 2 / 3)):
         tries = min(needed, max(int(LONGEST_LOOP / seconds), runs_to_see(rate, 0.5), 3))
         note = f"It tries up to {tries:,} times, and stops at the first failure."
