@@ -70,9 +70,8 @@ def _tests_what_ci_merged(repository: Repository) -> bool:
 class _Remote:
     def __init__(self, repository: FetchingRepository) -> None:
         self._repository = repository
-        names = sorted((repository.ask("remote") or "").split(), key=lambda name: name != "origin")
-        self._name = names[0] if names else ""
-        self._shallow = repository.ask("rev-parse", "--is-shallow-repository") == "true"
+        self._name = next(iter(repository.remotes()), "")
+        self._shallow = repository.is_shallow()
 
     def default_branch(self) -> str:
         words = self._list("--symref", self._name, "HEAD").split()

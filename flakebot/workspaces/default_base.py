@@ -22,9 +22,9 @@ def default_base(repository: Repository) -> str | Gap | None:
         return None
     listed = repository.ask("for-each-ref", "--format=%(refname) %(symref)", "refs/heads", "refs/remotes")
     refs = {name: to for name, _, to in (line.partition(" ") for line in (listed or "").splitlines())}
-    remotes = sorted((repository.ask("remote") or "").split(), key=lambda name: name != "origin")
+    remotes = repository.remotes()
     current = repository.ask("symbolic-ref", "--quiet", "--short", "HEAD")
-    shallow = repository.ask("rev-parse", "--is-shallow-repository") == "true"
+    shallow = repository.is_shallow()
     target = next((os.environ.get(to) for sha, to in CI_TARGETS.items() if os.environ.get(sha) == head), None)
 
     usual = [*USUAL, *filter(None, [repository.ask("config", "init.defaultBranch")])]

@@ -38,6 +38,13 @@ class Repository:
     def find(self, ref: str) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
+    def remotes(self) -> list[str]:
+        """With `origin` first."""
+        return sorted((self.ask("remote") or "").split(), key=lambda name: name != "origin")
+
+    def is_shallow(self) -> bool:
+        return self.ask("rev-parse", "--is-shallow-repository") == "true"
+
     def changed_since(self, commit: str) -> list[str]:
         """With what is not committed. A virtual environment that nobody ignored is no part of a change."""
         with self._aside() as env:
