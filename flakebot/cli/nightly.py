@@ -77,7 +77,6 @@ def _open_bot(in_ci: bool, config: Path | None) -> AbstractContextManager["Bot"]
 
 
 def _run_here(bot: "Bot", repo: str, name: str, budget: float | None, in_ci: bool) -> "Log":
-    import signal
     from datetime import UTC, datetime
 
     from flakebot.forges.errors import ForgeError
@@ -86,6 +85,7 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None, in_ci: boo
     from flakebot.server.nightly.night import PRIORITY, Night, NightTurn
     from flakebot.server.queue.ticket import REMOTE
     from flakebot.server.serverless.recall import recall_issues
+    from flakebot.signals import on_stop_signal
     from flakebot.store.jobs import JobRecord
     from flakebot.workspaces.sandboxed import FetchFailed
 
@@ -93,21 +93,18 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None, in_ci: boo
     job = Running(
         bot, JobRecord(name, Night.kind, repo, "Nightly triage", {}, REMOTE, PRIORITY, datetime.now(UTC))
     )
-    earlier = {n: signal.signal(n, lambda *_: job.stop.set()) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
-        if in_ci:
-            recall_issues(bot, repo)
-        with live_progress() as watch:
-            return NightTurn(job, budget, watch).work()
+        with on_stop_signal(lambda _: job.stop.set()):
+            if in_ci:
+                recall_issues(bot, repo)
+            with live_progress() as watch:
+                return NightTurn(job, budget, watch).work()
     except Moved:
         raise UserError(f"{repo} needs a worker that this process is not; add --queue") from None
     except Stopped:
         raise typer.Exit(130) from None
     except (ForgeError, FetchFailed) as error:
         raise UserError(bot.mask(str(error))) from None
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
 
 
 def _as_lines(repo: str, log: "Log") -> list[str]:

@@ -12,6 +12,7 @@ import typer
 
 from flakebot.model.result import Progress, Result, Verdict
 from flakebot.render.progress import live_progress
+from flakebot.signals import on_stop_signal
 
 INTERRUPTED = 130
 
@@ -31,13 +32,8 @@ def on_terminal() -> Iterator[Terminal]:
         stop.set()
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    earlier = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        with live_progress() as watch:
-            yield Terminal(watch=watch, say=_say, stop=stop)
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+    with on_stop_signal(interrupt), live_progress() as watch:
+        yield Terminal(watch=watch, say=_say, stop=stop)
 
 
 def finish(results: Sequence[Result], terminal: Terminal, as_json: bool, html: Path | None) -> NoReturn:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from flakebot.signals import on_stop_signal
 from flakebot.step.recording import Excused, recording_variables
 
 CHUNK = 1 << 16
@@ -88,14 +89,10 @@ def _copy_output(process: subprocess.Popen[bytes], log: IO[bytes] | None) -> boo
 def _signals_passed_to(process: subprocess.Popen[bytes]) -> Iterator[list[int]]:
     received = []
 
-    def forward(number: int, _: object) -> None:
+    def forward(number: int) -> None:
         received.append(number)
         if number != signal.SIGINT or not os.isatty(0):  # A terminal sends Ctrl-C to both.
             process.send_signal(number)
 
-    earlier = {number: signal.signal(number, forward) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with on_stop_signal(forward):
         yield received
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

@@ -1,7 +1,6 @@
 """Triaging a command's failures, within one limit of time."""
 
 import os
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from flakebot.model.quarantine import Quarantine
 from flakebot.model.result import Result, Verdict
 from flakebot.model.step import Triaged
 from flakebot.settings.quarantine import QUARANTINE_FILE, parse_quarantine
+from flakebot.signals import on_stop_signal
 from flakebot.step.base import Base, file_at, find_base
 from flakebot.step.failures import Failed, Place
 from flakebot.step.job import CiJob
@@ -142,12 +142,8 @@ def open_triager(
     except UserError as error:
         quarantine, notes = parse_quarantine(b""), [f"Base's quarantine was not used: {error}"]
     triager = Triager(repository, base, settings, quarantine, overrides, seconds, say, tuple(notes))
-    earlier = {n: signal.signal(n, lambda *_: triager.stop.set()) for n in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with on_stop_signal(lambda _: triager.stop.set()):
         yield triager
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
 
 
 def _about_variables(place: Place) -> list[str]:

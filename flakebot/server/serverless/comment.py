@@ -1,6 +1,5 @@
 """Answering the one comment that started a job."""
 
-import signal
 import threading
 import time
 from contextlib import ExitStack
@@ -20,6 +19,7 @@ from flakebot.server.engines import sandbox_for
 from flakebot.server.jobs.runner import JobRunner
 from flakebot.server.routing import KINDS
 from flakebot.server.serverless.recall import recall_issues, recall_runs
+from flakebot.signals import on_stop_signal
 from flakebot.store.jobs import JobRecord
 
 WORKER = "job"
@@ -67,8 +67,7 @@ def answer(bot: Bot, event: Commented) -> list[JobRecord]:
     runner = JobRunner(bot, [*KINDS, TakeCommentInJob], WORKER)
     stopping = threading.Event()
     with ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, lambda *_: stopping.set()))
+        stack.enter_context(on_stop_signal(lambda _: stopping.set()))
         stack.enter_context(bot.member.joined(WORKER))
         runner.start()
         stack.callback(runner.stop, 0)
