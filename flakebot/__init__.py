@@ -6,14 +6,25 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from flakebot.api import soak, triage, verify
     from flakebot.model.errors import UserError
-    from flakebot.model.result import Cause, Proof, Result, Verdict
+    from flakebot.model.result import Cause, Proof, Result, Verdict, Weakness
     from flakebot.probe.tracing.api import trace
 
-__all__ = ["Cause", "Proof", "Result", "UserError", "Verdict", "soak", "trace", "triage", "verify"]
+__all__ = [
+    "Cause",
+    "Proof",
+    "Result",
+    "UserError",
+    "Verdict",
+    "Weakness",
+    "soak",
+    "trace",
+    "triage",
+    "verify",
+]
 
 _HOMES = {
     **dict.fromkeys(("soak", "triage", "verify"), "api"),
-    **dict.fromkeys(("Cause", "Proof", "Result", "Verdict"), "model.result"),
+    **dict.fromkeys(("Cause", "Proof", "Result", "Verdict", "Weakness"), "model.result"),
     "UserError": "model.errors",
     "trace": "probe.tracing.api",
 }

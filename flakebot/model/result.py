@@ -51,7 +51,14 @@ class Cause(StrEnum):
     TEST_ORDER = "test-order"
     TIMING = "timing"
     THREAD_RACE = "thread-race"
+    SHARED_RESOURCE = "shared-resource"
     INFRASTRUCTURE = "infrastructure"
+
+
+class Weakness(StrEnum):
+    """A way to make a test fail that no ordinary run uses. It excuses nothing."""
+
+    LEFTOVER_STATE = "leftover-state"
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +127,17 @@ class Repro:
 
 
 @dataclass(frozen=True, slots=True)
+class WeaknessFinding:
+    weakness: Weakness
+    summary: str
+    advice: str
+    contrast: tuple[Arm, ...]
+    details: tuple[str, ...] = ()
+    failure: Failure | None = None
+    repro: Repro | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     test: str
     verdict: Verdict | Proof | None = None
@@ -149,10 +167,15 @@ class Result:
     """Whether it comes from `flakebot run`, where an excuse turns the job itself green."""
     quarantine: QuarantineEntry | None = None
     """The entry that let it through."""
+    weakness_findings: tuple[WeaknessFinding, ...] = ()
 
     @property
     def causes(self) -> tuple[Cause, ...]:
         return tuple(finding.cause for finding in self.findings)
+
+    @property
+    def weaknesses(self) -> tuple[Weakness, ...]:
+        return tuple(finding.weakness for finding in self.weakness_findings)
 
     @property
     def suggested_tolerance(self) -> float | None:

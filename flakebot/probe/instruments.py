@@ -12,6 +12,7 @@ INSTRUMENTS = {
     "checks": "checks.Checks",
     "choices": "choices.Choices",
     "draws": "draws.Draws",
+    "second_run": "second_run.Repeating",
     "slow_clock": "slow_clock.ClockSlowing",
     "schedule": "schedule.ThreadScheduling",
     "trace": "tracing.instrument.Tracing",

@@ -19,7 +19,7 @@ from .channel import Channel
 from .examples import Examples
 from .file_changes import FileChanges
 from .footprint import Footprint
-from .patching import Context, Instrument
+from .patching import Conductor, Context, Instrument
 from .targets import Targets
 
 # A process that has grown by this much is replaced, so a leaking test cannot exhaust the machine.
@@ -157,6 +157,12 @@ class TrialPlugin:
         return before
 
     def _test(self, item: Any, following: Any, watched: bool) -> dict[str, Any]:
+        conductor = next((one for one in self.instruments.values() if isinstance(one, Conductor)), None)
+        if conductor and watched:
+            return conductor.conduct(item, following, self._once)
+        return self._once(item, following, watched)
+
+    def _once(self, item: Any, following: Any, watched: bool) -> dict[str, Any]:
         self._context.project.test_file = str(item.path)
         result: dict[str, Any] = {"outcome": "passed"}
         self._item, self._result = item, result

@@ -8,7 +8,7 @@ from typing import Any
 from flakebot.model.failure import Failure
 from flakebot.model.gap import Gap
 from flakebot.model.quarantine import QuarantineEntry
-from flakebot.model.result import ErrorProfile, Finding, Repro, Result
+from flakebot.model.result import Arm, ErrorProfile, Finding, Repro, Result, WeaknessFinding
 from flakebot.model.trial import Tally
 from flakebot.stats.intervals import interval
 
@@ -29,6 +29,7 @@ def to_object(result: Result) -> dict[str, Any]:
         "reason": result.reason,
         "gaps": [gap_object(gap) for gap in result.gaps],
         "causes": list(result.causes),
+        "weaknesses": list(result.weaknesses),
         "head": counts(result.head),
         "base": counts(result.base),
         "base_replayed": result.base_replayed,
@@ -46,6 +47,7 @@ def to_object(result: Result) -> dict[str, Any]:
         "failure": failure_object(result.failure) if result.failure else None,
         "quarantine": quarantine_entry(result.quarantine) if result.quarantine else None,
         "findings": [_finding(finding) for finding in result.findings],
+        "weakness_findings": [_weakness(finding) for finding in result.weakness_findings],
         "ruled_out": list(result.ruled_out),
         "notes": list(result.notes),
         "interrupted": result.interrupted,
@@ -103,14 +105,28 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "cause": finding.cause,
         "summary": finding.summary,
         "advice": finding.advice,
-        "contrast": [
-            {"label": arm.label, "runs": arm.tally.runs, "failures": arm.tally.failures}
-            for arm in finding.contrast
-        ],
+        "contrast": _contrast(finding.contrast),
         "details": list(finding.details),
         "culprits": list(finding.culprits),
         "errors": _errors(finding.errors) if finding.errors else None,
     }
+
+
+def _weakness(finding: WeaknessFinding) -> dict[str, Any]:
+    return {
+        "weakness": finding.weakness,
+        "summary": finding.summary,
+        "advice": finding.advice,
+        "contrast": _contrast(finding.contrast),
+        "details": list(finding.details),
+        "failure": failure_object(finding.failure) if finding.failure else None,
+        "repro": finding.repro.command if finding.repro else None,
+        "repro_check": _repro_check(finding.repro) if finding.repro else None,
+    }
+
+
+def _contrast(arms: Iterable[Arm]) -> list[dict[str, Any]]:
+    return [{"label": arm.label, "runs": arm.tally.runs, "failures": arm.tally.failures} for arm in arms]
 
 
 def _errors(errors: ErrorProfile) -> dict[str, Any]:

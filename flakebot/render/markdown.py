@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from flakebot.model.result import ErrorProfile, Finding, Proof, Result, Verdict
+from flakebot.model.result import ErrorProfile, Finding, Proof, Repro, Result, Verdict, WeaknessFinding
 from flakebot.render import escape, histogram, wording
 from flakebot.render.text import clip, excerpt, number, odds, plural, sentence
 from flakebot.render.wording import Count
@@ -106,6 +106,7 @@ def _overview(ranked: Sequence[Result], rows: int, remarks: Mapping[str, str]) -
         "Test": ["<br>".join(filter(None, (_name(r.test), remarks.get(r.test)))) for r in shown],
         "Verdict": [f"`{result.verdict}`" if result.verdict else "" for result in shown],
         "Cause": [", ".join(f"`{cause}`" for cause in result.causes) for result in shown],
+        "Weakness": [", ".join(f"`{each}`" for each in result.weaknesses) for result in shown],
         "Failures": [_head_count(result) for result in shown],
         "On base": [str(result.base) if result.base and result.base.runs else "" for result in shown],
     }
@@ -133,16 +134,25 @@ def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
         advice = sentence(finding.advice)
         said = _prose(sentence(finding.summary)), "" if advice == next_step else _prose(advice)
         yield f"**Cause: `{finding.cause}`.** {' '.join(said)}".strip()
-    if result.repro:
-        caption = _prose(wording.repro_caption(result.repro))
-        yield f"**Make it fail.** {caption}\n\n{escape.block(result.repro.command, 'sh')}"
+    yield _repro(result.repro)
     yield counts_table(wording.counts(result, on_default_branch))
     yield f"{_prose(reason)} {_prose(wording.condition(result))}".strip()
     yield _bullets(result.notes)
+    for weakness in result.weakness_findings:
+        said = _prose(sentence(weakness.summary)), _prose(sentence(weakness.advice))
+        yield f"**Weakness: `{weakness.weakness}`.** {' '.join(said)}"
+        yield _repro(weakness.repro)
+
+
+def _repro(repro: Repro | None) -> str:
+    if not repro:
+        return ""
+    return f"**Make it fail.** {_prose(wording.repro_caption(repro))}\n\n{escape.block(repro.command, 'sh')}"
 
 
 def _evidence(result: Result) -> str:
     parts = [part for finding in wording.findings(result) for part in _finding(finding)]
+    parts += [part for weakness in result.weakness_findings for part in _weakness(weakness)]
     if result.ruled_out:
         parts += ["**Ruled out**", _bullets(result.ruled_out)]
     if result.failure and result.failure.message.strip():
@@ -157,6 +167,14 @@ def _finding(finding: Finding) -> Iterator[str]:
     yield _bullets(finding.details)
     if finding.errors:
         yield from _errors(finding.errors)
+
+
+def _weakness(finding: WeaknessFinding) -> Iterator[str]:
+    yield f"**Why `{finding.weakness}`**"
+    yield counts_table(wording.contrast(finding), "Experiment")
+    yield _bullets(finding.details)
+    if finding.failure:
+        yield escape.block(excerpt(finding.failure.message))
 
 
 def _errors(errors: ErrorProfile) -> Iterator[str]:

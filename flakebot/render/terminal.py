@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from flakebot.model.result import ErrorProfile, Finding, Result
+from flakebot.model.result import Arm, ErrorProfile, Finding, Repro, Result, WeaknessFinding
 from flakebot.render import histogram, wording
 from flakebot.render.text import clip, excerpt, harmless, number, odds, one_line, sentence, spans
 from flakebot.render.wording import Count
@@ -31,14 +31,20 @@ def print_result(result: Result, console: Console | None = None, *, on_default_b
         if section:
             console.print()
             _print(console, section)
-    if result.repro:
+    _print_repro(console, result.repro)
+    for weakness in result.weakness_findings:
         console.print()
-        _print(
-            console, [Text.assemble(("Make it fail. ", "bold"), _prose(wording.repro_caption(result.repro)))]
-        )
-        # Past Rich, which would wrap long lines and expand tabs.
-        print(f"\n{harmless(result.repro.command).rstrip()}", file=console.file)
+        _print(console, _weakness(weakness))
+        _print_repro(console, weakness.repro)
     console.print()
+
+
+def _print_repro(console: Console, repro: Repro | None) -> None:
+    if repro:
+        console.print()
+        _print(console, [Text.assemble(("Make it fail. ", "bold"), _prose(wording.repro_caption(repro)))])
+        # Past Rich, which would wrap long lines and expand tabs.
+        print(f"\n{harmless(repro.command).rstrip()}", file=console.file)
 
 
 def _print(console: Console, parts: Iterable[RenderableType]) -> None:
@@ -76,13 +82,27 @@ def _finding(finding: Finding, next_step: str) -> Iterator[RenderableType]:
     if finding.details:
         yield _bullets(finding.details)
     if finding.contrast:
-        contrast = Table.grid(padding=(0, 2))
-        contrast.add_column(justify="right", no_wrap=True)
-        for arm in finding.contrast:
-            contrast.add_row(Text(str(arm.tally)), _prose(arm.label, "dim"))
-        yield Padding.indent(contrast, 2)
+        yield _contrast(finding.contrast)
     if finding.errors:
         yield from _errors(finding.errors)
+
+
+def _weakness(finding: WeaknessFinding) -> Iterator[RenderableType]:
+    yield Text.assemble((f"Weakness: {finding.weakness}. ", "bold"), _prose(sentence(finding.summary)))
+    yield _prose(sentence(finding.advice))
+    if finding.details:
+        yield _bullets(finding.details)
+    yield _contrast(finding.contrast)
+    if finding.failure:
+        yield Text(excerpt(finding.failure.message, lines=4), "dim")
+
+
+def _contrast(arms: Iterable[Arm]) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(justify="right", no_wrap=True)
+    for arm in arms:
+        table.add_row(Text(str(arm.tally)), _prose(arm.label, "dim"))
+    return Padding.indent(table, 2)
 
 
 def _errors(errors: ErrorProfile) -> Iterator[RenderableType]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from flakebot.model.result import Cause, ErrorProfile, Finding, Proof, Repro, Result, Verdict
+from flakebot.model.result import Cause, ErrorProfile, Finding, Proof, Repro, Result, Verdict, WeaknessFinding
 from flakebot.model.trial import Tally
 from flakebot.render.text import duration, number, odds, sentence
 from flakebot.stats.intervals import interval, percent
@@ -121,6 +121,7 @@ _IN_A_FEW_WORDS = {
     Cause.TIE: "a near tie can go either way",
     Cause.THREAD_RACE: "its threads race",
     Cause.TEST_ORDER: "it depends on which tests ran before it",
+    Cause.SHARED_RESOURCE: "it shares a port or a file with a test that runs beside it",
     Cause.HASH_ORDER: "it depends on the order of a set or map",
     Cause.TIMING: "it depends on how busy the machine is",
     Cause.TOLERANCE: "its bound is too tight for its noise",
@@ -229,7 +230,7 @@ def counts(result: Result, on_default_branch: bool = False) -> list[Count]:
     return [Count.of(label, tally) for label, tally in rows if tally and tally.runs]
 
 
-def contrast(finding: Finding) -> list[Count]:
+def contrast(finding: Finding | WeaknessFinding) -> list[Count]:
     return [Count.of(arm.label, arm.tally) for arm in finding.contrast]
 
 

@@ -3,7 +3,19 @@
 from dataclasses import replace
 
 from flakebot.model.failure import Failure, Signature
-from flakebot.model.result import Arm, Bin, Cause, ErrorProfile, Finding, Forecast, Repro, Result, Verdict
+from flakebot.model.result import (
+    Arm,
+    Bin,
+    Cause,
+    ErrorProfile,
+    Finding,
+    Forecast,
+    Repro,
+    Result,
+    Verdict,
+    Weakness,
+    WeaknessFinding,
+)
 from flakebot.model.trial import Tally
 
 TEST = "tests/test_estimate.py::test_slope"
@@ -62,15 +74,21 @@ def saying(text, **changes):
         (text,),
         replace(ERRORS, parameter=text, caveat=text),
     )
+    failure, repro = (
+        Failure(Signature(text, text, text, text), text, text, 1),
+        Repro(text, Tally(1, 1), note=text),
+    )
+    weakness = WeaknessFinding(Weakness.LEFTOVER_STATE, text, text, finding.contrast, (text,), failure, repro)
     everywhere = replace(
         FLAKE,
         test=text,
         reason=text,
         condition=text,
-        failure=Failure(Signature(text, text, text, text), text, text, 1),
+        failure=failure,
         findings=(finding,),
         ruled_out=(text,),
-        repro=Repro(text, Tally(1, 1), note=text),
+        repro=repro,
+        weakness_findings=(weakness,),
         notes=(text,),
     )
     return replace(everywhere, **changes)
