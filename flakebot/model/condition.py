@@ -31,6 +31,11 @@ class Intervention:
         return {}
 
     @property
+    def env(self) -> Mapping[str, str]:
+        """The variables that it sets."""
+        return {}
+
+    @property
     def delay(self) -> float:
         """The seconds that it adds to a trial."""
         return 0.0
@@ -129,6 +134,10 @@ class Variables(Intervention):
     def words(self) -> str:
         return ", ".join(f"with `{name}={value}`" for name, value in self.values.items())
 
+    @property
+    def env(self) -> Mapping[str, str]:
+        return self.values
+
 
 Kind = TypeVar("Kind", bound=Intervention)
 _SAID_FIRST = ("Company", "Threads", "Load")
@@ -210,4 +219,4 @@ class Condition:
 
     @property
     def env(self) -> Mapping[str, str]:
-        return found.values if (found := self.get(Variables)) else {}
+        return {name: value for each in self.interventions for name, value in each.env.items()}

@@ -52,6 +52,11 @@ class Cause(StrEnum):
     TIMING = "timing"
     THREAD_RACE = "thread-race"
     SHARED_RESOURCE = "shared-resource"
+    CLOCK = "clock"
+    TIMEZONE = "timezone"
+    LOCALE = "locale"
+    FILE_ORDER = "file-order"
+    ROW_ORDER = "row-order"
     INFRASTRUCTURE = "infrastructure"
 
 

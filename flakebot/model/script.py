@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 class Script:
     def __init__(self) -> None:
+        self.first: list[str] = []
+        """What must come before pytest is imported."""
         self.imports = {"pytest", "sys"}
         self.before: list[str] = []
         self.collected: list[str] = []
@@ -21,7 +23,8 @@ class Script:
             hooks.append("def pytest_collection_finish(self, session):\n" + indent("\n".join(self.collected)))
         plugin = ["class Repro:\n" + indent("\n".join(hooks))] if hooks else []
         call = f"sys.exit(pytest.main({json.dumps(arguments)}{', [Repro()]' if hooks else ''}))"
-        return "\n".join(["", f"import {', '.join(sorted(self.imports))}", *self.before, *plugin, call, ""])
+        imports = f"import {', '.join(sorted(self.imports))}"
+        return "\n".join(["", *self.first, imports, *self.before, *plugin, call, ""])
 
 
 def indent(text: str) -> str:

@@ -9,6 +9,10 @@ from .patching import Context, Instrument
 
 # Each is imported on first use, since most trials need none.
 INSTRUMENTS = {
+    "ambient": "ambient.hooks.Watching",
+    "clock": "ambient.hooks.MovedClock",
+    "listings": "ambient.hooks.OrderedListings",
+    "rows": "ambient.hooks.ReversedRows",
     "checks": "checks.Checks",
     "choices": "choices.Choices",
     "draws": "draws.Draws",

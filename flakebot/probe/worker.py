@@ -41,6 +41,11 @@ def _run_pytest(channel: Channel, project: ProjectCode, setup: dict[str, Any], k
     """Returns only if pytest gives up before it can run a test."""
     setup["foreign"] = redirect(setup["origin"], setup["tree"]) if setup["origin"] else []
     footprint = Footprint(setup["tree"], setup["origin"], setup["watched"])
+    if setup["prelude"] is not None:
+        from .ambient.hooks import install
+
+        install(project, setup["prelude"])
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # As under pytest's capture.
     try:
         import pytest
     except ImportError:

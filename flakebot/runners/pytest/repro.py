@@ -66,7 +66,7 @@ def pytest_repro(
         prepare = indent(_burners(recipe, script)) + "\n" if condition.load else ""
         script.hooks.append(LOOP.format(prepare=prepare, repeats=recipe.repeats))
 
-    scripted = script.before or script.collected or script.hooks
+    scripted = script.first or script.before or script.collected or script.hooks
     if scripted and any(known.said("distributed")):
         arguments.append("-n0")  # The script would not reach xdist's workers.
     command = shlex.join(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from flakebot.model.ambient import prelude
 from flakebot.model.condition import After, Condition, InOrder
 from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
@@ -128,6 +129,7 @@ class PytestWorker:
             tuple(paths_to_collect(request.test, condition)),
             seeds[0][1:],
             str(variables(condition, self._profile)),
+            str(prelude(condition)),
         )
         process = None if fresh else self._kept.pop(key, None)
         process = process or self._start(request, seeds[0], message if fresh else None)
@@ -187,6 +189,7 @@ class PytestWorker:
             "args": [*self._profile.args, "--capture=no", "-qq", f"--basetemp={basetemp}", *paths],
             "startup_seed": seeds.startup,
             "watched": list(request.watched),
+            "prelude": prelude(request.condition),
             "request": message,
         }
         # A project that pins its hash seed never meets another.
