@@ -4,18 +4,21 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flakebot.api import soak, triage, verify
+    from flakebot.api import scan, soak, triage, verify
     from flakebot.model.errors import UserError
     from flakebot.model.result import Cause, Proof, Result, Verdict, Weakness
+    from flakebot.model.scan import Scan
     from flakebot.probe.tracing.api import trace
 
 __all__ = [
     "Cause",
     "Proof",
     "Result",
+    "Scan",
     "UserError",
     "Verdict",
     "Weakness",
+    "scan",
     "soak",
     "trace",
     "triage",
@@ -23,8 +26,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(("soak", "triage", "verify"), "api"),
+    **dict.fromkeys(("scan", "soak", "triage", "verify"), "api"),
     **dict.fromkeys(("Cause", "Proof", "Result", "Verdict", "Weakness"), "model.result"),
+    "Scan": "model.scan",
     "UserError": "model.errors",
     "trace": "probe.tracing.api",
 }

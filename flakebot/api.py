@@ -1,9 +1,10 @@
-"""Triage, soak and verify: what the command line, the server and Python programs all call.
+"""Triage, soak, verify and scan: what the command line, the server and Python programs all call.
 
 Each function works on a git checkout, and returns one `Result` for each test. Bad input raises `UserError`.
 A test that cannot be run gets the verdict `error`.
 """
 
+import posixpath
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -12,18 +13,21 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from flakebot.executors.local import LocalExecutor
+from flakebot.method.changed_tests import affected
 from flakebot.method.engine import Engine
 from flakebot.model.errors import UserError
+from flakebot.model.failure import BUILD, HANG
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
 from flakebot.model.result import Progress, Result, Verdict
+from flakebot.model.scan import Scan
 from flakebot.model.trial import Isolation, Order, Seeds
 from flakebot.runners.protocol import Checkout
 from flakebot.workspaces.local import LocalProject
 
 
 class Options(TypedDict, total=False):
-    """What all three take. Each that is left out or None comes from the profile, or has its default."""
+    """What all of them take. Each that is left out or None comes from the profile, or has its default."""
 
     folder: str | Path | None
     """A folder in the checkout, to which ids are relative. Default: the current one."""
@@ -33,7 +37,7 @@ class Options(TypedDict, total=False):
     environment: str | None
     """One from `.flakebot.toml`."""
     budget: float | None
-    """Wall-clock seconds for each test."""
+    """Wall-clock seconds for each test, or for a whole scan."""
     timeout: float | None
     """Seconds after which a trial is a hang."""
     jobs: int | None
@@ -117,6 +121,18 @@ def verify(*tests: str, base: str, **options: Unpack[Options]) -> list[Result]:
         return _each(project, lambda names: engine.tests(names, on_base=True), engine.verify)
 
 
+def scan(*paths: str, changed: bool = False, base: str | None = None, **options: Unpack[Options]) -> Scan:
+    """Find the flaky tests of the whole suite, or of these files and folders, with their causes.
+
+    With `changed`, only among those that differ from `base`: by default, the merge base with the default
+    branch.
+    """
+    project = _project(paths, options)
+    narrow = _changed_tests(project, base) if changed or base else None
+    with _opened(project, None, options) as engine:
+        return engine.scan(project.tests, narrow)
+
+
 @contextmanager
 def open_engine(
     head: Checkout,
@@ -179,13 +195,29 @@ def _each(
     return [ask(test) for test in expand(tests) if not project.stop.is_set()]
 
 
+def _changed_tests(project: LocalProject, base: str | None) -> Callable[[list[str]], list[str]]:
+    repository, root, commit = project.repository, project.like.root, project.with_base(base)[1]
+    if commit is None:
+        raise UserError("there is no default branch to compare with; name a commit with --base")
+    paths = [posixpath.relpath(path, root) for path in repository.changed_since(commit)]
+
+    def before(path: str) -> str:
+        name = posixpath.normpath(posixpath.join(root, path))
+        return repository.blob(f"{commit}:{name}").decode(errors="replace")
+
+    def after(path: str) -> str:
+        file = repository.top / root / path
+        return file.read_text(errors="replace") if file.is_file() else ""
+
+    return lambda tests: affected(tests, [p for p in paths if not p.startswith("../")], before, after)
+
+
 def _failing(engine: Engine) -> list[Question]:
-    # A module that does not import stands among the tests under its own name.
-    broken = [Question(test) for test in engine.tests() if test.endswith(".py")]
-    sweep = engine.sweep(Order.SUITE, rounds=1)
-    if not sweep.rounds and not broken:
+    if (failures := engine.failures()) is None:
         raise UserError("the suite did not run to its end; name a test, or raise --budget")
-    return broken + [Question(failure.signature.test, failure.signature) for failure in sweep.failures]
+    # A test that outlasted the limit of that run may only be slow.
+    signatures = (failure.signature for failure in failures)
+    return [Question(each.test, None if each.kind in (BUILD, HANG) else each) for each in signatures]
 
 
 def _reported(files: Sequence[str | Path], project: LocalProject) -> list[Question]:

@@ -16,6 +16,7 @@ from flakebot.cli.nightly import nightly
 from flakebot.cli.quarantine import quarantine
 from flakebot.cli.reports import reports
 from flakebot.cli.run import run
+from flakebot.cli.scan import scan
 from flakebot.cli.serve import serve
 from flakebot.cli.soak import soak
 from flakebot.cli.triage import triage
@@ -32,6 +33,7 @@ app = typer.Typer(
 )
 app.command(context_settings={"allow_interspersed_args": False})(run)
 app.command()(triage)
+app.command()(scan)
 app.command()(soak)
 app.command()(verify)
 app.add_typer(quarantine, name="quarantine")

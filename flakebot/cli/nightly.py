@@ -29,7 +29,7 @@ def nightly(
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="The bot's settings in TOML.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run the nightly triage now: sweep the suite, soak the suspects, and write the digest."""
+    """Run the nightly triage now: scan the suite, soak the suspects, and write the digest."""
     if in_ci and (repos or queue or config):
         raise UserError("--in-ci takes the job's repository, and goes with no REPO, --queue or --config")
 
@@ -129,6 +129,7 @@ def _as_object(repo: str, log: "Log") -> dict[str, Any]:
     from dataclasses import asdict
 
     from flakebot.render.json import to_object
+    from flakebot.render.scan.json import scan_object
 
     tests = [
         {
@@ -147,6 +148,7 @@ def _as_object(repo: str, log: "Log") -> dict[str, Any]:
         "commit": log.tip,
         "seconds": round(log.spent, 1),
         "rounds": log.sweep.rounds if log.sweep else 0,
+        "scan": log.sweep and scan_object(log.sweep),
         "tests": tests,
         "not_reached": len(log.waiting or ()),
         "near_bound": [asdict(each) for each in log.sweep.margins] if log.sweep else [],

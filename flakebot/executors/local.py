@@ -1,12 +1,13 @@
 """Trials on this machine, side by side. Each checkout's launcher decides whether they are in a sandbox."""
 
 import contextlib
+import copy
 import math
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from flakebot.model.profile import Profile
 from flakebot.model.trial import Isolation, Seeds, Trial
 from flakebot.runners.launcher import Finished, run_to_end
 from flakebot.runners.protocol import Checkout, Request, Runner
-from flakebot.trials.source import MOST_WATCHED, Batch, Dice, Revision
+from flakebot.trials.source import MOST_WATCHED, Batch, Dice, Revision, TrialSource
 
 KEPT_OUTPUT = 16 * 2**20
 
@@ -46,6 +47,7 @@ class LocalExecutor:
         self._watched = (*changed[:MOST_WATCHED], *flawed)
         self._pool = ThreadPoolExecutor(self.jobs, "flakebot-worker")
         self._started: dict[object, int] = {}
+        self._first_slot = 0
 
     def now(self) -> float:
         return time.monotonic()
@@ -82,7 +84,7 @@ class LocalExecutor:
                         core,
                         self._watched,
                     )
-                    for count, trial in enumerate(sides[i].worker(slot).run(request), 1):
+                    for count, trial in enumerate(sides[i].worker(self._first_slot + slot).run(request), 1):
                         results[i].append(trial)
                         if batch.on_trial(trial):
                             stop_all()
@@ -93,7 +95,7 @@ class LocalExecutor:
                 raise
 
         # Copies are made before any trial can write to the original.
-        list(self._pool.map(lambda slot: [side.worker(slot) for side in sides], slots))
+        list(self._pool.map(lambda slot: [side.worker(self._first_slot + slot) for side in sides], slots))
         self._warm(batch, len(slots))
         with burners(condition.load, cores[: len(slots)]):
             running = [self._pool.submit(work, slot) for slot in slots]
@@ -106,6 +108,19 @@ class LocalExecutor:
         for future in running:
             future.result()
         return results
+
+    def side_by_side(self, work: Callable[[TrialSource], None]) -> None:
+        def in_lane(slot: int) -> None:
+            lane = copy.copy(self)
+            lane.jobs, lane._first_slot, lane._started = 1, slot, {}
+            with ThreadPoolExecutor(1, "flakebot-lane") as lane._pool:
+                work(lane)
+
+        try:
+            list(self._pool.map(in_lane, range(self.jobs)))
+        except KeyboardInterrupt:
+            self.stop.set()
+            raise
 
     def shell(self, revision: Revision, command: str, env: Mapping[str, str], seconds: float) -> Finished:
         checkout = self.checkouts[revision]

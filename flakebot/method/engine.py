@@ -3,18 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from flakebot.method import quarantine, soak, sweep, triage, verify
+from flakebot.method import quarantine, soak, triage, verify
+from flakebot.method.scan.scan import Scanner
+from flakebot.method.scan.suite import Narrow, Suite
+from flakebot.method.scan.sweep import failures_of_one_run
 from flakebot.model.errors import CannotRun
-from flakebot.model.failure import HANG
+from flakebot.model.failure import HANG, Failure
 from flakebot.model.profile import BUILT_IN
 from flakebot.model.quarantine import today
 from flakebot.model.question import Question, Replay
-from flakebot.model.result import Progress, Result, Sweep, Verdict
-from flakebot.model.trial import Order, Seeds
+from flakebot.model.result import Progress, Result, Verdict
+from flakebot.model.scan import Scan
+from flakebot.model.trial import Seeds
 from flakebot.trials.source import Revision, TrialSource
 from flakebot.trials.trials import Trials
-
-MOST_SWEEPS = 200
 
 
 class Engine:
@@ -56,9 +58,14 @@ class Engine:
         trials = Trials(self._source, test, self._budget, subject=Revision.BASE, watch=self._watch)
         return self._answer(trials, lambda: verify.verify(trials))
 
-    def sweep(self, order: Order = Order.SHUFFLED, rounds: int = MOST_SWEEPS) -> Sweep:
-        """Raises `CannotRun`."""
-        return sweep.sweep(Trials(self._source, "", self._budget, watch=self._watch), order, rounds)
+    def scan(self, selection: Sequence[str] = (), narrow: Narrow | None = None) -> Scan:
+        """The budget is for all of it. `narrow` picks among the selected tests. Raises `CannotRun`."""
+        trials = Trials(self._source, "", self._budget, watch=self._watch)
+        return Scanner(Suite(trials, selection, narrow)).scan()
+
+    def failures(self) -> list[Failure] | None:
+        """Of one run of the suite, or None if the budget is too short for that. Raises `CannotRun`."""
+        return failures_of_one_run(Trials(self._source, "", self._budget, watch=self._watch))
 
     def _answer(self, trials: Trials, ask: Callable[[], Result]) -> Result:
         try:

@@ -48,9 +48,15 @@ class Traced(Intervention):
 
 @dataclass(frozen=True)
 class WholeSuite(Intervention):
-    """Report on every test in the scope, and not on one."""
+    """Run many tests in one trial, and report on each in `Trial.parts`."""
 
     instrument = "suite"
+    orders: Mapping[int, tuple[str, ...]]
+    """For each trial's seed, its tests. Only a runner that is `serial` keeps to their order."""
+
+    @property
+    def options(self) -> Any:
+        return self.orders
 
 
 @dataclass(frozen=True)

@@ -192,27 +192,6 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
-class Margin:
-    """How near a passing check came to its bound."""
-
-    test: str
-    site: str
-    parameter: str
-    error: float
-    bound: float
-    runs: int
-
-
-@dataclass(frozen=True, slots=True)
-class Sweep:
-    """What running a whole suite under new orders and hash seeds turned up."""
-
-    rounds: int
-    failures: tuple[Failure, ...]
-    margins: tuple[Margin, ...]
-
-
-@dataclass(frozen=True, slots=True)
 class Progress:
     test: str
     step: str

@@ -76,6 +76,8 @@ class Trial:
     """For a failure: the tests that ran before it or beside it."""
     seen: Mapping[str, Any] = field(default_factory=dict)
     """What each instrument recorded. Untrusted JSON."""
+    parts: tuple[tuple[str, "Trial"], ...] = ()
+    """Under `WholeSuite`: each test that was reached, in order. The trial passes if it reached the end."""
 
     @property
     def ran(self) -> bool:

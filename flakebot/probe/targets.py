@@ -31,6 +31,14 @@ class Targets:
             return list(filter(re.compile(aliases[name]).fullmatch, self.items))
         return []
 
+    def at_place(self, name: str, place: int | None) -> str | None:
+        """The test itself or, if its id has changed, the one at the same place among its function's."""
+        if name in self.items or place is None:
+            return name if name in self.items else None
+        file, _, rest = name.partition("::")
+        prefix = f"{file}::{rest.partition('[')[0]}["
+        return next(iter([test for test in self.items if test.startswith(prefix)][place:]), None)
+
 
 def _without_repeats(test: str, parameters: dict[str, Any]) -> str:
     patterns = [pattern for name, pattern in REPEATS.items() if any(p.startswith(name) for p in parameters)]

@@ -79,16 +79,25 @@ class TrialPlugin:
     def _trial(self, request: dict[str, Any], seed: int) -> dict[str, Any]:
         self._sweeping = "suite" in request["instruments"]
         if self._sweeping:
-            order = self._order(request, seed)
-            self._seed(order[0], seed)
-            return {"outcome": "passed", "seen": {"suite": self._in_turn(order, None, watched=True)}}
+            return self._suite(request["instruments"]["suite"][str(seed)], request["places"], seed)
         own = self.targets.named(request["test"], request["aliases"])
         before = self._before(request, own, seed)
         self._seed(own[0], seed)
         if before:
-            self._in_turn(before, self.targets.items[own[0]], watched=False)
+            self._in_turn(before, self.targets.items[own[0]])
             self._channel.send({"at": request["test"]})
         return self._own(own, before, None, watched=True)
+
+    def _suite(self, names: list[str], places: dict[str, int], seed: int) -> dict[str, Any]:
+        """Each test is reported as it ends, so that a later crash or hang loses nothing."""
+        found = [(name, test) for name in names if (test := self.targets.at_place(name, places.get(name)))]
+        items = [self.targets.items[test] for _, test in found]
+        if found:
+            self._seed(found[0][1], seed)
+        for (name, _), item, following in zip(found, items, [*items[1:], None]):
+            self._channel.send({"at": name})
+            self._channel.send({"part": self._test(item, following, watched=True)})
+        return {"outcome": "passed"}
 
     def _resume(self, request: dict[str, Any], seeds: list[int]) -> None:
         """The earlier tests run once, from the seed that is the intervention's option."""
@@ -97,7 +106,7 @@ class TrialPlugin:
         before = self._before(request, own, start)
         self._seed(own[0], start)
         self._context.seeding.resume_collecting()
-        self._in_turn(before, items[own[0]], watched=False)
+        self._in_turn(before, items[own[0]])
         self._context.seeding.collected()
         self._channel.send({"at": request["test"]})
         changes, forks = self._changes(), resume.forked(len(seeds))
@@ -114,12 +123,11 @@ class TrialPlugin:
             else:
                 trial(position)
 
-    def _in_turn(self, tests: list[str], last: Any, watched: bool) -> dict[str, Any]:
-        items, results = [self.targets.items[test] for test in tests], {}
+    def _in_turn(self, tests: list[str], last: Any) -> None:
+        items = [self.targets.items[test] for test in tests]
         for test, item, following in zip(tests, items, [*items[1:], last]):
             self._channel.send({"at": test})
-            results[test] = self._test(item, following, watched)
-        return results
+            self._test(item, following, watched=False)
 
     def _own(self, own: list[str], before: list[str], last: Any, watched: bool) -> dict[str, Any]:
         """Parameters whose changing ids cannot be told apart all run, and fail if one does."""

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from flakebot.model.errors import UserError
 from flakebot.model.result import Result
 from flakebot.render import histogram, text, wording
+from flakebot.render.scan import wording as scan_wording
 from flakebot.stats.intervals import percent
 
 
@@ -55,6 +56,7 @@ def templates(*packages: str) -> Environment:
     environment.filters.update(prose=_prose, name=_name)
     environment.globals.update(
         wording=wording,
+        scan_wording=scan_wording,
         bars=histogram.bars,
         style=_asset("page.css"),
         script=_asset("page.js"),

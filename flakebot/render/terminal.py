@@ -26,7 +26,7 @@ def print_result(result: Result, console: Console | None = None, *, on_default_b
     console.print(Text.assemble(badge, " ", (one_line(result.test), "bold")), soft_wrap=True)
 
     answer = Text.assemble((said.answer, f"bold {colour}"), " ", said.observation)
-    _print(console, [answer, _prose(said.next_step), *map(_prose, wording.warnings(result))])
+    _print(console, [answer, prose(said.next_step), *map(prose, wording.warnings(result))])
     for section in _sections(result, alone):
         if section:
             console.print()
@@ -42,7 +42,7 @@ def print_result(result: Result, console: Console | None = None, *, on_default_b
 def _print_repro(console: Console, repro: Repro | None) -> None:
     if repro:
         console.print()
-        _print(console, [Text.assemble(("Make it fail. ", "bold"), _prose(wording.repro_caption(repro)))])
+        _print(console, [Text.assemble(("Make it fail. ", "bold"), prose(wording.repro_caption(repro)))])
         # Past Rich, which would wrap long lines and expand tabs.
         print(f"\n{harmless(repro.command).rstrip()}", file=console.file)
 
@@ -57,9 +57,9 @@ def _sections(result: Result, alone: bool) -> Iterator[list[RenderableType]]:
     rows = wording.counts(result, alone)
     yield [
         *([_counts(rows)] if rows else []),
-        *([_prose(reason)] if reason else []),
+        *([prose(reason)] if reason else []),
         *([Text(excerpt(log), "dim")] if log else []),
-        *([_prose(wording.condition(result), "dim")] if result.condition else []),
+        *([prose(wording.condition(result), "dim")] if result.condition else []),
     ]
     if result.failure and result.failure.message.strip():
         yield [
@@ -70,17 +70,17 @@ def _sections(result: Result, alone: bool) -> Iterator[list[RenderableType]]:
     for finding in wording.findings(result):
         yield list(_finding(finding, next_step))
     if result.ruled_out and not result.findings:
-        yield [Text("Ruled out", "bold"), _bullets(result.ruled_out)]
+        yield [Text("Ruled out", "bold"), bullets(result.ruled_out)]
     if result.notes:
-        yield [_bullets(result.notes)]
+        yield [bullets(result.notes)]
 
 
 def _finding(finding: Finding, next_step: str) -> Iterator[RenderableType]:
-    yield Text.assemble((f"Cause: {finding.cause}. ", "bold"), _prose(sentence(finding.summary)))
+    yield Text.assemble((f"Cause: {finding.cause}. ", "bold"), prose(sentence(finding.summary)))
     if (advice := sentence(finding.advice)) and advice != next_step:
-        yield _prose(advice)
+        yield prose(advice)
     if finding.details:
-        yield _bullets(finding.details)
+        yield bullets(finding.details)
     if finding.contrast:
         yield _contrast(finding.contrast)
     if finding.errors:
@@ -88,10 +88,10 @@ def _finding(finding: Finding, next_step: str) -> Iterator[RenderableType]:
 
 
 def _weakness(finding: WeaknessFinding) -> Iterator[RenderableType]:
-    yield Text.assemble((f"Weakness: {finding.weakness}. ", "bold"), _prose(sentence(finding.summary)))
-    yield _prose(sentence(finding.advice))
+    yield Text.assemble((f"Weakness: {finding.weakness}. ", "bold"), prose(sentence(finding.summary)))
+    yield prose(sentence(finding.advice))
     if finding.details:
-        yield _bullets(finding.details)
+        yield bullets(finding.details)
     yield _contrast(finding.contrast)
     if finding.failure:
         yield Text(excerpt(finding.failure.message, lines=4), "dim")
@@ -101,7 +101,7 @@ def _contrast(arms: Iterable[Arm]) -> RenderableType:
     table = Table.grid(padding=(0, 2))
     table.add_column(justify="right", no_wrap=True)
     for arm in arms:
-        table.add_row(Text(str(arm.tally)), _prose(arm.label, "dim"))
+        table.add_row(Text(str(arm.tally)), prose(arm.label, "dim"))
     return Padding.indent(table, 2)
 
 
@@ -115,7 +115,7 @@ def _errors(errors: ErrorProfile) -> Iterator[RenderableType]:
             table.add_row(number(each.bound), odds(each.failure_rate), number(each.hides), style="dim")
         yield Padding.indent(table, 2)
     if suggestion := wording.suggestion(errors):
-        yield _prose(suggestion)
+        yield prose(suggestion)
 
 
 def _counts(rows: Iterable[Count]) -> Table:
@@ -129,15 +129,15 @@ def _counts(rows: Iterable[Count]) -> Table:
     return table
 
 
-def _bullets(items: Iterable[str]) -> Table:
-    bullets = Table.grid(padding=(0, 1))
-    bullets.add_column()
-    bullets.add_column(overflow="fold")
+def bullets(items: Iterable[str]) -> Table:
+    table = Table.grid(padding=(0, 1))
+    table.add_column()
+    table.add_column(overflow="fold")
     for item in items:
-        bullets.add_row("-", _prose(item))
-    return bullets
+        table.add_row("-", prose(item))
+    return table
 
 
-def _prose(prose: str, style: str = "") -> Text:
-    pieces = spans(clip(one_line(prose), 2000))
+def prose(said: str, style: str = "") -> Text:
+    pieces = spans(clip(one_line(said), 2000))
     return Text.assemble(*((piece, "cyan" if is_code else "") for piece, is_code in pieces), style=style)

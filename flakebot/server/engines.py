@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Annotated, Any, Protocol
+
+from pydantic import BeforeValidator
 
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
-from flakebot.model.result import Progress, Result, Sweep
+from flakebot.model.result import Progress, Result
+from flakebot.model.scan import Scan
 from flakebot.runners.protocol import Checkout
 from flakebot.sandbox import GIB, Limits, Sandbox
 from flakebot.settings.bot import BotSettings
@@ -17,6 +20,20 @@ from flakebot.settings.project import Environment
 from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Mirror, TrustScope, Workspaces
 
 Watch = Callable[[Progress], None]
+
+
+def _with_entries(stored: Any) -> Any:
+    """Earlier releases stored and sent only the failures that their sweep had seen."""
+    if not isinstance(stored, dict) or "failures" not in stored:
+        return stored
+    results = (
+        {"test": failure["signature"]["test"], "verdict": "inconclusive", "failure": failure}
+        for failure in stored["failures"]
+    )
+    return {**stored, "entries": [{"result": result, "seen": {}} for result in results]}
+
+
+StoredScan = Annotated[Scan, BeforeValidator(_with_entries)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +62,7 @@ class TrialEngine(Protocol):
 
     def verify(self, test: str) -> Result: ...
 
-    def sweep(self) -> Sweep: ...
+    def scan(self) -> Scan: ...
 
 
 class EngineFactory(Protocol):

@@ -84,5 +84,8 @@ class TrialSource(Protocol):
     def run(self, batch: Batch) -> list[list[Trial]]:
         """For each revision. Fewer come back if the batch is stopped or its time ends."""
 
+    def side_by_side(self, work: Callable[["TrialSource"], None]) -> None:
+        """Call `work` in a thread for each job, with a source that has only that job. Wait for them all."""
+
     def shell(self, revision: Revision, command: str, env: Mapping[str, str], seconds: float) -> Finished:
         """Run a command as a user would, at the checkout's root."""

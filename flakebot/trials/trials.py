@@ -108,6 +108,9 @@ class Trials:
         if self._watch:
             self._watch(self._shown)
 
+    def tick(self) -> None:
+        self.show(self._shown.step, done=self._shown.done)
+
     def run(
         self,
         condition: Condition,
@@ -194,7 +197,7 @@ class Trials:
             self._turn(condition, len(revisions)),
             timeout=lambda: timeout or self.timeout(condition),
             on_trial=on_trial,
-            on_tick=lambda: self.show(self._shown.step, done=self._shown.done),
+            on_tick=self.tick,
         )
         return self.source.run(batch)
 

@@ -129,6 +129,7 @@ def test_an_earlier_test_is_found_by_a_stale_id(project):
 
 
 def test_the_rounds_of_a_sweep_agree_on_the_ids(made):
-    sweep = Condition().plus(InOrder(scope=(".",)), WholeSuite())
+    tests = tuple(made.runner.tests(()))
+    sweep = Condition().plus(InOrder(scope=(".",)), WholeSuite({1: tests, 2: tests[::-1]}))
     first, second = made.trials("", sweep, seeds=[Seeds(1, 1, 1), Seeds(2, 2, 2)])
-    assert first.seen["suite"].keys() == second.seen["suite"].keys()
+    assert tuple(dict(first.parts)) == tuple(dict(second.parts))[::-1] == tests

@@ -108,10 +108,10 @@ def test_under_a_strict_xfail_it_is_the_pass_that_fails_as_ci_reports_it(xfails,
 
 
 def test_a_sweep_reports_no_expected_failure(xfails):
-    trial = xfails.trial("", Condition().plus(InOrder(scope=(".",)), WholeSuite()))
-    results = trial.seen["suite"]
-    assert results["test_it.py::test_always"]["outcome"] == "skipped"
-    failed = {test.rpartition("::")[2] for test, result in results.items() if "failure" in result}
+    suite = WholeSuite({1: tuple(xfails.runner.tests(()))})
+    results = dict(xfails.trial("", Condition().plus(InOrder(scope=(".",)), suite)).parts)
+    assert results["test_it.py::test_always"].outcome == "skipped"
+    failed = {test.rpartition("::")[2] for test, result in results.items() if result.failure}
     assert failed <= {"test_strict", "test_expected"}
 
 

@@ -17,7 +17,8 @@ from dataclasses import replace
 import pytest
 import uvicorn
 
-from flakebot.model.result import Progress, Proof, Result, Sweep, Verdict
+from flakebot.model.result import Progress, Proof, Result, Verdict
+from flakebot.model.scan import Scan
 from flakebot.model.trial import Tally
 from flakebot.server import service
 from flakebot.server.context import open_bot
@@ -70,7 +71,7 @@ class ScriptedLab:
         """Head commits whose trials go on until they are stopped or taken out of here."""
         self.asked = []
         """`(kind, bench, question or test)` for each call."""
-        self.swept = Sweep(1, (), ())
+        self.scanned = Scan(1)
 
     @contextmanager
     def open(self, mirror, default_branch, bench, watch, stop):
@@ -115,8 +116,8 @@ class ScriptedEngine:
         said = self._script("verify", test, test)
         return said if isinstance(said, Result) else Result(test, Proof.FIXED, "", Tally(0, 900), FLAKE.base)
 
-    def sweep(self):
-        return self.lab.swept
+    def scan(self):
+        return self.lab.scanned
 
 
 class RunningBot:

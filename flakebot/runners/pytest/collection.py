@@ -1,5 +1,6 @@
 """What pytest has to collect for a trial, and what its collection already decides."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from flakebot.model.condition import Condition
@@ -39,10 +40,10 @@ def _covering(test: str, by_collector: dict[str, str]) -> str | None:
 def without_running(request: Request, collected: dict[str, Any], seeds: Seeds) -> Trial | None:
     """The trial, if collection already decides it."""
     test, tests = request.test, collected.get("tests", ())
-    if test in tests or (tests and request.condition.get(WholeSuite)):
+    if test in tests or ("tests" in collected and request.condition.get(WholeSuite)):
         return None
     if error := import_error(test, collected):
-        return Trial(Outcome.FAILED, seeds, failure=Failure(Signature(test, BUILD), error, file_of(test)))
+        return _does_not_import(test, error, seeds)
     if "tests" not in collected:
         return Trial(Outcome.NOT_RUN, seeds, note=f"pytest did not start: {collected['log']}")
     if reason := _covering(test, collected["skipped"]):
@@ -50,3 +51,18 @@ def without_running(request: Request, collected: dict[str, Any], seeds: Seeds) -
     if test and "::" not in test:
         return Trial(Outcome.PASSED, seeds)  # A module stands for its own import.
     return Trial(Outcome.NOT_RUN, seeds, note=f"pytest does not collect {test}")
+
+
+def listed(condition: Condition, seeds: Seeds) -> Sequence[str]:
+    """The tests that a trial of the whole suite is to run."""
+    return suite.orders[seeds.test] if (suite := condition.get(WholeSuite)) else ()
+
+
+def lost_at_import(tests: Sequence[str], collected: dict[str, Any], seeds: Seeds) -> list[tuple[str, Trial]]:
+    """The parts of a suite's trial whose modules do not load."""
+    errors = ((test, import_error(test, collected)) for test in tests if collected["broken"])
+    return [(test, _does_not_import(test, error, seeds)) for test, error in errors if error]
+
+
+def _does_not_import(test: str, error: str, seeds: Seeds) -> Trial:
+    return Trial(Outcome.FAILED, seeds, failure=Failure(Signature(test, BUILD), error, file_of(test)))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from flakebot.model.failure import Failure, Signature
+from flakebot.model.interventions import WholeSuite
 from flakebot.model.trial import Isolation, Outcome, Seeds, Trial
 from flakebot.runners.protocol import Request
 from flakebot.runners.pytest.process import ProbeProcess, ProcessEnded
@@ -32,6 +33,8 @@ class Exchange:
         self._at = ""
         self._count = 0
         self._interrupted = self._hung = False
+        self._suite = request.condition.get(WholeSuite) is not None
+        self._parts: list[tuple[str, Trial]] = []
 
     def trials(self) -> Iterator[Trial]:
         request = self._request
@@ -45,7 +48,7 @@ class Exchange:
                     heard = now
                     if trial := self._read(message):
                         yield trial
-                hung = self._at == request.test and now - heard > request.timeout
+                hung = (self._suite or self._at == request.test) and now - heard > request.timeout
                 if not self._interrupted and not self.complete and (hung or request.over):
                     self._process.send({"interrupt": True})
                     heard, self._interrupted, self._hung = now, True, hung
@@ -56,20 +59,14 @@ class Exchange:
 
     def _read(self, message: dict[str, Any]) -> Trial | None:
         test = self._request.test
-        if "outcome" in message and self._interrupted:
+        if self._interrupted and ("outcome" in message or "part" in message):
             return None  # The signal that asks for its stack wakes a sleep in C, and the test then goes on.
+        if "part" in message:
+            self._parts.append((self._at, _read_trial(self._at, message["part"], self._seeds[self._count])))
+            self._at = ""
+            return None
         if "outcome" in message:
-            failure = read_failure(test, message["failure"]) if message["outcome"] == "failed" else None
-            trial = Trial(
-                Outcome(message["outcome"]),
-                self._seeds[self._count],
-                float(message.get("seconds", 0)),
-                failure,
-                str(message.get("note", "")),
-                int(message["position"]),
-                tuple(map(str, message.get("siblings", ()))),
-                dict(message.get("seen", ())),
-            )
+            trial = _read_trial(test, message, self._seeds[self._count], self._take_parts())
             self._count += 1
             self.masks.update(map(str, message.get("masks", ())))
             return (
@@ -77,7 +74,8 @@ class Exchange:
                 if self._startup is None
                 else replace(trial, seen={**trial.seen, "startup": self._startup})
             )
-        self._at = str(message.get("at", self._at))
+        if "at" in message and not self._interrupted:
+            self._at = str(message["at"])
         fresh = self._startup is not None
         self.complete = "ended" in message if fresh and self._hung else "done" in message
         self.complete |= fresh and "ended" in message
@@ -85,6 +83,12 @@ class Exchange:
             return None
         outcome, seeds = Outcome(message["ended"]), self._seeds[self._count]
         self._count += 1
+        if self._suite:
+            if self._at and (self._hung or not self._interrupted):
+                death = Trial(outcome, seeds, failure=read_failure(self._at, message["failure"]))
+                self._parts.append((self._at, death))
+            self._at = ""
+            return Trial(Outcome.NOT_RUN, seeds, note="it did not reach its end", parts=self._take_parts())
         if self._interrupted and not self._hung:
             return None
         if self._at != test and not self._hung:
@@ -95,3 +99,23 @@ class Exchange:
         return Trial(
             outcome, seeds, seconds, read_failure(test, message["failure"]), position=self._count - 1
         )
+
+    def _take_parts(self) -> tuple[tuple[str, Trial], ...]:
+        parts, self._parts = self._parts, []
+        return tuple(parts)
+
+
+def _read_trial(
+    test: str, said: dict[str, Any], seeds: Seeds, parts: tuple[tuple[str, Trial], ...] = ()
+) -> Trial:
+    return Trial(
+        Outcome(said["outcome"]),
+        seeds,
+        float(said.get("seconds", 0)),
+        read_failure(test, said["failure"]) if said["outcome"] == "failed" else None,
+        str(said.get("note", "")),
+        int(said.get("position", 0)),
+        tuple(map(str, said.get("siblings", ()))),
+        dict(said.get("seen", ())),
+        parts,
+    )

@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,8 @@ class CollectionCache:
     """What the probe first said of each set of paths."""
     masks: dict[str, set[str]] = field(default_factory=dict)
     """For each test, what in `probe.masks` would have hidden its failures."""
+    places: dict[str, int] = field(default_factory=dict)
+    """For each test with parameters, its place among its function's. That outlasts a change of its id."""
     _samples: dict[str, list[list[str]]] = field(default_factory=dict)
     _parameters: dict[str, Parameters] = field(default_factory=dict)
     _aliases: dict[str, str | None] = field(default_factory=dict)
@@ -61,12 +64,9 @@ class CollectionCache:
             and not (name in aliases and any(map(re.compile(aliases[name]).fullmatch, tests)))
         ]
 
-    def as_first_collected(
-        self, paths: tuple[str, ...], tests: Sequence[str], results: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        """Otherwise each round of a sweep would find a test of its own where an id changes."""
-        first = self.collections[paths].get("tests", ())
-        shared = set(first).intersection(tests)
-        new, old = (sorted((t for t in some if t not in shared), key=function_of) for some in (tests, first))
-        names = {a: b for a, b in zip(new, old, strict=False) if function_of(a) == function_of(b)}
-        return {names.get(test, test): result for test, result in results.items()}
+    def note_places(self, tests: Sequence[str]) -> None:
+        counted: Counter[str] = Counter()
+        for test in tests:
+            if (function := function_of(test)) != test:
+                self.places[test] = counted[function]
+                counted[function] += 1

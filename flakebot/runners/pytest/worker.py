@@ -13,7 +13,7 @@ from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Isolation, Outcome, Seeds, Trial
 from flakebot.runners.protocol import Checkout, Request
-from flakebot.runners.pytest.collection import paths_to_collect, without_running
+from flakebot.runners.pytest.collection import listed, lost_at_import, paths_to_collect, without_running
 from flakebot.runners.pytest.exchange import TICK, Exchange
 from flakebot.runners.pytest.ids import FOLDER, file_of, function_of, ids_of
 from flakebot.runners.pytest.known import CollectionCache
@@ -68,6 +68,7 @@ class PytestWorker:
         known = self._known.collections.get(tuple(paths_to_collect("", request.condition)))
         collected = known or self._collect(request, Seeds(0, 0, 0)) or {"late": True}
         self._sample_ids(names, collected, request)
+        self._known.note_places(collected.get("tests", ()))
         return collected
 
     def _sample_ids(self, names: Sequence[str], collected: dict[str, Any], request: Request) -> None:
@@ -122,6 +123,7 @@ class PytestWorker:
             "order": condition.order,
             "siblings": condition.siblings,
             "aliases": aliases,
+            "places": {test: self._known.places.get(test) for s in seeds for test in listed(condition, s)},
             "instruments": condition.instruments,
             "core": request.core,
         }
@@ -156,9 +158,8 @@ class PytestWorker:
                 process.send(message)
             exchange = Exchange(process, request, seeds, collected.get("startup", {}) if fresh else None)
             for trial in exchange.trials():
-                if "suite" in trial.seen:
-                    results = self._known.as_first_collected(key[0], collected["tests"], trial.seen["suite"])
-                    trial = replace(trial, seen={**trial.seen, "suite": results})
+                if lost := lost_at_import(listed(condition, trial.seeds), collected, trial.seeds):
+                    trial = replace(trial, parts=(*lost, *trial.parts))
                 if exchange.masks:
                     self._known.masks.setdefault(request.test, set()).update(exchange.masks)
                 yield trial

@@ -10,7 +10,8 @@ from typing import Any
 
 from flakebot.model.errors import CannotRun
 from flakebot.model.question import Question, Replay
-from flakebot.model.result import Progress, Result, Sweep, Verdict
+from flakebot.model.result import Progress, Result, Verdict
+from flakebot.model.scan import Scan
 from flakebot.model.trial import Tally
 from flakebot.server.engines import TrialConfig, Watch
 from flakebot.server.executor.dispatch import exchange
@@ -34,8 +35,16 @@ class RemoteEngine:
     def tests(self, selection: Sequence[str] = ()) -> list[str]:
         return list(self._ask("head", "list", selection=selection).tests)
 
-    def sweep(self) -> Sweep:
-        return self._ask("head", "sweep").sweep or Sweep(0, (), ())
+    def scan(self) -> Scan:
+        """The bot draws every verdict itself, so what the job found still needs a triage."""
+        said = self._ask("head", "sweep").sweep or Scan()
+        entries = (
+            replace(each, result=replace(each.result, verdict=Verdict.INCONCLUSIVE))
+            if each.result.failure
+            else each
+            for each in said.entries
+        )
+        return replace(said, entries=tuple(entries))
 
     def soak(self, test: str, until_fail: bool = False) -> Result:
         try:

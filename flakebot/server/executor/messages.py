@@ -15,9 +15,10 @@ from flakebot.model.errors import CannotRun, UserError
 from flakebot.model.failure import Failure, Signature
 from flakebot.model.profile import Profile
 from flakebot.model.question import Replay
-from flakebot.model.result import Finding, Repro, Result, Sweep
+from flakebot.model.result import Finding, Repro, Result
 from flakebot.model.trial import Isolation, Order, Outcome, Seeds, Tally
 from flakebot.reports.archive import BROKEN
+from flakebot.server.engines import StoredScan
 from flakebot.settings.project import Environment
 
 FORMAT = 1
@@ -137,7 +138,7 @@ class Reply(Message):
     repro: Repro | None = None
     notes: tuple[str, ...] = Field(default=(), max_length=100)
     soak: Result | None = None
-    sweep: Sweep | None = None
+    sweep: StoredScan | None = None
     tests: tuple[Name, ...] = ()
 
     @model_validator(mode="after")

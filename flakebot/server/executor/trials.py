@@ -77,7 +77,7 @@ def _run(request: ExecutorRequest, repository: Repository, python: str | None) -
         if request.action == "soak":
             return {"soak": engine.soak(request.test, request.until_fail)}
         if request.action == "sweep":
-            return {"sweep": engine.sweep()}
+            return {"sweep": engine.scan()}
         if request.action == "list":
             return {"tests": engine.tests(request.selection)}
         replay = replay_of(Question(request.test, request.signature, request.replay))

@@ -8,7 +8,7 @@ from flakebot.ci.commit_status import blames
 from flakebot.ci.lifecycle import family
 from flakebot.ci.suspects import choose, is_mass, suspects
 from flakebot.model.failure import Failure
-from flakebot.model.result import Sweep
+from flakebot.model.scan import Scan
 from flakebot.server.context import Bot
 from flakebot.server.nightly.plan import Log, NightCandidate, Why, rank
 from flakebot.store.flaky_tests import FlakyTests
@@ -20,14 +20,14 @@ MASS_SAMPLE = 3
 
 
 def candidates(bot: Bot, repo: str, log: Log, changed: Sequence[str]) -> list[NightCandidate]:
-    sweep, cases = log.sweep or Sweep(0, (), ()), bot.store.cases.all(repo)
+    scan, cases = log.sweep or Scan(), bot.store.cases.all(repo)
     live = [case for case in cases if case.state in (CaseState.OPEN, CaseState.WAITING)]
-    swept = sample(sweep.failures, bot.settings.mass_failure)
+    swept = sample(scan.failures, bot.settings.mass_failure)
     found = [
         *((each.signature.test, log.environment, Why.SWEPT) for each in swept),
         *((test, name, Why.OPEN) for case in live for test in case.tests for name in case.environments),
         *((test, name, Why.FAILED) for test, name in _failed(bot, repo, log.began - LATELY)),
-        *((margin.test, log.environment, Why.NEAR) for margin in sweep.margins),
+        *((margin.test, log.environment, Why.NEAR) for margin in scan.margins),
         *((test, log.environment, Why.CHANGED) for test in changed),
     ]
     unwanted = {test for case in cases if case.state is CaseState.DISMISSED for test in case.tests}

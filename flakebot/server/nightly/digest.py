@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from flakebot.model.result import Result, Sweep, Verdict
+from flakebot.model.result import Result, Verdict
+from flakebot.model.scan import Scan
 from flakebot.render import escape
+from flakebot.render.scan import wording
 from flakebot.render.text import clip, duration, excerpt, number, plural
 from flakebot.server.issues.text import day
 from flakebot.server.nightly.plan import Log, Row, Why
@@ -17,7 +19,7 @@ _HEADING = "### Nightly triage"
 
 
 def has_news(log: Log) -> bool:
-    found = log.sweep and (log.sweep.failures or log.sweep.margins)
+    found = log.sweep and (log.sweep.entries or log.sweep.always_fail or log.sweep.margins)
     return bool(log.problem or found or any(failing(row) or row.issue for row in log.rows))
 
 
@@ -62,7 +64,7 @@ def _parts(log: Log) -> Iterator[str]:
     if log.problem:
         yield f"**The suite could not be run** (`error`).\n\n{escape.block(excerpt(log.problem))}"
     elif log.sweep:
-        yield from _sweep(log.sweep, log.environment)
+        yield from _scan(log.sweep, log.environment)
 
 
 def counted(row: Row) -> Result | None:
@@ -85,16 +87,18 @@ def _cells(row: Row, with_environment: bool) -> tuple[str, ...]:
     )
 
 
-def _sweep(sweep: Sweep, environment: str) -> Iterator[str]:
-    if not sweep.rounds:
-        yield "**The suite did not run to its end** in its third of the time. Raise `nightly.budget`."
-        return
-    tests = len({each.signature.test for each in sweep.failures})
-    yield (
-        f"The suite ran {plural(sweep.rounds, 'time')} in {_name(environment)}, "
-        f"shuffled and with new hash seeds, and {plural(tests, 'test') if tests else 'no test'} failed."
-    )
-    if sweep.margins:
+def _scan(scan: Scan, environment: str) -> Iterator[str]:
+    yield f"**The scan** in {_name(environment)}. {wording.summary(scan)}"
+    if scan.entries:
+        found = [
+            (_name(row.test), row.seen, row.verdict, escape.prose(row.why)) for row in wording.rows(scan)
+        ]
+        yield escape.table(("Test", "Failed", "Verdict", "Cause"), found[:MOST_ROWS], "lrll")
+    if scan.always_fail:
+        tests = ", ".join(_name(each.signature.test) for each in scan.always_fail[:MOST_MARGINS])
+        yield f"What always fails here gets no issue, since it may need what the sandbox lacks: {tests}."
+    yield "\n".join(f"- {escape.prose(clip(gap, 1000))}" for gap in wording.not_covered(scan))
+    if scan.margins:
         yield "**Near their bound.** These checks passed, but their error varies and has come close."
         rows = [
             (
@@ -105,7 +109,7 @@ def _sweep(sweep: Sweep, environment: str) -> Iterator[str]:
                 percent(each.error / each.bound),
                 f"{each.runs:,}",
             )
-            for each in sweep.margins[:MOST_MARGINS]
+            for each in scan.margins[:MOST_MARGINS]
         ]
         yield escape.table(("Test", "Check", "Worst error", "Bound", "Used", "Runs"), rows, "llrlrr")
 

@@ -1,4 +1,4 @@
-"""One night: sweep the suite, soak the candidates, triage what fails, and write the digest."""
+"""One night: scan the suite, soak the candidates, triage what fails, and write the digest."""
 
 import time
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running, Task
 from flakebot.server.nightly import digest
 from flakebot.server.nightly.candidates import LATELY, candidates, is_crowd
-from flakebot.server.nightly.plan import SHORTEST_STEP, SWEEP_SHARE, Log, NightCandidate, Row, Why, share
+from flakebot.server.nightly.plan import SCAN_SHARE, SHORTEST_STEP, Log, NightCandidate, Row, Why, share
 from flakebot.server.queue.order import URGENT, USUAL, queues_served
 from flakebot.server.queue.ticket import QUICK, REMOTE, TRIALS, Ticket
 from flakebot.server.ticker import meanwhile
@@ -70,7 +70,7 @@ class NightTurn:
         log = self.log
         if log.waiting is None:
             with self._step():
-                log.waiting = candidates(self._bot, self._repo, log, self._sweep())
+                log.waiting = candidates(self._bot, self._repo, log, self._scan())
         while log.waiting and log.left >= min(SHORTEST_STEP, log.budget / 10):
             with self._step():
                 log.rows.append(self._examine(log.waiting[0], len(log.waiting)))
@@ -83,7 +83,7 @@ class NightTurn:
 
     def _begin(self, budget: float | None) -> Log:
         now, tip = datetime.now(UTC), self._bot.repo(self._repo).tip(self._bot.default_branch(self._repo))
-        # Environments take turns: a share of the budget for each would sweep none of them to its end.
+        # Environments take turns: a share of the budget for each would scan none of them to its end.
         names = list(self._project.environments) or [first_environment(self._project)]
         swept = names[now.toordinal() % len(names)]
         return Log(self._job.record.id, tip, swept, now, budget or self._project.nightly.budget)
@@ -125,11 +125,11 @@ class NightTurn:
         environment = environment_named(self._project, name)
         return TrialConfig(self.log.tip, None, name, environment, replace(self._profile, budget=budget))
 
-    def _sweep(self) -> list[str]:
+    def _scan(self) -> list[str]:
         """Returns the tests that changed lately, which the same engine can list."""
         log, mirror, changed = self.log, self._bot.mirror(self._repo), []
-        # Attempts that were cut short come out of the sweep's share, and not out of the soaks'.
-        config = self._config(log.environment, max(log.budget * SWEEP_SHARE - log.spent, 1))
+        # Attempts that were cut short come out of the scan's share, and not out of the soaks'.
+        config = self._config(log.environment, max(log.budget * SCAN_SHARE - log.spent, 1))
         mirror.fetch(log.tip)
         old, paths = (
             mirror.as_of(log.tip, log.began - LATELY),
@@ -138,7 +138,7 @@ class NightTurn:
         try:
             with experiments.open_engine(self._job, config, self._watch) as engine:
                 changed = changed_tests(engine, mirror, old, log.tip, paths, config.environment.root)
-                log.sweep = self._bot.mask.within(engine.sweep())
+                log.sweep = self._bot.mask.within(engine.scan())
         except CannotRun as error:
             self._job.check()
             log.problem = self._bot.mask(str(error))
@@ -146,12 +146,13 @@ class NightTurn:
         return changed
 
     def _examine(self, candidate: NightCandidate, waiting: int) -> Row:
-        """What failed in the sweep may need its siblings to fail, so it goes straight to a triage."""
+        """What failed in the scan may need other tests to fail, so it is not soaked first."""
         log, test, tracker = self.log, candidate.test, IssueTracker(self._bot, self._repo)
         started, soak, triage = time.monotonic(), None, None
         most = self._profile.budget or log.left
-        swept = log.sweep.failures if log.sweep and candidate.why is Why.SWEPT else ()
-        failure = next((each for each in swept if each.signature.test == test), None)
+        scanned = log.sweep.results if log.sweep and candidate.why is Why.SWEPT else ()
+        found = next((result for result in scanned if result.test == test), None)
+        failure = found.failure if found else None
         if not failure or self._is_filed(tracker, failure, candidate.environment):
             ask = experiments.Ask("soak", Question(test))
             soak, _ = self._ask(candidate, ask, share(log.left, waiting, most))
@@ -159,7 +160,12 @@ class NightTurn:
         left = log.left - (time.monotonic() - started)
         if failure and left > 0 and not self._is_filed(tracker, failure, candidate.environment):
             ask = experiments.Ask("triage", Question(test, failure.signature))
-            triage, number = self._ask(candidate, ask, min(most, max(left / 2, min(left, SHORTEST_STEP))))
+            number: int | None
+            if found and found.failure is failure and not found.blocks:
+                stored = experiments.record(self._job, self._config(candidate.environment, most), ask, found)
+                triage, number = stored.result, stored.id
+            else:
+                triage, number = self._ask(candidate, ask, min(most, max(left / 2, min(left, SHORTEST_STEP))))
             if self._deserves_issue(candidate, failure, triage):
                 now = datetime.now(UTC)
                 tracker.record([Occurrence(failure, candidate.environment, now, triage, number, log.tip)])

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from flakebot.model.result import Result, Sweep
+from flakebot.model.result import Result
+from flakebot.server.engines import StoredScan
 
-SWEEP_SHARE = 1 / 3
+SCAN_SHARE = 1 / 2
 # A shorter soak is mostly start-up. Better to soak fewer tests, and the others on the next night.
 SHORTEST_STEP = 20.0
 
@@ -48,15 +49,16 @@ class Log:
     job: str
     tip: str
     environment: str
-    """The one that is swept."""
+    """The one that is scanned."""
     began: datetime
     budget: float
     spent: float = 0.0
-    sweep: Sweep | None = None
+    sweep: StoredScan | None = None
+    """The night's scan."""
     problem: str = ""
-    """Why the suite could not be swept."""
+    """Why the suite could not be scanned."""
     waiting: list[NightCandidate] | None = None
-    """None until the sweep is over."""
+    """None until the scan is over."""
     rows: list[Row] = field(default_factory=list)
     gave_way_to: list[str] = field(default_factory=list)
     version: int = 1

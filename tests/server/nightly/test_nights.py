@@ -1,26 +1,34 @@
 """Whole nights, with a scripted engine."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 
+from pydantic import TypeAdapter
 from typer.testing import CliRunner
 
 from flakebot.cli import app
 from flakebot.model.failure import Failure, Signature
-from flakebot.model.result import Margin, Sweep
+from flakebot.model.result import Result, Verdict
+from flakebot.model.scan import Covered, Entry, Margin, Scan
+from flakebot.model.trial import Tally
 from flakebot.server.nightly.clock import submit_due
 from flakebot.server.nightly.night import Night
+from flakebot.server.nightly.plan import Log
 from tests.support.bot import PROJECT, TEST
 from tests.support.world import until
 
-NEW, SHUFFLED, OFFLINE, NEAR = (
-    f"tests/test_{name}.py::test_{name}" for name in ("new", "order", "net", "near")
+NEW, SHUFFLED, OFFLINE, NEAR, UNCONFIRMED = (
+    f"tests/test_{name}.py::test_{name}" for name in ("new", "order", "net", "near", "late")
 )
 
 
 def failure(test):
     return Failure(Signature(test, "AssertionError"), "assert 0", test.partition("::")[0], 2)
+
+
+def entry(test, verdict):
+    return Entry(Result(test, verdict, head=Tally(9, 40), failure=failure(test)), Tally(9, 40))
 
 
 def digests(world):
@@ -37,27 +45,36 @@ def test_a_night_files_what_it_proves_and_edits_one_digest(world, start_bot):
     bot.ci(world.commit(PROJECT | {"tests/test_new.py": "def test_new():\n    pass\n"}), failing=[TEST])
     (known,) = world.issues()
     bot.lab.present.append(NEW)
-    bot.lab.verdicts[OFFLINE] = "broken"
+    bot.lab.verdicts[UNCONFIRMED] = "not-reproduced"
     margin = Margin(NEAR, "tests/test_near.py:3", "atol", 9e-6, 1e-5, 40)
-    bot.lab.swept = Sweep(40, (failure(SHUFFLED), failure(OFFLINE)), (margin,))
+    entries = entry(SHUFFLED, Verdict.FLAKE), entry(UNCONFIRMED, Verdict.INCONCLUSIVE)
+    bot.lab.scanned = Scan(40, entries, always_fail=(failure(OFFLINE),), margins=(margin,), tests=40)
     bot.lab.asked.clear()
 
     night(bot, "one", budget=900)
     asked = [(kind, getattr(what, "test", what)) for kind, _, what in bot.lab.asked]
-    assert sorted(asked[:2]) == [("triage", OFFLINE), ("triage", SHUFFLED)]
-    assert sorted(asked[2:]) == [("soak", TEST), ("soak", NEAR), ("soak", NEW)]
+    assert asked[0] == ("triage", UNCONFIRMED)
+    assert sorted(asked[1:]) == [("soak", TEST), ("soak", NEAR), ("soak", NEW)]
     assert all(bench.base is None and bench.profile.budget <= 300 for _, bench, _ in bot.lab.asked)
     updated, filed, digest = world.issues()
     assert "3/20,000" in updated.body and SHUFFLED in filed.title
-    for part in (f"#{known.number}", f"#{filed.number}", "`atol=1e-5`", "90%", "gets no issue", "40 times"):
+    for part in (f"#{known.number}", f"#{filed.number}", "`atol=1e-5`", "90%", OFFLINE, "40 tests"):
         assert part in digest.body
 
     world.edit_issue(digest.number, body=f"A person's words.\n\n{digest.body}")
-    bot.lab.swept = Sweep(7, (), ())
+    bot.lab.scanned = Scan(7, tests=7, covered=(Covered("load", "under load", 0, 0, False),))
     night(bot, "two")
     (again,) = digests(world)
-    assert "A person's words" in again.body and "7 times" in again.body and "40 times" not in again.body
+    assert "A person's words" in again.body and "7 tests" in again.body and "40 tests" not in again.body
+    assert "no time to run the tests under load" in again.body
     assert len(world.issues()) == 3 and not world.comments(digest.number) and not bot.errors()
+
+
+def test_a_night_that_an_earlier_release_began_keeps_what_its_sweep_found():
+    sweep = {"rounds": 3, "failures": [asdict(failure(SHUFFLED))], "margins": []}
+    stored = {"job": "j", "tip": "abc", "environment": "", "began": "2020-01-01T03:00:00Z", "budget": 60}
+    scan = TypeAdapter(Log).validate_python(stored | {"sweep": sweep}).sweep
+    assert (scan.rounds, scan.failures, scan.results[0].blocks) == (3, (failure(SHUFFLED),), True)
 
 
 def test_the_clock_runs_a_missed_night_once_and_says_what_is_wrong(github_world, start_bot):

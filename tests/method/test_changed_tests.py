@@ -1,4 +1,4 @@
-from flakebot.server.changed_tests import touched
+from flakebot.method.changed_tests import touched
 
 BEFORE = """
 def helper():

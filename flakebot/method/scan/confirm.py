@@ -1,0 +1,86 @@
+"""Giving a suspect to the method of a triage. With a lead, its search and its counting are not needed."""
+
+from dataclasses import replace
+
+from flakebot.causes.evidence import Evidence
+from flakebot.causes.registry import ORDER, explain
+from flakebot.method.gate import Excuse, Findings, Pairs, through_gate
+from flakebot.method.repro import find_repro
+from flakebot.method.scan.suspects import Kind, Lead, Suspect
+from flakebot.method.triage import CAUSES_SHARE, triage
+from flakebot.model.errors import CannotRun
+from flakebot.model.question import Question, Replay
+from flakebot.model.result import Result, Verdict, WeaknessFinding
+from flakebot.model.trial import Order, Tally
+from flakebot.trials.counts import Counts
+from flakebot.trials.trials import Trials
+
+IN_THE_SCAN = "in all the ways of the scan"
+
+
+def confirm(trials: Trials, suspect: Suspect) -> Result | None:
+    """None if the time was too short to add anything."""
+    try:
+        if suspect.lead and (result := _follow(trials, suspect, suspect.lead)):
+            return result
+        result = triage(trials, _question(suspect)) if trials.budget.left else None
+    except CannotRun:
+        return None
+    # A lead is better than a search that was cut short.
+    cut_short = trials.source.stop.is_set() or (suspect.lead and not trials.budget.left)
+    return None if result and cut_short and not result.repro else result
+
+
+def unconfirmed(suspect: Suspect) -> Result:
+    """What the scan itself knows."""
+    finding = suspect.lead.finding if suspect.lead else None
+    result = Result(suspect.test, head=suspect.history.tally, condition=IN_THE_SCAN)
+    if isinstance(finding, WeaknessFinding):
+        reason = "No ordinary run of it failed."
+        return replace(result, verdict=Verdict.NOT_REPRODUCED, reason=reason, weakness_findings=(finding,))
+    return replace(
+        result,
+        verdict=Verdict.INCONCLUSIVE,
+        reason="It failed in the scan, which ended before a triage had confirmed that.",
+        failure=suspect.failure,
+        findings=(finding,) if finding else (),
+    )
+
+
+def _question(suspect: Suspect) -> Question:
+    sighting, seeds = suspect.sighting, suspect.sighting.trial.seeds
+    before = sighting.before if suspect.kind is Kind.PLAIN and not suspect.history.fails_as_usual else ()
+    return Question(
+        suspect.test, suspect.failure.signature, Replay(before, hash_seed=seeds.hash), seeds=seeds
+    )
+
+
+def _follow(trials: Trials, suspect: Suspect, lead: Lead) -> Result | None:
+    """None unless a fresh process fails too."""
+    signature, history = suspect.failure.signature, suspect.history
+    without = None if lead.condition.order is Order.LISTED else Tally(0, len(lead.passing))
+    evidence = Evidence.of(
+        trials, trials.budget.until(CAUSES_SHARE), lead.condition, Counts.of(lead.failing), signature, without
+    )
+    if isinstance(lead.finding, WeaknessFinding):
+        weakness = replace(lead.finding, repro=find_repro(evidence)[0])
+        return replace(unconfirmed(suspect), weakness_findings=(weakness,)) if weakness.repro else None
+    evidence = explain(explain(evidence, ORDER))
+    repro, findings = find_repro(evidence)
+    if not repro:
+        return None
+    broken = suspect.kind is Kind.PLAIN and history.fails_as_usual
+    result = replace(
+        unconfirmed(suspect),
+        verdict=Verdict.BROKEN if broken else Verdict.FLAKE,
+        reason="It fails in the usual order." if broken else "It both passes and fails on the same commit.",
+        findings=findings or (lead.finding,),
+        ruled_out=evidence.ruled_out,
+        repro=repro,
+        notes=evidence.notes,
+    )
+    pairs = Pairs(Counts.of([*lead.failing, *lead.passing]))
+    found = Findings(
+        Question(suspect.test), signature, pairs, limit_is_ours=not trials.source.profile.timeout
+    )
+    return through_gate(result, Excuse(found, trials.flaws, trials.read))
