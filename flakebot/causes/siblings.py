@@ -13,11 +13,11 @@ from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled
 from flakebot.causes.own_threads import timing
 from flakebot.causes.samples import MOST_NAMED, Sample, named
 from flakebot.causes.shared_state import Sharing, locks, outline_of, seeders, sharing
-from flakebot.causes.test_order import minimise
 from flakebot.model.condition import After, Company, Condition, Threads
 from flakebot.model.interventions import Pause
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order, Tally
+from flakebot.probe.minimise import minimise
 from flakebot.stats.intervals import runs_to_see
 
 MOST_THREADS = 256

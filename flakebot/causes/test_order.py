@@ -1,14 +1,18 @@
 """`test-order`: the outcome follows the tests that ran earlier in the same process."""
 
+import posixpath
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from flakebot.causes.evidence import Answer, Evidence, Found, RuledOut, Unsettled
+from flakebot.causes.left_state import LeftState, trace_state
 from flakebot.causes.samples import named
 from flakebot.model.condition import After, Company, Condition
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order
+from flakebot.probe.minimise import minimise
 from flakebot.stats.intervals import runs_to_see
+from flakebot.trials.trials import Trials
 
 
 def investigate(evidence: Evidence) -> Answer:
@@ -17,26 +21,6 @@ def investigate(evidence: Evidence) -> Answer:
     if evidence.condition.order is Order.ALONE:
         return _needs_an_earlier_test(evidence)
     return _polluted(evidence)
-
-
-def minimise(items: Sequence[str], enough: Callable[[Sequence[str]], bool]) -> list[str]:
-    """Delta debugging: a part of `items` that is enough, and is not once any one item is taken out."""
-    items, parts = list(items), 2
-    while len(items) > 1:
-        size = -(-len(items) // parts)
-        # The nearest tests are the likeliest culprits, so later parts are tried first.
-        starts = range(0, len(items), size)[::-1]
-        if chunk := next((items[i : i + size] for i in starts if enough(items[i : i + size])), None):
-            items, parts = chunk, 2
-            continue
-        rests = (items[:i] + items[i + size :] for i in starts) if parts > 2 else iter(())
-        if rest := next(filter(enough, rests), None):
-            items, parts = rest, max(parts - 1, 2)
-        elif size == 1:
-            break
-        else:
-            parts *= 2
-    return items
 
 
 def _listed(evidence: Evidence, siblings: Sequence[str], scope: Sequence[str] = ()) -> Condition:
@@ -77,50 +61,85 @@ def _polluted(evidence: Evidence) -> Answer:
             after = Arm("after the other tests", replay)
             return RuledOut(Cause.TEST_ORDER, (after, Arm("alone, with the same seeds", confirmed)), leaves)
         return Unsettled(leaves)
-    if fails(_listed(evidence, (), scope)):
-        files = sorted({test.split("::")[0] for test in evidence.trials.runner.tests(scope)})
-        culprits = minimise(files, lambda some: fails(_listed(evidence, (), some)))
-        smallest, what = _listed(evidence, (), culprits), "importing"
-    else:
-        culprits = minimise(before, lambda some: fails(_listed(evidence, some, scope)))
-        smallest, what = _listed(evidence, culprits), "running"
-        smallest = smallest if fails(smallest) else _listed(evidence, culprits, scope)
-
-    if not culprits or not (contrast := evidence.contrast(smallest, alone)).removed:
+    earlier = _narrow(evidence, before, scope, fails)
+    if not earlier or not (contrast := evidence.contrast(earlier.condition, alone)).removed:
         return Unsettled()
-    names = named(culprits)
+    narrowed = evidence.under(earlier.condition, contrast.control)
+    state = trace_state(narrowed, earlier.condition) if earlier.run and narrowed.certain else LeftState()
+    advice = "restore what it changes, with a fixture or `monkeypatch`, or work on a copy"
     finding = Finding(
         Cause.TEST_ORDER,
-        f"It fails after {what} {names}, which leaves state behind.",
-        f"Make {names} restore what it changes, with a fixture or `monkeypatch`, or work on a copy.",
-        contrast.arms(f"after {what} {names}", "alone"),
-        culprits=tuple(culprits),
+        f"It fails after {earlier.words}, which {state.words or 'leaves state behind'}.",
+        f"Make {named(earlier.culprits)} {advice if earlier.run else 'make its changes in a fixture'}.",
+        (*contrast.arms(f"after {earlier.words}", "alone"), *state.arms),
+        state.details,
+        earlier.culprits,
     )
-    return Found(finding, evidence.under(smallest, contrast.control))
+    return Found(finding, narrowed)
 
 
 def _needs_an_earlier_test(evidence: Evidence) -> Answer:
     if evidence.passed or not evidence.unamplified or not evidence.unamplified.passes:
         return Unsettled()
     trials = evidence.trials
-    runner = trials.runner
-    for scope in runner.scopes(trials.test, trials.source.changed):
 
-        def passes(siblings: Sequence[str], scope: Sequence[str] = scope) -> bool:
-            return bool(evidence.run(_listed(evidence, siblings, scope), 1).passing)
+    def passes(condition: Condition) -> bool:
+        return bool(evidence.run(condition, 1).passing)
 
-        tests = runner.tests(scope) if evidence.left else []
-        before = tests[: tests.index(trials.test)] if trials.test in tests else []
-        if not before or not passes(before):
+    for scope in trials.runner.scopes(trials.test, trials.source.changed):
+        tests = trials.runner.tests(scope) if evidence.left else []
+        before = tests[: tests.index(trials.test)] if trials.test in tests else None
+        if before is None or not passes(_listed(evidence, before, scope)):
             continue
-        needed = minimise(before, passes)
-        if (contrast := evidence.contrast(evidence.separately(), _listed(evidence, needed, scope))).removed:
+        earlier = _narrow(evidence, before, scope, passes)
+        if earlier and (contrast := evidence.contrast(evidence.separately(), earlier.condition)).removed:
+            state = (
+                trace_state(evidence, earlier.condition, evidence.signature) if earlier.run else LeftState()
+            )
             finding = Finding(
                 Cause.TEST_ORDER,
-                f"It passes only after {named(needed)}, and relies on state that is left behind.",
+                f"It passes only after {earlier.words}, which {state.words or 'leaves state behind'}.",
                 "Set that state up in a fixture that this test asks for.",
-                contrast.arms("alone", f"after {named(needed)}"),
-                culprits=tuple(needed),
+                (*contrast.arms("alone", f"after {earlier.words}"), *state.arms),
+                state.details,
+                earlier.culprits,
             )
             return Found(finding, replace(evidence, certain=True))
     return Unsettled()
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    """The least that must come before the test."""
+
+    culprits: tuple[str, ...]
+    run: bool
+    """Whether they are tests that run, and not files that are only imported."""
+    condition: Condition
+
+    @property
+    def words(self) -> str:
+        return f"{'running' if self.run else 'importing'} {named(self.culprits)}"
+
+
+def _narrow(
+    evidence: Evidence, before: Sequence[str], scope: Sequence[str], enough: Callable[[Condition], bool]
+) -> Earlier | None:
+    """`enough` holds of the tests `before` in that scope, and not of the test alone."""
+    if enough(_listed(evidence, (), scope)):
+        files = sorted({test.split("::")[0] for test in evidence.trials.runner.tests(scope)})
+        files = minimise(files, lambda some: enough(_listed(evidence, (), some)))
+        return Earlier(tuple(files), False, _listed(evidence, (), files)) if files else None
+    tests = few_of(before, evidence.trials, lambda some: enough(_listed(evidence, some, scope)))
+    smallest = _listed(evidence, tests)
+    if scope and not enough(smallest):
+        smallest = _listed(evidence, tests, scope)
+    return Earlier(tuple(tests), True, smallest) if tests else None
+
+
+def few_of(before: Sequence[str], trials: Trials, enough: Callable[[Sequence[str]], bool]) -> list[str]:
+    """Those in the test's own file and in changed ones are the likeliest culprits, and are tried first."""
+    near = {trials.test, *trials.source.changed}
+    files = {posixpath.basename(name.partition("::")[0]) for name in near}
+    likely = [test for test in before if posixpath.basename(test.partition("::")[0]) in files]
+    return minimise(likely if 0 < len(likely) < len(before) / 2 and enough(likely) else before, enough)

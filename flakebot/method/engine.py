@@ -7,6 +7,7 @@ from flakebot.method import quarantine, soak, triage, verify
 from flakebot.method.scan.scan import Scanner
 from flakebot.method.scan.suite import Narrow, Suite
 from flakebot.method.scan.sweep import failures_of_one_run
+from flakebot.method.weaknesses import with_weaknesses
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import HANG, Failure
 from flakebot.model.profile import BUILT_IN
@@ -37,7 +38,7 @@ class Engine:
         )
 
         def in_full() -> Result:
-            return self._answer(trials, lambda: triage.triage(trials, question))
+            return self._answer(trials, lambda: with_weaknesses(triage.triage(trials, question), trials))
 
         return self._answer(trials, lambda: quarantine.retry(trials, question, today(), in_full))
 

@@ -42,6 +42,8 @@ class FileChanges:
     def __init__(self, *folders: str) -> None:
         self._folders = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
         self._steps: list[tuple[str, Callable[[], object]]] = []
+        self.paths: dict[str, bool] = {}
+        """Those that have been changed, each with whether it existed before."""
         self._noted: set[str] = set()
         self._fresh: set[str] = set()
         """What the trial itself made. Nothing in it needs to be remembered."""
@@ -63,9 +65,27 @@ class FileChanges:
             if _direct(path):
                 with contextlib.suppress(OSError):
                     step()
+        self.paths = {}
         self._noted.clear()
         self._fresh.clear()
         self._busy = False
+
+    def undo_one(self, path: str) -> None:
+        steps, self._steps = self._steps, [step for step in self._steps if step[0] == path]
+        self.undo()
+        self._steps = steps
+
+    def remember(self, path: str) -> None:
+        """For a path that another process may change."""
+        if self._watched(path):
+            self._remember(path, again=False, deep=True)
+
+    def accept(self, paths: set[str]) -> None:
+        """These changes stay. Later ones to the same paths, or inside them, are noted."""
+        self._steps = [step for step in self._steps if step[0] not in paths]
+        self.paths = {path: existed for path, existed in self.paths.items() if path not in paths}
+        self._noted -= paths
+        self._fresh.clear()
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event not in EVENTS or self._busy or (event == "open" and not args[2] & WRITES):
@@ -113,6 +133,7 @@ class FileChanges:
         if moves_ours and all(map(self._watched, paths)):
             # Moving it back costs nothing, whatever it holds.
             self._remember(paths[1], again=True)
+            self.paths.setdefault(paths[0], True)
             self._steps.append((paths[0], functools.partial(_move_back, *paths)))
             self._noted.clear()
             self._fresh.clear()
@@ -127,6 +148,7 @@ class FileChanges:
         if (path in self._noted and not again) or self._is_fresh(path):
             return
         self._noted.add(path)
+        self.paths.setdefault(path, os.path.lexists(path))
         step: Callable[[], object]
         if not os.path.lexists(path):
             self._fresh.add(path)

@@ -19,6 +19,7 @@ INSTRUMENTS = {
     "second_run": "second_run.Repeating",
     "slow_clock": "slow_clock.ClockSlowing",
     "schedule": "schedule.ThreadScheduling",
+    "state": "state.StateTracing",
     "trace": "tracing.instrument.Tracing",
     "values": "values.ValueRecording",
 }

@@ -1,51 +1,58 @@
-"""Running a test in a fork that stands for another pytest process in the same folder."""
+"""Work in a fork, which leaves no trace in this process or in the folder."""
 
 from __future__ import annotations
 
 import json
 import os
-import tempfile
+import random
+import select
+import signal
 from collections.abc import Callable
 from typing import Any
 
 from .file_changes import FileChanges
-from .patching import Context
+from .project import ProjectCode
+
+# An earlier test may have left a mock in place of any of these.
+_fork, _pipe, _read, _write, _close, _exit = os.fork, os.pipe, os.read, os.write, os.close, os._exit
+_dumps, _loads = json.dumps, json.loads
 
 
 class OtherProcess:
-    """It has the memory of the moment at which it was made, and does its work once it is started."""
+    """It has the memory of the moment at which it was made, and waits until it is asked for its answer."""
 
-    def __init__(self, context: Context, work: Callable[[], Any]) -> None:
-        orders, self._orders = os.pipe()
-        answer, answering = os.pipe()
-        seed = int.from_bytes(os.urandom(3), "big")
-        self._pid = os.fork()
+    def __init__(self, project: ProjectCode, work: Callable[[], Any]) -> None:
+        (orders, self._orders), (self._answers, answers) = _pipe(), _pipe()
+        dice = random.getstate()
+        self._pid = _fork()
         if self._pid:
-            os.close(orders)
-            os.close(answering)
-            self._answer = os.fdopen(answer)
+            _close(orders)
+            _close(answers)
             return
         try:
-            # With the same seed, both processes would make up the same names for their files.
-            context.seeding.start_trial(seed, {})
-            os.read(orders, 1)
-            changes = FileChanges(context.project.tree, tempfile.gettempdir())
-            with os.fdopen(answering, "w") as pipe:
-                print(json.dumps(work()), file=pipe)
-            os.read(orders, 1)
-            changes.undo()
+            random.setstate(dice)  # A fork seeds it anew.
+            _read(orders, 1)
+            changes = FileChanges(project.tree, project.temporary)
+            try:
+                answer = work()
+            finally:
+                changes.undo()
+            said = _dumps(answer, default=str).encode() + b"\n"
+            while said:
+                said = said[_write(answers, said) :]
         finally:
-            os._exit(0)
+            _exit(0)
 
-    def start(self) -> None:
-        os.write(self._orders, b".")
-
-    def finish(self) -> Any:
-        """What the work returned, or None if the process died. Its changes to files are then undone."""
-        with self._answer:
-            line = self._answer.readline()
-        if line:
-            os.write(self._orders, b".")
-        os.close(self._orders)
+    def answer(self, seconds: float | None = None) -> Any:
+        """What the work returned. None if the process died, or was too slow."""
+        _write(self._orders, b".")
+        said = b""
+        while not said.endswith(b"\n") and select.select([self._answers], [], [], seconds)[0]:
+            if not (chunk := _read(self._answers, 1 << 16)):
+                break
+            said += chunk
+        os.kill(self._pid, signal.SIGKILL)
         os.waitpid(self._pid, 0)
-        return json.loads(line) if line else None
+        _close(self._orders)
+        _close(self._answers)
+        return _loads(said) if said.endswith(b"\n") else None

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from .seeding import Seeding
 
 Function = Callable[..., Any]
-RunTest = Callable[[Any, Any, bool], "dict[str, Any]"]
-"""From an item, the one that follows it, and whether instruments watch, to the trial's result."""
 
 
 class Context:
@@ -96,10 +94,3 @@ class Instrument:
 
     def finish(self) -> Any:
         """JSON for `Trial.seen`."""
-
-
-class Conductor(Instrument):
-    """An instrument that runs the test itself, with something before it or beside it."""
-
-    def conduct(self, item: Any, following: Any, run: RunTest) -> dict[str, Any]:
-        raise NotImplementedError

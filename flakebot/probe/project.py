@@ -16,6 +16,7 @@ class ProjectCode:
     def __init__(self, tree: str) -> None:
         self.tree = os.path.realpath(tree) + os.sep
         self.root = os.getcwd()
+        self.temporary = os.path.realpath(os.environ.get("TMPDIR") or "/tmp")
         self.test_file = ""
         """The file of the test that is running."""
 
@@ -27,6 +28,12 @@ class ProjectCode:
 
     def relative(self, filename: str) -> str:
         return _relative(filename, self.root)
+
+    def shown_path(self, path: str) -> str:
+        """The same in every copy of the project."""
+        if path.startswith(self.temporary + os.sep) and not path.startswith(self.tree):
+            return "$TMPDIR" + path[len(self.temporary) :]
+        return self.relative(path) if (path + os.sep).startswith(self.tree) else path
 
     def site(self, frame: FrameType) -> str:
         """A place as `file:line in function`."""

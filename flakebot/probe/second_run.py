@@ -4,22 +4,31 @@ from __future__ import annotations
 
 import copy
 import inspect
+import os
+import random
 from typing import Any
 
+from .conductor import Conductor, RunTest
 from .other_process import OtherProcess
-from .patching import Conductor, RunTest
+
+MOST_PATHS = 20
 
 
 class Repeating(Conductor):
     def conduct(self, item: Any, following: Any, run: RunTest) -> dict[str, Any]:
-        if self.options["new_process"]:
-            later = OtherProcess(self.context, lambda: run(item, None, True))
-            first = run(item, None, False)
-            later.start()
-            second = later.finish() or {"outcome": "skipped", "seconds": 0.0, "note": "its second run died"}
+        if not self.options["new_process"]:
+            first, second = run(_twin(item), item, False), run(item, following, True)
         else:
-            first = run(_twin(item), item, False)
-            second = run(item, following, True)
+
+            def afresh() -> dict[str, Any]:
+                # With the same seed, both runs would make up the same names for their files.
+                self.context.seeding.start_trial(random.getrandbits(31), {})
+                return run(item, None, True)
+
+            later, first = OtherProcess(self.project, afresh), run(item, None, False)
+            second = later.answer() or {"outcome": "skipped", "seconds": 0.0, "note": "its second run died"}
+            left = list(filter(os.path.lexists, self.stage.changes.paths))[:MOST_PATHS]
+            second.setdefault("seen", {})["left"] = list(map(self.project.shown_path, left))
         second.setdefault("seen", {})["second_run"] = first["outcome"]
         return second
 

@@ -16,10 +16,11 @@ import pytest
 
 from . import failures, instruments, masks, resume
 from .channel import Channel
+from .conductor import Conductor, RunTest, Stage
 from .examples import Examples
 from .file_changes import FileChanges
 from .footprint import Footprint
-from .patching import Conductor, Context, Instrument
+from .patching import Context, Instrument
 from .targets import Targets
 
 # A process that has grown by this much is replaced, so a leaking test cannot exhaust the machine.
@@ -44,6 +45,7 @@ class TrialPlugin:
         self._sweeping = False
         self._states: dict[str, Any] = {}
         self._examples = Examples()
+        self._conductors: list[Conductor] = []
 
     def run(self, request: dict[str, Any], seeds: list[int]) -> None:
         self._states = request["states"]
@@ -54,6 +56,7 @@ class TrialPlugin:
         }
         self.instruments.update(instruments.make(missing, self._context))
         changes = self._changes()
+        self._set_stage(request, changes)
         if "resume" in request["instruments"]:
             self._resume(request, seeds)
             changes.undo()
@@ -64,6 +67,14 @@ class TrialPlugin:
             self._send(self._trial(request, seed), position, changes)
             if _peak_memory() > limit:
                 return
+
+    def _set_stage(self, request: dict[str, Any], changes: FileChanges) -> None:
+        self._conductors = [one for one in self.instruments.values() if isinstance(one, Conductor)]
+        for conductor in self._conductors:
+            items = self.targets.items
+            own = [items[test] for test in self.targets.named(request["test"], request["aliases"])]
+            conductor.stage = Stage(request, own, self._channel, changes)
+            next(iter(items.values())).config.pluginmanager.register(conductor)
 
     def _changes(self) -> FileChanges:
         changes = FileChanges(self._context.project.tree, tempfile.gettempdir())
@@ -165,10 +176,10 @@ class TrialPlugin:
         return before
 
     def _test(self, item: Any, following: Any, watched: bool) -> dict[str, Any]:
-        conductor = next((one for one in self.instruments.values() if isinstance(one, Conductor)), None)
-        if conductor and watched:
-            return conductor.conduct(item, following, self._once)
-        return self._once(item, following, watched)
+        run: RunTest = self._once
+        for conductor in reversed(self._conductors):
+            run = conductor.around(run)
+        return run(item, following, watched)
 
     def _once(self, item: Any, following: Any, watched: bool) -> dict[str, Any]:
         self._context.project.test_file = str(item.path)

@@ -59,11 +59,12 @@ def made(project):
 
 
 def test_a_second_run_fails_only_the_tests_that_leave_something(made):
-    trial = made.trial("", FORK.plus(InOrder(scope=(".",)), WholeSuite(), SecondRun()))
-    results = {test.partition("::")[2]: result for test, result in trial.seen["suite"].items()}
+    suite = WholeSuite({1: tuple(made.runner.tests([]))})
+    trial = made.trial("", FORK.plus(InOrder(scope=(".",)), suite, SecondRun()))
+    results = {test.partition("::")[2]: result for test, result in trial.parts}
     assert len(results) == 7
-    assert {result["seen"]["second_run"] for result in results.values()} == {"passed"}
-    failed = {name for name, result in results.items() if result["outcome"] != "passed"}
+    assert {result.seen["second_run"] for result in results.values()} == {"passed"}
+    failed = {name for name, result in results.items() if result.failure}
     assert failed == {"test_global", "test_wide_fixture", "test_folder"}
 
 

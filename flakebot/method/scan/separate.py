@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from flakebot.causes.samples import named
-from flakebot.causes.test_order import minimise
 from flakebot.method.scan.orders import file_of
 from flakebot.method.scan.suite import Run, Suite, Tests
 from flakebot.method.scan.suspects import Kind, Lead, Suspect
@@ -21,6 +20,7 @@ from flakebot.model.moments import next_day
 from flakebot.model.result import Arm, Cause, Finding, Weakness, WeaknessFinding
 from flakebot.model.second_run import SecondRun
 from flakebot.model.trial import Outcome, Seeds, Tally, Trial
+from flakebot.probe.minimise import minimise
 from flakebot.trials.budget import Budget
 from flakebot.trials.source import TrialSource
 

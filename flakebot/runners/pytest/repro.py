@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from flakebot.model.script import Script, indent
-from flakebot.model.trial import Isolation
+from flakebot.model.second_run import SecondRun
+from flakebot.model.trial import Isolation, Order
 from flakebot.probe.seeding import ENTROPY, INSTANCES, RANDOMLY, seed_for
 from flakebot.probe.states import NUMPY, RANDOM, TORCH, restoring
 from flakebot.runners import shell
@@ -67,12 +68,14 @@ def pytest_repro(
         script.hooks.append(LOOP.format(prepare=prepare, repeats=recipe.repeats))
 
     scripted = script.first or script.before or script.collected or script.hooks
-    if scripted and any(known.said("distributed")):
-        arguments.append("-n0")  # The script would not reach xdist's workers.
+    if (scripted or condition.order is not Order.ALONE) and any(known.said("distributed")):
+        arguments.append("-n0")  # xdist's workers would not get the script, or keep to the order.
     command = shlex.join(
         [python, "-c", script.text(arguments)] if scripted else [python, "-m", "pytest", *arguments]
     )
     command = shell.with_env(command, env)
+    if (again := condition.get(SecondRun)) and again.new_process:
+        command = f"({command} && {command})"
     return (
         command
         if in_one_process

@@ -23,7 +23,7 @@ from flakebot.runners import shell
 from flakebot.runners.launcher import LocalLauncher
 from flakebot.runners.protocol import Checkout, Recipe, Shell
 from flakebot.runners.pytest.collection import import_error
-from flakebot.runners.pytest.ids import file_of
+from flakebot.runners.pytest.ids import file_of, without_group
 from flakebot.runners.pytest.known import CollectionCache
 from flakebot.runners.pytest.repro import pytest_repro
 from flakebot.runners.pytest.worker import PytestWorker, variables
@@ -52,6 +52,8 @@ class PytestRunner:
                 raise CannotRun(f"there is no test {name}: the file {file_of(name)} does not exist")
         worker = self.worker(self._checkout.tree, self._checkout.scratch / "collect")
         collected = worker.collect(wanted, time.monotonic() + COLLECTION_LIMIT)
+        missing = set(self._known.missing(wanted, collected))
+        wanted = [without_group(name) if name in missing else name for name in wanted]
         whole = {name for name in wanted if "::" in name} - set(self._known.missing(wanted, collected))
         found = ([name] if name in whole else _expand(name, collected) for name in wanted)
         return list(dict.fromkeys(test for tests in found for test in tests))

@@ -1,0 +1,70 @@
+"""`leftover-state`: the test passes once, and fails when it runs again in the same process or folder."""
+
+from dataclasses import replace
+
+from flakebot.causes.evidence import Evidence
+from flakebot.causes.left_state import LeftState, trace_state
+from flakebot.causes.samples import named
+from flakebot.method.repro import find_repro
+from flakebot.model.result import Result, Verdict, Weakness, WeaknessFinding
+from flakebot.model.second_run import SecondRun
+from flakebot.model.trial import Outcome, Trial
+from flakebot.trials.counts import Counts
+from flakebot.trials.trials import Trials
+
+# So many trials in a row must pass and then fail. A test that merely flakes seldom does that.
+IN_A_ROW = 3
+# Of the time that is left. The rest is for the repro.
+SHARE = 0.7
+
+
+def with_weaknesses(result: Result, trials: Trials) -> Result:
+    """The verdict stays as it is. One that blames the change has more urgent things to say."""
+    if result.verdict not in (Verdict.FLAKE, Verdict.NOT_REPRODUCED):
+        return result
+    found = leftover_state(trials)
+    return replace(result, weakness_findings=(found,)) if found else result
+
+
+def leftover_state(trials: Trials) -> WeaknessFinding | None:
+    if not trials.can(SecondRun):
+        return None
+    trials.show("running it a second time")
+    return _fails_again(trials, SecondRun()) or _fails_again(trials, SecondRun(new_process=True))
+
+
+def _fails_again(trials: Trials, again: SecondRun) -> WeaknessFinding | None:
+    once = replace(trials.natural(), isolation=trials.source.profile.isolation or trials.unbatched, solo=True)
+    once, time = once.unbatched(), trials.budget.part(trials.budget.left * SHARE)
+    twice = once.plus(again)
+    ran = trials.run(twice, IN_A_ROW, time.left, lambda trial: not _only_the_second_fails(trial))
+    if not ran or not all(map(_only_the_second_fails, ran)):
+        return None
+    counts = Counts.of(ran)
+    evidence = Evidence.of(trials, time, twice, counts, counts.signatures()[0])
+    if not (contrast := evidence.contrast(twice, once)).removed:
+        return None
+    evidence = evidence.under(twice, contrast.control)
+    state = _files_left(evidence.witness) if again.new_process else trace_state(evidence, twice)
+    return WeaknessFinding(
+        Weakness.LEFTOVER_STATE,
+        f"It fails when it runs {again.words}, because its first run {state.words or 'leaves state behind'}.",
+        "Have the test undo what it changes, or work on a fresh copy from a fixture of its own.",
+        (*contrast.arms("on the second run", "on the first"), *state.arms),
+        state.details,
+        evidence.witness.failure,
+        find_repro(evidence)[0],
+    )
+
+
+def _only_the_second_fails(trial: Trial) -> bool:
+    return trial.outcome is Outcome.FAILED and trial.seen.get(SecondRun.instrument) == Outcome.PASSED
+
+
+def _files_left(trial: Trial) -> LeftState:
+    paths = trial.seen.get("left")
+    return (
+        LeftState(f"leaves {named(list(map(str, paths)))}")
+        if isinstance(paths, list) and paths
+        else LeftState()
+    )

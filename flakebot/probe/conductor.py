@@ -1,0 +1,47 @@
+"""Instruments that run the test themselves, with something before it or beside it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from .channel import Channel
+from .file_changes import FileChanges
+from .patching import Instrument
+
+RunTest = Callable[[Any, Any, bool], "dict[str, Any]"]
+"""From an item, the one that follows it, and whether instruments watch, to the trial's result."""
+
+
+class Stage(NamedTuple):
+    """The trial that is running."""
+
+    request: dict[str, Any]
+    items: list[Any]
+    """Those that the test's name stands for."""
+    channel: Channel
+    changes: FileChanges
+
+    @contextlib.contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """Time that is spent in here cannot make the test count as hung."""
+        self.channel.send({"at": "flakebot"})
+        try:
+            yield
+        finally:
+            self.channel.send({"at": self.request["test"]})
+
+
+class Conductor(Instrument):
+    """It is a pytest plugin too."""
+
+    stage: Stage
+
+    def conduct(self, item: Any, following: Any, run: RunTest) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def around(self, run: RunTest) -> RunTest:
+        return lambda item, following, watched: (
+            self.conduct(item, following, run) if watched else run(item, following, False)
+        )
