@@ -78,6 +78,8 @@ class Trial:
     """What each instrument recorded. Untrusted JSON."""
     parts: tuple[tuple[str, "Trial"], ...] = ()
     """Under `WholeSuite`: each test that was reached, in order. The trial passes if it reached the end."""
+    set_up: float = 0.0
+    """Seconds besides, for late imports and for wide fixtures. Cheaper kinds of trial share those."""
 
     @property
     def ran(self) -> bool:

@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 # A link into this folder stands for a large file of the user's.
@@ -56,6 +56,16 @@ class FileChanges:
 
     def spare(self, folder: str) -> None:
         self._spared += (folder,)
+
+    @contextlib.contextmanager
+    def keeping(self) -> Iterator[None]:
+        """The changes so far are not undone before the end of this."""
+        kept, self._steps = self._steps, []
+        self.undo()
+        try:
+            yield
+        finally:
+            self._steps[:0] = kept
 
     def undo(self) -> None:
         self._busy = True

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+import time
+import traceback
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
@@ -20,6 +22,22 @@ def when_imported(name: str, action: Callable[[Any], None]) -> None:
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
     _waiting.setdefault(name, []).append(action)
+
+
+class ImportClock:
+    """Adds up the time that imports take, from the moments at which one import asks for another."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._now = time.perf_counter
+        self._last = self._now()
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, *_: object, **__: object) -> None:
+        stack = traceback.walk_stack(sys._getframe())
+        last, self._last = self._last, self._now()
+        if sum(frame.f_code.co_name == "_find_and_load" for frame, _ in stack) > 1:
+            self.seconds += self._last - last
 
 
 class _Finder:

@@ -5,13 +5,14 @@ The repro scripts in `runners/pytest/repro.py` repeat what happens here, and mus
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import os
 import random
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -37,6 +38,16 @@ class Generator(NamedTuple):
     fingerprint: Callable[[], object]
 
 
+class Effect:
+    """What some code did to the generators."""
+
+    def __init__(self) -> None:
+        self.states: dict[str, Any] = {}
+        self.taken: list[tuple[str, int]] = []
+        self.digest = 0
+        """Of what it drew or seeded. Under two seeds it is the same, unless the code follows the seed."""
+
+
 class Seeding:
     """A generator that the project seeds while it is imported is the project's: a trial only rewinds it.
 
@@ -56,6 +67,7 @@ class Seeding:
         self._fresh: dict[str, object] = {}
         self._owned: dict[str, Any] = {}
         self._collecting = True
+        self._effects: list[Effect] = []
         self._streams = {ENTROPY: random.Random(), INSTANCES: random.Random()}
         self._stale = set(self._streams)
         self._pin_entropy()
@@ -90,6 +102,26 @@ class Seeding:
                 generator.seed(seed_for(name, seed))
         for name in recorded.keys() - self._owned.keys():
             exec(restoring(name, recorded[name]), {})
+
+    @contextlib.contextmanager
+    def watch(self) -> Iterator[Effect]:
+        effect, before = Effect(), {name: each.fingerprint() for name, each in self.generators.items()}
+        self._effects.append(effect)
+        try:
+            yield effect
+        finally:
+            self._effects.remove(effect)
+        for name, generator in self.generators.items():
+            if (now := generator.fingerprint()) != before.get(name, self._fresh[name]):
+                effect.states[name] = generator.save()
+                effect.digest = zlib.crc32(repr(now).encode(), effect.digest)
+
+    def repeat(self, effect: Effect) -> None:
+        """Leave the generators as that code would, so that a seed means the same without it."""
+        for name, state in effect.states.items():
+            self.generators[name].restore(state)
+        for name, size in effect.taken:
+            self._take(name, size)
 
     @property
     def collecting(self) -> bool:
@@ -163,12 +195,18 @@ class Seeding:
         return int.from_bytes(self._draw(INSTANCES, 4), "little")
 
     def _draw(self, name: str, size: int) -> bytes:
-        other = self.on_entropy(name)
+        other, drawn = self.on_entropy(name), self._take(name, size)
+        for effect in self._effects:
+            effect.taken.append((name, size))
+            if self._project.caller() is not None:
+                effect.digest = zlib.crc32(drawn, effect.digest)
+        return other.randbytes(size) if other else drawn
+
+    def _take(self, name: str, size: int) -> bytes:
         if name in self._stale:
             self._stale.discard(name)
             self._real_seed(self._streams[name], seed_for(name, self._seed))
-        drawn = self._streams[name].randbytes(size)
-        return other.randbytes(size) if other else drawn
+        return self._streams[name].randbytes(size)
 
     def _count_fork(self) -> None:
         self._forks += 1

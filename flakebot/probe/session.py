@@ -11,8 +11,10 @@ import os
 import random
 import shutil
 import sys
+import tempfile
 import threading
 import warnings
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -22,8 +24,11 @@ from .channel import Channel
 from .footprint import Footprint
 from .patching import Context
 from .project import file_of
+from .shutdown import shut_down
+from .stopping import stop
 from .supervise import Supervisor
 from .targets import Targets
+from .threads import ProjectThreads
 from .trials import TrialPlugin
 
 
@@ -39,7 +44,9 @@ class SessionPlugin:
         self._channel, self._context, self._setup, self._keeper = channel, context, setup, keeper
         self._project = context.project
         self._trials = TrialPlugin(channel, context, footprint)
-        self._distributed = False
+        self._distributed = self._holding = False
+        self._session: Any = None
+        self._threads = ProjectThreads(self._project)
         self._broken: dict[str, str] = {}
         self._skipped: dict[str, str] = {}
         asked = setup["request"]["instruments"] if setup["request"] else {}
@@ -58,6 +65,15 @@ class SessionPlugin:
         vars(config.option).update(lf=False, failedfirst=False, stepwise=False)
         yield
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: Any) -> None:
+        self._session = session
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_keyboard_interrupt(self) -> None:
+        if stop.asked and self._session:
+            shut_down(self._session, self._project)
+
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
             text = report.longrepr[2] if report.skipped else str(report.longrepr)
@@ -66,6 +82,7 @@ class SessionPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
+        stop.at_once = False
         self._context.seeding.collected()
         root = str(session.config.rootpath)
         targets = Targets({self._id(str(item.path), item.nodeid): item for item in session.items})
@@ -87,18 +104,21 @@ class SessionPlugin:
         )
         failures.watch_time_limit()
         session.config.pluginmanager.register(self._trials)
+        session.config.pluginmanager.register(self._trials.fixtures)
         quiet = os.open(os.devnull, os.O_WRONLY)
         sys.stdout.flush()
         os.dup2(quiet, 1)
         os.dup2(quiet, 2)
         request = self._setup["request"]
-        if not request:
-            self._serve()
-        elif targets.named(request["test"], request["aliases"]) or "suite" in request["instruments"]:
-            self._keeper.arm()
-            self._trials.run(request, request["seeds"])
-        self._channel.send({"done": True})
-        os._exit(0)  # Without waiting for threads that a test left running.
+        with contextlib.suppress(BrokenPipeError):  # flakebot was killed.
+            if not request:
+                with self._trials.fixtures.borrowed():
+                    self._serve()
+            elif targets.named(request["test"], request["aliases"]) or "suite" in request["instruments"]:
+                self._keeper.arm()
+                self._trials.run(request, request["seeds"])
+            self._channel.send({"done": True})
+        shut_down(session, self._project)
 
     def _id(self, path: str, nodeid: str) -> str:
         _, separator, rest = nodeid.partition("::")
@@ -109,7 +129,7 @@ class SessionPlugin:
         extensions = tuple(importlib.machinery.EXTENSION_SUFFIXES)
         return {
             "drew": self._context.seeding.drew_at_import,
-            "threads": threading.active_count() > 1,
+            "threads": self._threads.any_running(),
             "compiled": any(file_of(module).endswith(extensions) for module in self._project.modules()),
             "foreign": [name for name in self._setup["foreign"] if name in sys.modules],
             "randomly": hasattr(config.option, "randomly_seed"),
@@ -127,6 +147,8 @@ class SessionPlugin:
                 continue  # An interrupt that came too late.
             for name in instruments.INSTRUMENTS.keys() & request["instruments"]:
                 instruments.kind(name)
+            if request["hold"] is not None:
+                self._hold(request)
             seeds = request["seeds"]
             together = request["isolation"] == "batch" or "resume" in request["instruments"]
             for group in [seeds] if together else [[seed] for seed in seeds]:
@@ -135,9 +157,20 @@ class SessionPlugin:
                 if ending.returned is None:
                     self._channel.send(failures.from_ending(ending, request["test"], self._project))
                     break
-                if request["order"] == "alone":  # What other tests import is no part of this one's start.
+                if request["first"]:  # What other tests import is no part of this one's start.
                     _import_ahead(ending.returned.split())
             self._channel.send({"done": True})
+
+    def _hold(self, request: dict[str, Any]) -> None:
+        """The fixtures' files get a folder that the worker's other processes leave alone."""
+        if not self._holding:
+            self._holding = True
+            tempfile.tempdir = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="held-")
+            if factory := getattr(self._session.config, "_tmp_path_factory", None):
+                factory._given_basetemp, factory._basetemp = Path(tempfile.tempdir, "pytest"), None
+                factory.getbasetemp()
+        self._trials.hold(request, request["hold"])
+        gc.freeze()
 
     def _in_fork(self, request: dict[str, Any], seeds: list[int]) -> str:
         """Returns the libraries that the trials imported late."""

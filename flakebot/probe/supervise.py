@@ -15,10 +15,13 @@ import traceback
 from collections.abc import Callable
 from typing import NamedTuple
 
+from . import stopping
 from .channel import Channel
 
 PR_SET_CHILD_SUBREAPER = 36
 DUMP_STACK = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
+# How long a child may take to tear down and shut down: when it is interrupted, and when flakebot is done.
+GRACE_SECONDS, LAST_GRACE_SECONDS = 2.0, 10.0
 
 
 class ChildExit(NamedTuple):
@@ -63,6 +66,7 @@ class Supervisor:
         try:
             os.setpgid(0, 0)
             self.arm()
+            stopping.stop.listen()
             returned = work()
             if os.getpid() == me:
                 write(writer, returned.encode() + b"\0")
@@ -101,8 +105,7 @@ class Supervisor:
                 if not asked & select.POLLHUP:
                     os.kill(child, DUMP_STACK)
                     self._await_dump()
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
+                _end(child, LAST_GRACE_SECONDS if asked & select.POLLHUP else GRACE_SECONDS)
                 return ChildExit(None, True, 0, self._stack())
 
     def _await_dump(self) -> None:
@@ -128,6 +131,15 @@ class Supervisor:
                 with contextlib.suppress(ProcessLookupError, ChildProcessError):
                     os.kill(stray, signal.SIGKILL)
                     os.waitpid(stray, 0)
+
+
+def _end(child: int, grace: float) -> None:
+    os.kill(child, stopping.SIGNAL)
+    deadline = time.monotonic() + grace
+    while not os.waitpid(child, os.WNOHANG)[0]:
+        if time.monotonic() > deadline:
+            os.kill(child, signal.SIGKILL)
+        time.sleep(0.001)
 
 
 def _children() -> set[int]:

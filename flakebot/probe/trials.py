@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import os
@@ -19,8 +20,11 @@ from .channel import Channel
 from .conductor import Conductor, RunTest, Stage
 from .examples import Examples
 from .file_changes import FileChanges
+from .fixtures import WideFixtures
 from .footprint import Footprint
+from .imports import ImportClock
 from .patching import Context, Instrument
+from .stopping import stop
 from .targets import Targets
 
 # A process that has grown by this much is replaced, so a leaking test cannot exhaust the machine.
@@ -31,24 +35,33 @@ _now = time.perf_counter
 
 
 class TrialPlugin:
-    """A pytest plugin. Fixtures of every scope are set up and torn down for each trial."""
+    """A pytest plugin. Fixtures of every scope are set up and torn down for each trial, unless held."""
 
     def __init__(self, channel: Channel, context: Context, footprint: Footprint) -> None:
         self.targets = Targets({})
         self.instruments: dict[str, Instrument] = {}
+        self.fixtures = WideFixtures(context.seeding)
         self._channel, self._context, self._footprint = channel, context, footprint
         self._hooks: dict[Any, Any] = {}
         self._plain: set[Any] = set()
         self._result: dict[str, Any] = {}
         self._item: Any = None
         self._call: Any = None
-        self._sweeping = False
+        self._sweeping = self._repeated = False
+        self._kept_in = 0.0
         self._states: dict[str, Any] = {}
         self._examples = Examples()
         self._conductors: list[Conductor] = []
 
+    def hold(self, request: dict[str, Any], names: list[str]) -> None:
+        """Set up these of the test's fixtures, for all the trials that follow here or in forks."""
+        own = self.targets.named(request["test"], request["aliases"])
+        self._channel.send({"at": request["test"]})
+        self._seed(own[0], request["seeds"][0])
+        self.fixtures.hold(self.targets.items[own[0]], names)
+
     def run(self, request: dict[str, Any], seeds: list[int]) -> None:
-        self._states = request["states"]
+        self._states, self._imports, stop.at_once = request["states"], ImportClock(), False
         if request["core"] is not None:
             os.sched_setaffinity(0, {request["core"]})
         missing = {
@@ -57,16 +70,30 @@ class TrialPlugin:
         self.instruments.update(instruments.make(missing, self._context))
         changes = self._changes()
         self._set_stage(request, changes)
-        if "resume" in request["instruments"]:
-            self._resume(request, seeds)
-            changes.undo()
-            return
-        limit = _peak_memory() + GROWTH_LIMIT
+        try:
+            if "resume" in request["instruments"]:
+                self._resume(request, seeds)
+            else:
+                self._repeat(request, seeds, changes)
+        except KeyboardInterrupt:
+            with contextlib.suppress(BaseException):
+                self._item.session._setupstate.teardown_exact(None)
+        changes.undo()
+
+    def _repeat(self, request: dict[str, Any], seeds: list[int], changes: FileChanges) -> None:
         self._channel.send({"at": request["test"]})
-        for position, seed in enumerate(seeds):
-            self._send(self._trial(request, seed), position, changes)
-            if _peak_memory() > limit:
-                return
+        with self.fixtures.borrowed():
+            if request["keep"] and len(seeds) > 1:
+                started = _now()
+                self.hold(request, request["keep"])
+                self._kept_in = _now() - started
+            limit = _peak_memory() + GROWTH_LIMIT
+            with changes.keeping():
+                for position, seed in enumerate(seeds):
+                    self._repeated = position > 0
+                    self._send(self._trial(request, seed), position, changes)
+                    if _peak_memory() > limit:
+                        return
 
     def _set_stage(self, request: dict[str, Any], changes: FileChanges) -> None:
         self._conductors = [one for one in self.instruments.values() if isinstance(one, Conductor)]
@@ -143,9 +170,13 @@ class TrialPlugin:
     def _own(self, own: list[str], before: list[str], last: Any, watched: bool) -> dict[str, Any]:
         """Parameters whose changing ids cannot be told apart all run, and fail if one does."""
         items = [self.targets.items[test] for test in own]
+        self.fixtures.records, self._imports.seconds = None if self._repeated else [], 0.0
         results = [self._test(item, following, watched) for item, following in zip(items, [*items[1:], last])]
         result = min(results, key=lambda one: OUTCOMES.index(one["outcome"]))
         result["seconds"] = sum(one["seconds"] for one in results)
+        if not self._repeated:
+            result["set_up"] = {"fixtures": self.fixtures.records, "imports": self._imports.seconds, "kept": self._kept_in}
+        self.fixtures.records = None
         return {**result, "siblings": before} if "failure" in result else result
 
     def _seed(self, test: str, seed: int) -> None:
@@ -182,6 +213,7 @@ class TrialPlugin:
         return run(item, following, watched)
 
     def _once(self, item: Any, following: Any, watched: bool) -> dict[str, Any]:
+        stop.check()
         self._context.project.test_file = str(item.path)
         result: dict[str, Any] = {"outcome": "passed"}
         self._item, self._result = item, result
@@ -192,6 +224,7 @@ class TrialPlugin:
         started = _now()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         result["seconds"] = round(_now() - started, 6)
+        stop.check()
         if active:
             seen = {name: self._context.safely(one.finish) for name, one in reversed(list(active.items()))}
             result.setdefault("seen", {}).update(seen)
@@ -221,7 +254,11 @@ class TrialPlugin:
         return True
 
     def _phase(self, item: Any, when: Any, action: Any) -> bool:
+        stop.at_once = when != "teardown"
         call = pytest.CallInfo.from_call(action, when)
+        stop.at_once = False
+        if stop.asked:
+            return False
         if call.excinfo is None and item in self._plain:
             return True
         report = self._hooks[item].pytest_runtest_makereport(item=item, call=call)

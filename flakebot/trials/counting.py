@@ -230,6 +230,7 @@ class AuditedCount:
             span = min(ROUND_SECONDS, seconds) / 4
         if kind.isolation is Isolation.BATCH:
             span = max(span, SECONDS_FOR_A_BURNER * min(self._condition.load, 8))
+            span = max(span, min(self.trials.shortest_batch, seconds))
         size = (
             min(span / self._pace[kind], 8 * done + least, LARGEST_ROUND * jobs)
             if kind in self._pace
@@ -249,11 +250,13 @@ class AuditedCount:
         # A first round also pays for starting the workers.
         self._seconds[kind] += took if kind in self._pace or kind.isolation is Isolation.PROCESS else 0.001
         if ran[0]:
-            self._pace[kind] = took / len(ran[0])
+            once = max(t.set_up for t in ran[0]) if kind.isolation is Isolation.BATCH else 0.0
+            self._pace[kind] = max(took - once, took / 100) / len(ran[0])
             if not done and kind.isolation is not Isolation.PROCESS:
                 # Without the workers' start. A trial's own time leaves out the tests that ran before it.
                 alone = self._condition.order is Order.ALONE
-                most = 2 * max(t.seconds for t in ran[0]) if alone else max(took - self.trials.startup, 0)
+                own = max(t.seconds + ran[0][-1].set_up for t in ran[0])
+                most = 2 * own if alone else max(took - self.trials.startup, 0)
                 self._pace[kind] = min(self._pace[kind], 0.01 + most)
         self._take(kind, ran)
 
@@ -274,7 +277,7 @@ class AuditedCount:
         if kind.isolation is Isolation.BATCH and (site := cached_draws(ran)):
             self.leave(Isolation.BATCH, f"the draw at `{site}` is made once in a process, and then reused")
         self.draws_unseeded = self.draws_unseeded or draws_unseeded(ran)
-        if ran and isinstance(startup := ran[0].seen.get("startup"), dict):
+        if ran and kind.isolation is Isolation.PROCESS and isinstance(startup := ran[0].seen.get("startup"), dict):
             self.startup = startup
             if self._heed_signs and startup.get("threads"):
                 self.leave(Isolation.FORK, "a thread starts as the tests are imported")

@@ -22,6 +22,8 @@ class TimeLimit:
     expected: float = 0.0
     """What the test took in CI. There an earlier test may have paid for its fixtures."""
     slowest: float = 0.0
+    set_up: float = 0.0
+    """The most that a trial has spent besides."""
     timed: bool = False
     """Whether a trial has passed. One that fails may do so long before a healthy one would end."""
     patient: bool = False
@@ -34,12 +36,12 @@ class TimeLimit:
         if self.fixed or self.timed or self.patient:
             return None
         seconds = min(max(self.budget / 12, LATER_HANG_SECONDS), 30.0)
-        return seconds if 3 * max(self.expected, self.slowest) < seconds else None
+        return seconds if 3 * max(self.expected, self.slowest + self.set_up) < seconds else None
 
     def seconds(self, condition: Condition, left: float) -> float:
         if given := self.fixed or self.provisional:
             return given
-        known = HANG_FACTOR * max(self.slowest, self.expected) * (1 + condition.load)
+        known = HANG_FACTOR * max(self.slowest + self.set_up, self.expected) * (1 + condition.load)
         if not self.timed:
             share = UNTIMED_SECONDS if math.isinf(left) else UNTIMED_SHARE * left
             # After one such hang, the rest of the time is better spent on several more tries.
@@ -55,5 +57,5 @@ class TimeLimit:
         if trial.outcome is Outcome.TIMED_OUT:
             self.hung = self.hung or (condition.isolation is Isolation.PROCESS and not self.provisional)
         elif trial.ran and (not self.timed or condition.undisturbed):
-            self.slowest = max(self.slowest, trial.seconds)
+            self.slowest, self.set_up = max(self.slowest, trial.seconds), max(self.set_up, trial.set_up)
             self.timed = self.timed or trial.outcome is Outcome.PASSED

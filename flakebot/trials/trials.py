@@ -16,6 +16,8 @@ from flakebot.trials.source import Batch, Revision, TrialSource
 
 # Failures that follow the scheduler come in bursts. A longer turn would give one side a whole burst.
 TURN_SECONDS = 0.08
+# Where each batch sets up fixtures of its own, it lasts this many times as long as that takes.
+SET_UPS = 5
 
 Until = Callable[[Trial], bool]
 
@@ -41,6 +43,8 @@ class Trials:
         """Those that make the runner take CI's options. Empty if it cannot."""
         self.startup = 0.0
         """Seconds from starting a fresh process to the start of its test."""
+        self.shortest_batch = 0.0
+        """In seconds, if it is to be worth its set-up."""
         self.foreign: set[str] = set()
         """The project's packages that come from an installed build, and not from the tree."""
         self._limit = TimeLimit(self.budget.total, source.profile.timeout, replay.seconds)
@@ -208,12 +212,15 @@ class Trials:
             return math.inf
         if condition.isolation is Isolation.FORK:
             return 2
-        return max(TURN_SECONDS * (1 + condition.load) // max(self._quickest, 0.0005), 2)
+        seconds = max(TURN_SECONDS * (1 + condition.load), self.shortest_batch)
+        return max(seconds // max(self._quickest, 0.0005), 2)
 
     def _learn(self, trial: Trial, condition: Condition, since_the_batch_began: float) -> None:
         self._limit.learn(trial, condition)
         if not self.startup and condition.isolation is Isolation.PROCESS:
             self.startup = max(since_the_batch_began - trial.seconds, 1e-3)
+        if condition.isolation is Isolation.BATCH and not trial.position:
+            self.shortest_batch = SET_UPS * trial.set_up
         if trial.seconds and trial.ran and condition.undisturbed:
             self._quickest = min(self._quickest, trial.seconds)
         if isinstance(read := trial.seen.get("footprint"), list):

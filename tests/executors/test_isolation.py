@@ -26,7 +26,7 @@ def test_every_kind_counts_the_same_failures_and_a_seed_replays_one(tmp_path):
     assert project.sh(replay).status == 1
 
 
-def test_fixtures_of_every_scope_are_set_up_and_torn_down_for_each_trial(tmp_path):
+def test_a_cheap_fixture_is_set_up_and_torn_down_for_each_trial(tmp_path):
     log = tmp_path / "log"
     source = f"""
     import pytest

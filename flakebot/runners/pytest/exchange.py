@@ -10,8 +10,11 @@ from flakebot.model.interventions import WholeSuite
 from flakebot.model.trial import Isolation, Outcome, Seeds, Trial
 from flakebot.runners.protocol import Request
 from flakebot.runners.pytest.process import ProbeProcess, ProcessEnded
+from flakebot.runners.pytest.sharing import Sharing
 
 TICK = 0.05
+# With fewer trials to come, waiting for a bunch of them would take longer than they do.
+BUNCH = 30
 
 
 def read_failure(test: str, said: dict[str, Any]) -> Failure:
@@ -25,8 +28,14 @@ class Exchange:
     """Follows one request to its end, and interrupts it when a trial hangs or time is up."""
 
     def __init__(
-        self, process: ProbeProcess, request: Request, seeds: list[Seeds], startup: dict[str, Any] | None
+        self,
+        process: ProbeProcess,
+        request: Request,
+        seeds: list[Seeds],
+        startup: dict[str, Any],
+        sharing: Sharing,
     ) -> None:
+        self._sharing = sharing
         self.complete = False
         self.masks: set[str] = set()
         self._process, self._request, self._seeds, self._startup = process, request, seeds, startup
@@ -42,7 +51,7 @@ class Exchange:
         batch = request.condition.isolation is Isolation.BATCH
         try:
             while not self.complete:
-                message = self._process.receive(TICK, bunch=batch and 0 < self._count < len(self._seeds))
+                message = self._process.receive(TICK, bunch=batch and 0 < self._count < len(self._seeds) - BUNCH)
                 now = time.monotonic()
                 if message is not None:
                     heard = now
@@ -67,16 +76,14 @@ class Exchange:
             return None
         if "outcome" in message:
             trial = _read_trial(test, message, self._seeds[self._count], self._take_parts())
+            if "set_up" in message:
+                trial = self._sharing.learn(test, self._request.condition, trial, message["set_up"])
             self._count += 1
             self.masks.update(map(str, message.get("masks", ())))
-            return (
-                trial
-                if self._startup is None
-                else replace(trial, seen={**trial.seen, "startup": self._startup})
-            )
+            return trial if trial.position else replace(trial, seen={**trial.seen, "startup": self._startup})
         if "at" in message and not self._interrupted:
             self._at = str(message["at"])
-        fresh = self._startup is not None
+        fresh = self._request.condition.isolation is Isolation.PROCESS
         self.complete = "ended" in message if fresh and self._hung else "done" in message
         self.complete |= fresh and "ended" in message
         if "ended" not in message or self._count == len(self._seeds):

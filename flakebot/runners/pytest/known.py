@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flakebot.runners.pytest.ids import Parameters, compare, function_of, ids_of
+from flakebot.runners.pytest.sharing import Sharing
 
 MOST_SAMPLES = 8
 
@@ -21,6 +22,7 @@ class CollectionCache:
     """For each test, what in `probe.masks` would have hidden its failures."""
     places: dict[str, int] = field(default_factory=dict)
     """For each test with parameters, its place among its function's. That outlasts a change of its id."""
+    sharing: Sharing = field(default_factory=Sharing)
     _samples: dict[str, list[list[str]]] = field(default_factory=dict)
     _parameters: dict[str, Parameters] = field(default_factory=dict)
     _aliases: dict[str, str | None] = field(default_factory=dict)

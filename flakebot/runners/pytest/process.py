@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from flakebot.model.errors import CannotRun
+from flakebot.probe.supervise import LAST_GRACE_SECONDS
 from flakebot.runners.launcher import Launcher, kill, tail
 
 BOOT = Path(__file__).parents[2] / "probe" / "boot.py"
@@ -31,6 +32,8 @@ class ProbeProcess:
     ) -> None:
         self.collected: dict[str, Any] | None = None
         """What it said once it had collected the tests."""
+        self.holding = False
+        """Whether it has set up fixtures for its forks."""
         self._replies, writer = os.pipe()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._partial = bytearray()
@@ -86,7 +89,7 @@ class ProbeProcess:
         return tail(self._log, 2000).strip()
 
     def close(self) -> None:
-        """The end of its input makes the probe kill all that it started."""
+        """The end of its input makes the probe shut pytest down, and kill all that it started."""
         assert self._process.stdin is not None
         if self._log.closed:
             return
@@ -94,7 +97,7 @@ class ProbeProcess:
             self._process.stdin.close()
         poll = select.poll()
         poll.register(self._replies, select.POLLHUP)
-        poll.poll(5000)
+        poll.poll((LAST_GRACE_SECONDS + 2) * 1000)
         kill(self._process)
         os.close(self._replies)
         self._log.close()

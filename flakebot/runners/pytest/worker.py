@@ -18,6 +18,7 @@ from flakebot.runners.pytest.exchange import TICK, Exchange
 from flakebot.runners.pytest.ids import FOLDER, file_of, function_of, ids_of
 from flakebot.runners.pytest.known import CollectionCache
 from flakebot.runners.pytest.process import ProbeProcess, ProcessEnded
+from flakebot.runners.pytest.sharing import Plan, runs_first
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Collected processes that a worker keeps. Each may hold a few hundred megabytes of libraries.
@@ -46,8 +47,9 @@ class PytestWorker:
         while waiting and not request.over:
             fresh = request.condition.isolation is Isolation.PROCESS
             shared = next((i for i, s in enumerate(waiting) if s[1:] != waiting[0][1:]), len(waiting))
-            done = 0
-            for trial in self._run_in_one(request, waiting[: 1 if fresh else shared], fresh):
+            plan, done = self._known.sharing.plan(request.test, request.condition), 0
+            size = 1 if fresh or (plan and not plan.settled) else shared
+            for trial in self._run_in_one(request, waiting[:size], plan):
                 done += 1
                 yield trial
             if not done and not request.over:
@@ -107,9 +109,10 @@ class PytestWorker:
         return [folders.sub(FOLDER, test) for test in tests]
 
     def _run_in_one(
-        self, request: Request, seeds: list[Seeds], fresh: bool, tries: int = 2
+        self, request: Request, seeds: list[Seeds], plan: Plan | None, tries: int = 2
     ) -> Iterator[Trial]:
         condition = request.condition
+        fresh = condition.isolation is Isolation.PROCESS
         names = [request.test, *condition.siblings]
         aliases = self._known.aliases(names)
         if not (self._root / file_of(request.test)).exists():
@@ -126,6 +129,8 @@ class PytestWorker:
             "places": {test: self._known.places.get(test) for s in seeds for test in listed(condition, s)},
             "instruments": condition.instruments,
             "core": request.core,
+            "first": runs_first(condition),
+            "keep": plan.keep if plan else (),
         }
         key = (
             tuple(paths_to_collect(request.test, condition)),
@@ -133,7 +138,8 @@ class PytestWorker:
             str(variables(condition, self._profile)),
             str(prelude(condition)),
         )
-        process = None if fresh else self._kept.pop(key, None)
+        process = self._kept.pop((key, True), None) if plan else None
+        process = None if fresh else process or self._kept.pop((key, False), None)
         process = process or self._start(request, seeds[0], message if fresh else None)
         reusable = False
         try:
@@ -147,7 +153,7 @@ class PytestWorker:
             if fresh and message["aliases"] != aliases and tries:
                 # The process was told what to run before it was known what the names stand for.
                 process.close()
-                yield from self._run_in_one(request, seeds, fresh, tries - 1)
+                yield from self._run_in_one(request, seeds, plan, tries - 1)
                 return
             absent = bool(self._known.missing([request.test], collected)) or "::" not in request.test
             if absent and (trial := without_running(request, collected, seeds[0])):
@@ -155,8 +161,9 @@ class PytestWorker:
                 yield trial
                 return
             if not fresh:
-                process.send(message)
-            exchange = Exchange(process, request, seeds, collected.get("startup", {}) if fresh else None)
+                process.holding |= bool(plan and plan.hold)
+                process.send({**message, "hold": plan.hold if plan and process.holding else None})
+            exchange = Exchange(process, request, seeds, collected.get("startup", {}), self._known.sharing)
             for trial in exchange.trials():
                 if lost := lost_at_import(listed(condition, trial.seeds), collected, trial.seeds):
                     trial = replace(trial, parts=(*lost, *trial.parts))
@@ -166,7 +173,7 @@ class PytestWorker:
             reusable = exchange.complete
         finally:
             if reusable and not fresh:
-                self._keep(key, process)
+                self._keep((key, process.holding), process)
             else:
                 process.close()
 

@@ -1,0 +1,101 @@
+"""Which of a test's wide fixtures its trials can share, judged by what earlier trials saw of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from flakebot.model.condition import Condition
+from flakebot.model.trial import Isolation, Order, Outcome, Trial
+
+# Fixtures that take less than this in all are set up for each trial, which hides nothing.
+DEAR_SECONDS = 0.02
+# Any other instrument may change what a fixture does, so the fixture must be set up under it.
+SPARE_FIXTURES = {"checks", "choices", "draws", "schedule", "slow_clock", "values"}
+
+
+class Fixture(NamedTuple):
+    name: str
+    seconds: float
+    drew: int
+    """A digest of what it drew from the generators, or 0."""
+    private: bool
+    """Whether it lives wholly in the process's memory and temporary folder, so that forks can have it."""
+
+
+class Plan(NamedTuple):
+    hold: Sequence[str] = ()
+    """Set up in the process that is forked."""
+    keep: Sequence[str] = ()
+    """Set up once for each batch."""
+    settled: bool = True
+    """False while one more trial would tell more."""
+
+
+@dataclass
+class _Seen:
+    seed: int
+    fixtures: list[Fixture]
+    steady: int
+    """How many of them, from the first, are not known to follow the seed."""
+    compared: bool = False
+    """Whether they have been seen under a second seed."""
+
+
+@dataclass
+class Sharing:
+    _seen: dict[str, _Seen] = field(default_factory=dict)
+
+    def plan(self, test: str, condition: Condition) -> Plan | None:
+        """None if the condition needs its fixtures fresh."""
+        if condition.isolation is Isolation.PROCESS or not _spares_fixtures(condition):
+            return None
+        if (seen := self._seen.get(test)) is None:
+            return Plan(settled=False)
+        steady = list(takewhile(lambda each: seen.compared or not each.drew, seen.fixtures[: seen.steady]))
+        private = list(takewhile(lambda each: each.private, steady))
+        return Plan(
+            _names(private) if _dear(private) else (),
+            _names(steady) if _dear(steady[len(private) :]) else (),
+            seen.compared or not _dear(seen.fixtures[len(steady) :]),
+        )
+
+    def learn(self, test: str, condition: Condition, trial: Trial, set_up: dict[str, Any]) -> Trial:
+        """Returns the trial with its time split, into its own and what others need not spend again."""
+        fixtures = [
+            Fixture(str(each["name"]), float(each["seconds"]), int(each["drew"]), bool(each["private"]))
+            for each in set_up["fixtures"]
+        ]
+        steady = self._note(test, trial, fixtures) if _spares_fixtures(condition) else len(fixtures)
+        pairs = zip(fixtures[:steady], set_up["fixtures"], strict=False)
+        shared = sum(fixture.seconds for fixture, said in pairs if not said.get("held"))
+        once = min(shared * (shared >= DEAR_SECONDS) + float(set_up["imports"]), trial.seconds)
+        return replace(trial, seconds=trial.seconds - once, set_up=once + float(set_up["kept"]))
+
+    def _note(self, test: str, trial: Trial, fixtures: list[Fixture]) -> int:
+        seen = self._seen.setdefault(test, _Seen(trial.seeds.test, fixtures, len(fixtures)))
+        if len(fixtures) > len(seen.fixtures) and trial.outcome is Outcome.PASSED:  # That one ended early.
+            seen = self._seen[test] = _Seen(trial.seeds.test, fixtures, len(fixtures))
+        if seen.seed != trial.seeds.test and len(fixtures) == len(seen.fixtures):
+            # One that follows the seed may be used by any that comes after it.
+            pairs = zip(seen.fixtures, fixtures, strict=True)
+            same = takewhile(lambda pair: pair[0].drew == pair[1].drew, pairs)
+            seen.steady, seen.compared = min(seen.steady, len(list(same))), True
+        return seen.steady
+
+
+def runs_first(condition: Condition) -> bool:
+    """Whether no other test runs before it in its process."""
+    return condition.order in (Order.ALONE, Order.LISTED) and not condition.siblings
+
+
+def _spares_fixtures(condition: Condition) -> bool:
+    return runs_first(condition) and SPARE_FIXTURES.issuperset(condition.instruments)
+
+
+def _dear(fixtures: Sequence[Fixture]) -> bool:
+    return sum(each.seconds for each in fixtures) >= DEAR_SECONDS
+
+
+def _names(fixtures: Sequence[Fixture]) -> list[str]:
+    return [each.name for each in fixtures]
