@@ -108,7 +108,12 @@ def soak(
     with _opened(replace(project, profile=profile), None, options) as engine:
         if replay:
             return _each(project, engine.tests, lambda test: engine.replay(test, replay))
-        return _each(project, engine.tests, lambda test: engine.soak(test, until_fail))
+        return _each(
+            project,
+            engine.tests,
+            lambda test: engine.soak(test, until_fail),
+            lambda tests: engine.soak_all(tests, until_fail),
+        )
 
 
 def verify(*tests: str, base: str, **options: Unpack[Options]) -> list[Result]:
@@ -184,7 +189,10 @@ def _opened(project: LocalProject, base: str | None, options: Options) -> Iterat
 
 
 def _each(
-    project: LocalProject, expand: Callable[[Sequence[str]], list[str]], ask: Callable[[str], Result]
+    project: LocalProject,
+    expand: Callable[[Sequence[str]], list[str]],
+    ask: Callable[[str], Result],
+    ask_all: Callable[[list[str]], list[Result]] | None = None,
 ) -> list[Result]:
     """Collecting takes as long as a trial, so one full id is tried before it is looked up."""
     tests = list(project.tests)
@@ -192,6 +200,8 @@ def _each(
         result = ask(tests[0])
         if result.verdict is not Verdict.ERROR or result.interrupted or expand(tests) == tests:
             return [result]
+    if ask_all:
+        return ask_all(expand(tests))
     return [ask(test) for test in expand(tests) if not project.stop.is_set()]
 
 

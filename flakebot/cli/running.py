@@ -11,7 +11,7 @@ from typing import NoReturn, TypedDict
 import typer
 
 from flakebot.model.result import Progress, Result, Verdict
-from flakebot.render.progress import live_progress
+from flakebot.render.progress import live_progress, with_verdicts
 from flakebot.signals import on_stop_signal
 
 INTERRUPTED = 130
@@ -33,7 +33,7 @@ def on_terminal() -> Iterator[Terminal]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
     with on_stop_signal(interrupt), live_progress() as watch:
-        yield Terminal(watch=watch, say=_say, stop=stop)
+        yield Terminal(watch=with_verdicts(_say, watch), say=_say, stop=stop)
 
 
 def finish(results: Sequence[Result], terminal: Terminal, as_json: bool, html: Path | None) -> NoReturn:
@@ -43,10 +43,9 @@ def finish(results: Sequence[Result], terminal: Terminal, as_json: bool, html: P
 
         print(to_json(results))
     else:
-        from flakebot.render.terminal import print_result
+        from flakebot.render.terminal import print_results
 
-        for result in (result for result in results if result not in errors):
-            print_result(result)
+        print_results([result for result in results if result not in errors])
     for error in errors:
         _say(error.reason)
     if html:

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from itertools import chain
 
 from flakebot.executors.burners import burners
 from flakebot.executors.cores import allowed_cores, usable_cores
@@ -62,6 +63,8 @@ class LocalExecutor:
         jobs = 1 if condition.solo else min(self.jobs, len(cores) or self.jobs)
         queue = deque(_tasks(batch.seeds, len(sides), jobs, batch.turn))
         slots = range(min(jobs, len(queue)))
+        # Each job begins with the task at its own place, and so with the seeds of a process that it has kept.
+        firsts = [queue.popleft() for _ in slots]
         stops = [threading.Event() for _ in slots]
 
         def stop_all() -> None:
@@ -71,7 +74,7 @@ class LocalExecutor:
         def work(slot: int) -> None:
             core, stop = cores[slot] if cores else None, stops[slot]
             try:
-                for i, seeds in _turns(queue):
+                for i, seeds in chain(firsts[slot], _turns(queue)):
                     if stop.is_set() or self.now() >= batch.ends:
                         return
                     request = Request(

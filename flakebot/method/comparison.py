@@ -13,7 +13,7 @@ from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
 from flakebot.model.trial import Isolation, Tally
 from flakebot.stats.compare import p_higher
-from flakebot.trials.counting import NO_CONTROLS, AuditedCount, Controls
+from flakebot.trials.counting import AuditedCount, Controls
 from flakebot.trials.counts import Counts
 from flakebot.trials.source import Revision
 from flakebot.trials.trials import Trials
@@ -21,7 +21,7 @@ from flakebot.trials.trials import Trials
 # Shares of the budget: for a verdict that only needs narrowing, and for one that is still open.
 NARROWING_SHARE, LAST_SHARE = 0.25, 0.85
 # "Every time" must hold across hash seeds and imports, which only fresh processes vary.
-CONTROLS_FOR_ALWAYS = 12
+CONTROLS_FOR_ALWAYS = 8
 SLOWER = 1.25
 # A second, rarer fault can hide behind a common flake. So none is excused while the next look is this cheap.
 CHEAP_SECONDS, MOST_CHEAP_TRIALS = 0.5, 1600
@@ -125,10 +125,10 @@ class _Comparer:
 
     def in_pairs(self) -> Comparison:
         trials, base = self._trials, self._base
-        always = not self.known.head_passes
-        controls = (
-            Controls(CONTROLS_FOR_ALWAYS, trials.budget.total * NARROWING_SHARE) if always else NO_CONTROLS
-        )
+        # Where base passes, only head's "every time" is in question, and the search has looked at that.
+        searched = self._found.count.counts(isolation=Isolation.PROCESS).runs if self.known.base_passes else 0
+        fresh = 0 if self.known.head_passes else max(CONTROLS_FOR_ALWAYS - searched, 0)
+        controls = Controls(fresh, trials.budget.total * NARROWING_SHARE)
         revisions = [trials.subject, base] if base else [trials.subject]
         count = self._found.count.successor(revisions, self._condition, controls)
         narrowed = trials.budget.part(min(trials.budget.total * NARROWING_SHARE, trials.budget.left / 3))

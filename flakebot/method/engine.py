@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from flakebot.method import quarantine, soak, triage, verify
+from flakebot.method import plain_regression, quarantine, screen, soak, triage, verify
 from flakebot.method.scan.scan import Scanner
 from flakebot.method.scan.suite import Narrow, Suite
 from flakebot.method.scan.sweep import failures_of_one_run
@@ -26,6 +26,7 @@ class Engine:
     def __init__(self, source: TrialSource, watch: Callable[[Progress], None] | None = None) -> None:
         self._source, self._watch = source, watch
         self._budget = source.profile.budget or BUILT_IN["default"].budget
+        self._regressions: list[Result] = []
 
     def tests(self, selection: Sequence[str] = (), *, on_base: bool = False) -> list[str]:
         """The ids that files, folders or partial ids stand for. Raises `CannotRun`."""
@@ -33,18 +34,41 @@ class Engine:
         return self._source.runner(Revision.BASE if on_base else Revision.HEAD).tests(selection)
 
     def triage(self, question: Question) -> Result:
+        """Once the change is shown to break a test, the others that it breaks need far less."""
         trials = Trials(
             self._source, question.test, self._budget, replay=replay_of(question), watch=self._watch
         )
 
+        def investigate() -> Result:
+            earlier = [result for result in self._regressions if result.test != question.test]
+            also = plain_regression.also_broken(trials, question, earlier) if earlier else None
+            return also or with_weaknesses(triage.triage(trials, question), trials)
+
         def in_full() -> Result:
-            return self._answer(trials, lambda: with_weaknesses(triage.triage(trials, question), trials))
+            return self._answer(trials, investigate)
 
-        return self._answer(trials, lambda: quarantine.retry(trials, question, today(), in_full))
+        result = self._answer(trials, lambda: quarantine.retry(trials, question, today(), in_full))
+        if plain_regression.is_plain(result):
+            self._regressions.append(result)
+        return result
 
-    def soak(self, test: str, until_fail: bool = False) -> Result:
-        trials = Trials(self._source, test, self._source.profile.budget, watch=self._watch)
-        return self._answer(trials, lambda: soak.soak(trials, until_fail))
+    def soak(self, test: str, until_fail: bool = False, first: Seeds | None = None) -> Result:
+        trials = self._for_soak(test)
+        return self._answer(trials, lambda: soak.soak(trials, until_fail, first))
+
+    def soak_all(self, tests: Sequence[str], until_fail: bool = False) -> list[Result]:
+        """Raises `CannotRun`."""
+        stop = self._source.stop
+        if len(tests) < 2 or not screen.can_screen(self._source):
+            return [self.soak(test, until_fail) for test in tests if not stop.is_set()]
+
+        def result(each: screen.Screened) -> Result:
+            if each.needs_an_audit and not stop.is_set():
+                return self.soak(each.trials.test, until_fail, each.failing_seeds)
+            return replace(self._answer(each.trials, each.result), seconds=round(each.seconds, 2))
+
+        screened = screen.screen([self._for_soak(test) for test in tests])
+        return [result(each) for each in screened if each.counts.runs or not stop.is_set()]
 
     def replay(self, test: str, seeds: Seeds) -> Result:
         """One trial, in a fresh process."""
@@ -67,6 +91,9 @@ class Engine:
     def failures(self) -> list[Failure] | None:
         """Of one run of the suite, or None if the budget is too short for that. Raises `CannotRun`."""
         return failures_of_one_run(Trials(self._source, "", self._budget, watch=self._watch))
+
+    def _for_soak(self, test: str) -> Trials:
+        return Trials(self._source, test, self._source.profile.budget, watch=self._watch)
 
     def _answer(self, trials: Trials, ask: Callable[[], Result]) -> Result:
         try:

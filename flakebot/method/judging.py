@@ -44,10 +44,12 @@ def _compare(
     searched, amplified = found.count.counts(), found.as_ci is not None
     # A new test that is expected to fail records a fault, and does not bring one.
     expected = question.signature is None and searched.failing[found.signature][0].xfailed
+    first = circumstances.first.base
     known = Counted(
         Tally(),
         None,
         head_passes=amplified or bool(searched.passing) or question.passed_on_same_tree,
+        base_passes=first is not None and first.outcome is Outcome.PASSED and condition.order is Order.ALONE,
         known_on_base=question.in_history and question.signature is not None,
         new_test=bool(why_new) and not expected,
         why_new=why_new,

@@ -16,10 +16,11 @@ from flakebot.trials.trials import Trials
 SHORT_SOAK = 100
 
 
-def soak(trials: Trials, until_fail: bool) -> Result:
+def soak(trials: Trials, until_fail: bool, first: Seeds | None = None) -> Result:
+    """`first` are the seeds of the first trial."""
     profile, condition = trials.source.profile, _condition(trials)
     controls = Controls(USUAL_CONTROLS.runs) if profile.runs < SHORT_SOAK else USUAL_CONTROLS
-    count = AuditedCount(trials, condition, cheapest=profile.isolation, controls=controls)
+    count = AuditedCount(trials, condition, cheapest=profile.isolation, controls=controls, first=first)
     trials.show("soaking")
 
     def enough(trial: Trial) -> bool:
@@ -28,24 +29,26 @@ def soak(trials: Trials, until_fail: bool) -> Result:
     count.extend(profile.runs, step="soaking", until=enough)
     while not until_fail and count.give_up_what_is_in_doubt():
         count.extend(profile.runs, step="soaking", until=enough)
-    counts, notes = count.counts(), count.notes
-    if (
-        counts.runs < profile.runs
-        and not trials.source.stop.is_set()
-        and not (until_fail and counts.failures)
-    ):
-        notes.append(
-            f"The budget of {trials.budget.total:g} s ended after {counts.runs:,} of {profile.runs:,} runs."
-        )
-    if counts.absent:
-        notes.append(f"In {counts.absent:,} more trials the test was skipped or did not run.")
+    counts = count.counts()
+    if first and not counts.failures:
+        count.notes.append("It failed once in a batch, and not in these trials, which were audited.")
     fresh = count.counts(isolation=Isolation.PROCESS).runs
     how = (
         f"; {fresh:,} in fresh processes, the rest {_HOW[count.condition.isolation]}"
         if fresh < counts.runs
         else ""
     )
-    return replace(_result(trials, counts, notes), condition=condition.words + how)
+    return replace(summary(trials, counts, count.notes, until_fail), condition=condition.words + how)
+
+
+def summary(trials: Trials, counts: Counts, notes: list[str], until_fail: bool = False) -> Result:
+    """Raises `CannotRun` if the test never ran."""
+    runs, stopped = trials.source.profile.runs, trials.source.stop.is_set()
+    if counts.runs < runs and not stopped and not (until_fail and counts.failures):
+        notes.append(f"The budget of {trials.budget.total:g} s ended after {counts.runs:,} of {runs:,} runs.")
+    if counts.absent:
+        notes.append(f"In {counts.absent:,} more trials the test was skipped or did not run.")
+    return _result(trials, counts, notes)
 
 
 def replay(trials: Trials, seeds: Seeds) -> Result:

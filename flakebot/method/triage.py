@@ -9,6 +9,7 @@ from flakebot.method.first_trials import FirstTrials, first_trials
 from flakebot.method.gate import through_gate
 from flakebot.method.judging import judge_change
 from flakebot.method.not_reproduced import not_reproduced
+from flakebot.method.plain_regression import announce_if_plain
 from flakebot.method.report import report
 from flakebot.method.repro import find_repro
 from flakebot.method.search import Reproduction, Search
@@ -28,6 +29,7 @@ def triage(trials: Trials, question: Question) -> Result:
     if first.no_longer_builds:
         return _no_longer_builds(trials, first)
     circumstances = Circumstances(trials, question, first.runnable(trials.test))
+    announce_if_plain(trials, question, first)
 
     search = Search(trials, question.signature, question.replay)
     found = search.run(first.head, question.seeds)
@@ -37,6 +39,10 @@ def triage(trials: Trials, question: Question) -> Result:
     for_causes = trials.budget.until(CAUSES_SHARE)
     evidence = explain(found.evidence(for_causes), ORDER)
     judged = judge_change(circumstances, search, found, evidence.found_under)
+    so_far = through_gate(
+        report(question, search, found, judged, evidence, None), circumstances.excuse(judged)
+    )
+    trials.announce(so_far.verdict, so_far.head, so_far.base)
     evidence = explain(_after(judged, evidence, search, found, for_causes))
     repro, findings = find_repro(evidence)
 

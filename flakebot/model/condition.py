@@ -206,6 +206,11 @@ class Condition:
         return found.tests if (found := self.get(After)) else ()
 
     @property
+    def runs_first(self) -> bool:
+        """Whether no other test runs in its process, though some may be imported."""
+        return self.order in (Order.ALONE, Order.LISTED) and not self.siblings
+
+    @property
     def threads(self) -> int | None:
         return found.count if (found := self.get(Threads)) else None
 

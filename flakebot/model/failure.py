@@ -49,3 +49,5 @@ class Failure:
     file: str = ""
     """Where the signature's frame is, relative to the project's root."""
     line: int = 0
+    origin: str = ""
+    """The `file:line` in the project that raised the error, if that is outside the test's own file."""

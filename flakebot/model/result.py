@@ -173,6 +173,8 @@ class Result:
     quarantine: QuarantineEntry | None = None
     """The entry that let it through."""
     weakness_findings: tuple[WeaknessFinding, ...] = ()
+    together_with: str = ""
+    """Another test that the change breaks, which was investigated for both."""
 
     @property
     def causes(self) -> tuple[Cause, ...]:
@@ -199,3 +201,5 @@ class Progress:
     base: Tally | None
     done: float
     """The share of the runs or of the budget that is spent, from 0 to 1."""
+    verdict: Verdict | Proof | None = None
+    """As soon as there is one. Later trials may still turn a `regression` into a `new-flake`."""

@@ -71,6 +71,9 @@ def _describe(
         "kind": kind,
         "message": text.replace(project.root + os.sep, "")[:LONGEST_MESSAGE],
     }
+    file, line, _ = next((frame for frame in deepest_first if project.owns(frame[0])), ("", 0, ""))
+    if file and file != project.test_file:
+        failure["origin"] = f"{project.relative(file)}:{line}"
     for file, line, function in deepest_first:
         if file == project.test_file:
             line, statement = first_line(file, line)

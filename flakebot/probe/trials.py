@@ -175,7 +175,11 @@ class TrialPlugin:
         result = min(results, key=lambda one: OUTCOMES.index(one["outcome"]))
         result["seconds"] = sum(one["seconds"] for one in results)
         if not self._repeated:
-            result["set_up"] = {"fixtures": self.fixtures.records, "imports": self._imports.seconds, "kept": self._kept_in}
+            result["set_up"] = {
+                "fixtures": self.fixtures.records,
+                "imports": self._imports.seconds,
+                "kept": self._kept_in,
+            }
         self.fixtures.records = None
         return {**result, "siblings": before} if "failure" in result else result
 

@@ -48,6 +48,7 @@ def to_object(result: Result) -> dict[str, Any]:
         "quarantine": quarantine_entry(result.quarantine) if result.quarantine else None,
         "findings": [_finding(finding) for finding in result.findings],
         "weakness_findings": [_weakness(finding) for finding in result.weakness_findings],
+        "together_with": result.together_with or None,
         "ruled_out": list(result.ruled_out),
         "notes": list(result.notes),
         "interrupted": result.interrupted,

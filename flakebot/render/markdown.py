@@ -51,7 +51,8 @@ def results_markdown(
     while rows > 1 and _size(_overview(ranked, rows, remarks)) > limit // 2:
         rows //= 2
     parts = [_joint_opening(ranked, on_default_branch), _overview(ranked, rows, remarks)]
-    for result in ranked[:rows]:
+    tests = {result.test for result in ranked[:rows]}
+    for result in (result for result in ranked[:rows] if result.together_with not in tests):
         whole = result_markdown(result, on_default_branch=on_default_branch, limit=limit // 3)
         summary = f"{result.verdict or result.head}: {clip(result.test, _LONGEST_NAME)}"
         # The failure to start with is worth its room; the rest open on a click.
@@ -107,6 +108,7 @@ def _overview(ranked: Sequence[Result], rows: int, remarks: Mapping[str, str]) -
         "Verdict": [f"`{result.verdict}`" if result.verdict else "" for result in shown],
         "Cause": [", ".join(f"`{cause}`" for cause in result.causes) for result in shown],
         "Weakness": [", ".join(f"`{each}`" for each in result.weaknesses) for result in shown],
+        "Error": [_name(wording.error(result)) if result.together_with else "" for result in shown],
         "Failures": [_head_count(result) for result in shown],
         "On base": [str(result.base) if result.base and result.base.runs else "" for result in shown],
     }

@@ -8,6 +8,23 @@ from flakebot.model.result import Progress
 from flakebot.render.text import one_line
 
 
+def with_verdicts(
+    say: Callable[[str], None], watch: Callable[[Progress], None] = lambda _: None
+) -> Callable[[Progress], None]:
+    """`watch`, which also says each test's verdict as soon as there is one."""
+    said: set[str] = set()
+
+    def watch_and_say(progress: Progress) -> None:
+        watch(progress)
+        if progress.verdict and progress.test not in said:
+            from flakebot.render.wording import so_far
+
+            said.add(progress.test)
+            say(one_line(so_far(progress)))
+
+    return watch_and_say
+
+
 @contextmanager
 def live_progress() -> Iterator[Callable[[Progress], None]]:
     """Yields a function that any thread may call, as often as it likes. The bar is gone afterwards."""

@@ -1,6 +1,6 @@
 """A result on a terminal: the answer, the counts, the cause, and a command to copy."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -9,12 +9,36 @@ from rich.text import Text
 
 from flakebot.model.result import Arm, ErrorProfile, Finding, Repro, Result, WeaknessFinding
 from flakebot.render import histogram, wording
-from flakebot.render.text import clip, excerpt, harmless, number, odds, one_line, sentence, spans
+from flakebot.render.text import clip, excerpt, harmless, number, odds, one_line, plural, sentence, spans
 from flakebot.render.wording import Count
 
 _COLOURS = {"good": "green", "warn": "yellow", "bad": "red"}
 _WIDEST = 110
 """Longer lines are hard to read."""
+
+
+def print_results(results: Sequence[Result], console: Console | None = None) -> None:
+    """Those that would only repeat each other get a line each."""
+    console = console or Console(highlight=False)
+    also = [result for result in results if result.together_with]
+    quiet = [result for result in results if not (result.verdict or result.blocks) and len(results) > 1]
+    listed = set(map(id, [*also, *quiet]))
+    for result in results:
+        if id(result) not in listed:
+            print_result(result, console)
+    if also:
+        lines = [f"`{result.test}`: {wording.error(result)}" for result in also]
+        _print_list(console, f"The change also breaks {plural(len(also), 'other test')}.", "bad", lines)
+    if quiet:
+        lines = [" ".join([f"{result.head} `{result.test}`", *result.notes]) for result in quiet]
+        fewest = min(quiet, key=lambda result: result.head.runs)
+        heading = f"{plural(len(quiet), 'test')} never failed. {wording.headline(fewest).next_step}"
+        _print_list(console, heading, "good", lines)
+
+
+def _print_list(console: Console, heading: str, tone: wording.Tone, lines: Iterable[str]) -> None:
+    _print(console, [Text(heading, f"bold {_COLOURS[tone]}"), _bullets(lines)])
+    console.print()
 
 
 def print_result(result: Result, console: Console | None = None, *, on_default_branch: bool = False) -> None:

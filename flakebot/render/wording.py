@@ -3,9 +3,19 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from flakebot.model.result import Cause, ErrorProfile, Finding, Proof, Repro, Result, Verdict, WeaknessFinding
+from flakebot.model.result import (
+    Cause,
+    ErrorProfile,
+    Finding,
+    Progress,
+    Proof,
+    Repro,
+    Result,
+    Verdict,
+    WeaknessFinding,
+)
 from flakebot.model.trial import Tally
-from flakebot.render.text import duration, number, odds, sentence
+from flakebot.render.text import clip, duration, number, odds, sentence
 from flakebot.stats.intervals import interval, percent
 
 Tone = Literal["good", "warn", "bad"]
@@ -185,6 +195,14 @@ def stands_alone(result: Result) -> bool:
     return result.own_base or (result.base is None and result.verdict in (Verdict.FLAKE, Verdict.BROKEN))
 
 
+def so_far(progress: Progress) -> str:
+    """The verdict, while the cause and the repro are still sought."""
+    blamed = isinstance(progress.verdict, Verdict) and progress.verdict.blames
+    base = f" on head and {progress.base} on base" if progress.base else ""
+    answer = "the change is at fault" if blamed else f"`{progress.verdict}`, so far"
+    return f"{progress.test}: {answer} (it failed {progress.head}{base}). Looking for the cause."
+
+
 def _soak_headline(tally: Tally) -> Headline:
     if not tally.runs:
         return Headline("warn", "No trial finished.", "did not run to its end", "Soak it for longer.")
@@ -275,6 +293,11 @@ def suggestion(errors: ErrorProfile) -> str:
         if errors.checked:
             said += f" {errors.checked} fresh trials went past it."
     return f"{said} {sentence(errors.caveat)}".strip()
+
+
+def error(result: Result) -> str:
+    """The first line of the failure's message."""
+    return clip(result.failure.message.strip().partition("\n")[0], 120) if result.failure else ""
 
 
 def where(result: Result) -> str:

@@ -13,6 +13,7 @@ from flakebot.model.errors import UserError
 from flakebot.model.quarantine import Quarantine
 from flakebot.model.result import Result, Verdict
 from flakebot.model.step import Triaged
+from flakebot.render.progress import with_verdicts
 from flakebot.settings.quarantine import QUARANTINE_FILE, parse_quarantine
 from flakebot.signals import on_stop_signal
 from flakebot.step.base import Base, file_at, find_base
@@ -78,7 +79,7 @@ class Triager:
                 project.copies(self.base.commit) as copies,
                 open_engine(
                     copies.head, copies.base, project.profile,
-                    changed=copies.changed, stop=self.stop,
+                    changed=copies.changed, watch=with_verdicts(self.say), stop=self.stop,
                 ) as engine,
             ):  # fmt: skip
                 for each in (each for each in failures if not self.stop.is_set()):

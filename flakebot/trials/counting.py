@@ -277,7 +277,11 @@ class AuditedCount:
         if kind.isolation is Isolation.BATCH and (site := cached_draws(ran)):
             self.leave(Isolation.BATCH, f"the draw at `{site}` is made once in a process, and then reused")
         self.draws_unseeded = self.draws_unseeded or draws_unseeded(ran)
-        if ran and kind.isolation is Isolation.PROCESS and isinstance(startup := ran[0].seen.get("startup"), dict):
+        if (
+            ran
+            and kind.isolation is Isolation.PROCESS
+            and isinstance(startup := ran[0].seen.get("startup"), dict)
+        ):
             self.startup = startup
             if self._heed_signs and startup.get("threads"):
                 self.leave(Isolation.FORK, "a thread starts as the tests are imported")

@@ -8,8 +8,8 @@ from dataclasses import replace
 from flakebot.model.condition import Condition, Intervention, Load, Threads, Variables
 from flakebot.model.gap import Gap
 from flakebot.model.question import Replay
-from flakebot.model.result import Progress
-from flakebot.model.trial import Isolation, Order, Outcome, Seeds, Tally, Trial
+from flakebot.model.result import Progress, Proof, Verdict
+from flakebot.model.trial import Isolation, Outcome, Seeds, Tally, Trial
 from flakebot.trials.budget import Budget
 from flakebot.trials.limits import TimeLimit
 from flakebot.trials.source import Batch, Revision, TrialSource
@@ -108,12 +108,17 @@ class Trials:
     ) -> None:
         head, base = (self._shown.head, self._shown.base) if head is None else (head, base)
         done = min(max(done, self.budget.spent / self.budget.total), 1.0)
-        self._shown = Progress(self.test, step, head, base, done)
+        self._shown = replace(self._shown, step=step, head=head, base=base, done=done)
         if self._watch:
             self._watch(self._shown)
 
     def tick(self) -> None:
         self.show(self._shown.step, done=self._shown.done)
+
+    def announce(self, verdict: Verdict | Proof | None, head: Tally, base: Tally | None) -> None:
+        """Say what is known already, while the rest is found out."""
+        self._shown = replace(self._shown, verdict=verdict)
+        self.show(self._shown.step, head, base)
 
     def run(
         self,
@@ -141,7 +146,7 @@ class Trials:
         """
         seeds = self.seeds(seeds, condition.isolation) if isinstance(seeds, int) else seeds
         time, provisional = self.budget.part(seconds), self._limit.provisional
-        finish = finish and condition.order is Order.ALONE and condition.undisturbed
+        finish = finish and condition.runs_first and condition.undisturbed
         if provisional is None:
             return self._run(revisions, condition, seeds, time, until, finish)
 

@@ -1,6 +1,7 @@
 """What pytest has to collect for a trial, and what its collection already decides."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from flakebot.model.condition import Condition
@@ -16,7 +17,7 @@ def paths_to_collect(test: str, condition: Condition) -> list[str]:
     if "." in condition.scope:
         return []
     paths = {*condition.scope, *map(file_of, (test, *condition.siblings))} - {""}
-    outermost = [path for path in paths if not any(path.startswith(f"{other}/") for other in paths)]
+    outermost = [path for path in paths if paths.isdisjoint(accumulate(path.split("/")[:-1], "{}/{}".format))]
     return sorted(outermost, key=lambda path: path.split("/"))
 
 

@@ -19,9 +19,8 @@ BUNCH = 30
 
 def read_failure(test: str, said: dict[str, Any]) -> Failure:
     parts = (str(said.get(part, "")) for part in ("kind", "function", "statement"))
-    return Failure(
-        Signature(test, *parts), str(said["message"]), str(said.get("file", "")), int(said.get("line", 0))
-    )
+    place = str(said.get("file", "")), int(said.get("line", 0))
+    return Failure(Signature(test, *parts), str(said["message"]), *place, str(said.get("origin", "")))
 
 
 class Exchange:
@@ -51,7 +50,9 @@ class Exchange:
         batch = request.condition.isolation is Isolation.BATCH
         try:
             while not self.complete:
-                message = self._process.receive(TICK, bunch=batch and 0 < self._count < len(self._seeds) - BUNCH)
+                message = self._process.receive(
+                    TICK, bunch=batch and 0 < self._count < len(self._seeds) - BUNCH
+                )
                 now = time.monotonic()
                 if message is not None:
                     heard = now

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from flakebot.model.condition import Condition
-from flakebot.model.trial import Isolation, Order, Outcome, Trial
+from flakebot.model.trial import Isolation, Outcome, Trial
 
 # Fixtures that take less than this in all are set up for each trial, which hides nothing.
 DEAR_SECONDS = 0.02
@@ -84,13 +84,8 @@ class Sharing:
         return seen.steady
 
 
-def runs_first(condition: Condition) -> bool:
-    """Whether no other test runs before it in its process."""
-    return condition.order in (Order.ALONE, Order.LISTED) and not condition.siblings
-
-
 def _spares_fixtures(condition: Condition) -> bool:
-    return runs_first(condition) and SPARE_FIXTURES.issuperset(condition.instruments)
+    return condition.runs_first and SPARE_FIXTURES.issuperset(condition.instruments)
 
 
 def _dear(fixtures: Sequence[Fixture]) -> bool:

@@ -18,7 +18,7 @@ from flakebot.runners.pytest.exchange import TICK, Exchange
 from flakebot.runners.pytest.ids import FOLDER, file_of, function_of, ids_of
 from flakebot.runners.pytest.known import CollectionCache
 from flakebot.runners.pytest.process import ProbeProcess, ProcessEnded
-from flakebot.runners.pytest.sharing import Plan, runs_first
+from flakebot.runners.pytest.sharing import Plan
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Collected processes that a worker keeps. Each may hold a few hundred megabytes of libraries.
@@ -129,7 +129,7 @@ class PytestWorker:
             "places": {test: self._known.places.get(test) for s in seeds for test in listed(condition, s)},
             "instruments": condition.instruments,
             "core": request.core,
-            "first": runs_first(condition),
+            "first": condition.runs_first,
             "keep": plan.keep if plan else (),
         }
         key = (
