@@ -37,7 +37,7 @@ def print_results(results: Sequence[Result], console: Console | None = None) -> 
 
 
 def _print_list(console: Console, heading: str, tone: wording.Tone, lines: Iterable[str]) -> None:
-    _print(console, [Text(heading, f"bold {_COLOURS[tone]}"), _bullets(lines)])
+    _print(console, [Text(heading, f"bold {_COLOURS[tone]}"), bullets(lines)])
     console.print()
 
 
