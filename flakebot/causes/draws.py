@@ -9,6 +9,7 @@ from flakebot.causes.samples import SIGNIFICANT_AT_LAST, Sample, readings
 from flakebot.causes.seeds import Dependence
 from flakebot.model.interventions import WatchDraws
 from flakebot.probe.draws import AT_IMPORT, EARLIER
+from flakebot.probe.seeding import CHILDREN
 from flakebot.stats.compare import p_higher
 
 MOST_SITES = 6
@@ -65,7 +66,9 @@ def trace(evidence: Evidence, found: Dependence) -> Drawn:
             # An earlier test moves a generator on, which is no reason to blame it for this test's draw.
             own = [draw for draw in group if draw.when != EARLIER]
             decisive += list(search.among(own if own == group or search.follows(own) else group))
-    return Drawn(decisive[:MOST_SITES], needed, frozenset({*groups, *search.loaded}))
+    # Seeding child processes makes a repro long, so that is left out unless it matters.
+    pins = {pin for pin in groups if not pin.startswith(CHILDREN)} | {draw.pin for draw in needed}
+    return Drawn(decisive[:MOST_SITES], needed, frozenset({*pins, *search.loaded}))
 
 
 class _Search:

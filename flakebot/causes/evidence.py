@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from flakebot.causes.samples import SIGNIFICANT_AT_LAST, Contrast, Sample, lasts, removes
-from flakebot.model.condition import Condition
+from flakebot.model.condition import Condition, Intervention
 from flakebot.model.failure import Signature
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.schedules import Schedule
@@ -80,6 +80,8 @@ class Evidence:
     """Whether `condition` and `pins` make the test fail every time."""
     forced: tuple[Condition, Tally] | None = None
     """A forced interleaving: good for a repro or a proof, but no basis for other experiments."""
+    replays: tuple[Intervention, ...] = ()
+    """Each stands in for the witness's seeds, and makes a plainer repro. The best comes first."""
     answers: tuple[Found | RuledOut, ...] = ()
     notes: tuple[str, ...] = ()
     """What the report must say about the search itself."""
@@ -149,6 +151,9 @@ class Evidence:
 
     def fails(self, trial: Trial) -> bool:
         return trial.failure is not None and self.signature.matches(trial.failure.signature)
+
+    def unpinned(self) -> "Evidence":
+        return replace(self, pinned=None)
 
     def separately(self) -> Condition:
         return self.condition.unbatched()

@@ -71,7 +71,7 @@ STEPS = (
     Step("varying time and load", timing.investigate, SlowClock, unless=IN_THREADS),
     Step("varying the schedule", thread_race.investigate, Schedule, unless=IN_THREADS),
     Step("forcing the order of threads", finishing_order.force, Schedule),
-    Step("measuring the error", tolerance.investigate, WatchChecks, unless=NOT_NOISE, varying=False),
+    Step("measuring the error", tolerance.investigate, unless=NOT_NOISE, varying=False),
 )
 
 PRESSURE = (_SEEDS, Step("forcing the interleaving", siblings.force, Pause, unless=ANY), _AMPLIFY, _RNG_RACE)

@@ -1,8 +1,10 @@
 """`tie`: the outcome follows a choice between candidates whose scores are equal to within rounding."""
 
+import itertools
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from flakebot.causes.errors import failing_check
@@ -67,7 +69,7 @@ def decisive_tie(evidence: Evidence) -> Decisive | None:
         return None
     if evidence.certain:
         # The seeds decide, so the outcome varies only if they do.
-        varied = replace(evidence, pinned=None)
+        varied = evidence.unpinned()
         sample += varied.sample(evidence.found_under.plus(WatchChoices()), ENOUGH, ENOUGH)
     else:
         sample += evidence.sample(condition, ENOUGH, ENOUGH)
@@ -87,6 +89,7 @@ def explain(failing: Sequence[Ties], passing: Sequence[Ties]) -> Decisive | None
     selections: list[Callable[[Tie], bool]] = [
         *(lambda tie, step=step: (tie["site"], tie["step"]) == step for step in steps),
         *(lambda tie, site=site: tie["site"] == site for site in sites),
+        *(selection for site in sites for selection in _near_an_end(site, failing)),
     ]
     for by_winner in (True, False):
         for selected in selections:
@@ -96,6 +99,19 @@ def explain(failing: Sequence[Ties], passing: Sequence[Ties]) -> Decisive | None
             if found := (_by_winner if by_winner else _by_presence)(*groups):
                 return found
     return None
+
+
+def _near_an_end(site: str, failing: Sequence[Ties]) -> Iterator[Callable[[Tie], bool]]:
+    """A long ranking has ties in every trial. Only those in the part that the code keeps can matter."""
+    for end, exact in itertools.product((0, 1), (False, True)):
+
+        def rank(tie: Tie, end: int = end, exact: bool = exact) -> float:
+            counts = tie["site"] == site and (not exact or len(set(tie["scores"])) == 1)
+            return float(tie["ranks"][end]) if counts else math.inf
+
+        cut = max(min(map(rank, ties), default=math.inf) for ties in failing)
+        if cut < math.inf:
+            yield lambda tie, rank=rank, cut=cut: rank(tie) <= cut  # type: ignore[misc]
 
 
 def _winners(ties: Ties) -> Hashable:

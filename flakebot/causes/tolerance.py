@@ -2,19 +2,24 @@
 
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import replace
 
-from flakebot.causes.errors import FailingCheck, Reading, at, failing_check
 from flakebot.causes.evidence import Answer, Evidence, Found, RuledOut, Unsettled
+from flakebot.causes.measures import Measure, watched_measure
+from flakebot.causes.message_bounds import message_measure
 from flakebot.model.interventions import WatchChecks
-from flakebot.model.result import Arm, Cause, ErrorProfile, Finding, Forecast
+from flakebot.model.result import CEILING, FLOOR, Arm, Bin, Cause, ErrorProfile, Finding, Forecast
 from flakebot.model.trial import Tally
-from flakebot.stats.tails import Tail, fit_tail, histogram, round_up
+from flakebot.stats.scales import UP, Offset, Scale, scale_for
+from flakebot.stats.tails import Tail, fit_beyond, fit_tail
 
 TARGET_RATE = 1e-4
 TRIALS, SECONDS = 3000, 2.0
 # The typical failure may be this many times the worst passing error. Beyond that it is a jump.
 JUMP = 10
+# A value with a level of its own may fail by this many times the whole range of the passing ones.
+JUMP_IN_LEVEL = 2
 # With fewer passing errors than this, what looks like a jump may be the tail of the noise.
 FEWEST_PASSES = 20
 # Bounds that are written as a number of digits, and what each allows at zero digits.
@@ -22,102 +27,145 @@ DIGITS = {"places": 0.5, "decimal": 1.5}
 
 
 def investigate(evidence: Evidence) -> Answer:
-    check = evidence.once(failing_check)
-    if not check or not check.typical.parameter or not math.isfinite(check.typical.error):
+    measure = watched_measure(evidence) if evidence.trials.can(WatchChecks) else message_measure(evidence)
+    if not measure:
         return Unsettled()
-    typical = check.typical
-    errors = _errors(evidence, check, SECONDS)
-    within = [error for error in errors if error <= typical.bound]
-    smallest = min(_scaled(reading, typical) for reading in check.failing)
-    beyond = statistics.median_low([error for error in errors if error > typical.bound] or [smallest])
-    rounding = typical.rounding or evidence.found(Cause.REDUCTION_ORDER)
-    if not within:
+    values = _values(evidence, measure, SECONDS)
+    within = [value for value in values if not measure.beyond(value)]
+    if len(within) == len(values):
+        values += sorted(filter(math.isfinite, measure.failing), key=lambda value: measure.way * value)[:1]
+    beyond = list(filter(measure.beyond, values))
+    if not within or not beyond or not measure.is_noise(values):
         return Unsettled()
-    if not rounding and beyond > JUMP * max(within):
-        if len(within) < FEWEST_PASSES:
-            return Unsettled()
-        jumps = sum(error > typical.bound for error in errors) or len(check.failing)
-        jumped = Arm(f"when the error jumped to about {beyond:.3g}", Tally(jumps, jumps))
-        return RuledOut(
-            Cause.TOLERANCE, (jumped, Arm(f"when it was at most {max(within):.3g}", Tally(0, len(within))))
-        )
-    if evidence.found(Cause.HASH_ORDER) and not typical.rounding:
+    scale = _scale(measure, values)
+    rounding = measure.rounding or evidence.found(Cause.REDUCTION_ORDER)
+    if measure.watch and not rounding and jumps(within, beyond, scale):
+        return _jumped(measure, within, beyond) if len(within) >= FEWEST_PASSES else Unsettled()
+    if evidence.found(Cause.HASH_ORDER) and not measure.rounding:
         return Unsettled()
 
-    known = errors if max(errors) > typical.bound else [*errors, smallest]
-    tail = fit_tail(known)
+    tail = _fit(measure, scale, values)
     profile = ErrorProfile(
-        typical.parameter, typical.bound, histogram(known, typical.bound), caveat=tail.caveat
+        measure.parameter, measure.bound, _bins(measure, scale, values), caveat=tail.caveat
     )
-    over = Tally(sum(error > typical.bound for error in known), len(known))
+    noun = "value" if isinstance(scale, Offset) else "error"
     contrast = (
-        Arm("when the error is past the bound", Tally(over.failures, over.failures)),
-        Arm("when it is within", Tally(0, over.passes)),
+        Arm(f"when the {noun} is past the bound", Tally(len(beyond), len(beyond))),
+        Arm("when it is within", Tally(0, len(within))),
     )
-    written = f"`{typical.parameter}={_as_written(typical.parameter, typical.bound):g}`"
-    written = f"its bound of {typical.bound:g}" if typical.parameter == "bound" else written
-    summary = (
-        f"The error at `{check.site}` is typically {tail.quantile(0.5):.2g} "
-        f"and reached {tail.errors[-1]:.2g}: ordinary noise sometimes exceeds {written}."
-    )
+    summary = _summary(measure, noun, values)
     if evidence.worse:
         advice = "Do not loosen the bound: the change made the test fail more often."
         return Found(Finding(Cause.TOLERANCE, summary, advice, contrast, errors=profile))
 
-    suggested = _writable(typical.parameter, tail.bound_for(TARGET_RATE))
-    fresh = _errors(evidence, check, SECONDS / 2)
-    if sum(error > suggested for error in fresh) > max(1, len(fresh) * TARGET_RATE * 5):
-        tail = fit_tail(known + fresh)
-        suggested = _writable(typical.parameter, tail.bound_for(TARGET_RATE))
-        fresh = _errors(evidence, check, SECONDS / 2)
-    candidates = sorted(
-        {typical.bound, round_up(math.sqrt(typical.bound * suggested)), suggested, 2 * suggested}
-    )
-    profile = replace(
-        profile,
-        forecasts=tuple(Forecast(bound, tail.rate_above(bound), _hides(tail, bound)) for bound in candidates),
-        suggested=_as_written(typical.parameter, suggested),
-        checked=Tally(sum(error > suggested for error in fresh), len(fresh)),
-        caveat=tail.caveat,
-    )
-    setting = "the bound" if typical.parameter == "bound" else f"`{typical.parameter}`"
+    profile = _with_suggestion(evidence, measure, scale, values, profile)
+    setting = {CEILING: "the bound", FLOOR: "the floor"}.get(measure.parameter, f"`{measure.parameter}`")
     advice = (
-        f"Reduce the noise, or set {setting} to {profile.suggested:g}. "
-        f"That would still catch a bug that moves the result by more than {_hides(tail, suggested):.2g}."
+        f"Reduce the noise, or set {setting} to {profile.suggested:.12g}. "
+        f"That would still catch a bug that moves the result by more than {profile.forecasts[-2].hides:.2g}."
     )
     return Found(Finding(Cause.TOLERANCE, summary, advice, contrast, errors=profile))
 
 
-def _errors(evidence: Evidence, check: FailingCheck, seconds: float) -> list[float]:
+def jumps(within: Sequence[float], beyond: Sequence[float], scale: Scale) -> bool:
+    """Whether the failures lie too far from the passes to be the tail of the same noise."""
+    failing, passing = statistics.median_low(map(scale.error, beyond)), list(map(scale.error, within))
+    if type(scale) is Offset:
+        return failing - max(passing) > JUMP_IN_LEVEL * (max(within) - min(within))
+    # Errors that already span orders of magnitude, as an optimiser's do, may go on to span as many again.
+    span = max(passing) / statistics.median([error for error in passing if error] or [1])
+    return failing > max(JUMP, span) * max(passing)
+
+
+def _jumped(measure: Measure, within: Sequence[float], beyond: Sequence[float]) -> RuledOut:
+    edge = f"at most {max(within):.3g}" if measure.way == UP else f"at least {min(within):.3g}"
+    noun = "error" if measure.way == UP else "value"
+    jumped = f"when the {noun} jumped to about {statistics.median_low(beyond):.3g}"
+    contrast = Arm(jumped, Tally(len(beyond), len(beyond))), Arm(f"when it was {edge}", Tally(0, len(within)))
+    return RuledOut(Cause.TOLERANCE, contrast)
+
+
+def _values(evidence: Evidence, measure: Measure, seconds: float) -> list[float]:
     """On fresh seeds, under the condition in which the failure was first seen."""
-    condition = evidence.found_under.plus(WatchChecks())
-    natural = replace(evidence, pinned=None)
+    condition, natural = evidence.found_under.plus(measure.watch), evidence.unpinned()
     sample = natural.sample(condition, failures=TRIALS, most=TRIALS, seconds=seconds)
     if sample.tally.runs < TRIALS / 10:
         sample += natural.sample(condition, failures=TRIALS, most=TRIALS // 10, seconds=2 * seconds)
-    found = at(check.site, sample.failing + sample.passing)
-    return [_scaled(reading, check.typical) for reading in found if math.isfinite(reading.error)]
+    return list(filter(math.isfinite, measure.read(sample)))
 
 
-def _scaled(reading: Reading, like: Reading) -> float:
-    """A bound may be computed from the data. The error is then kept in proportion to it."""
-    return (
-        reading.error * like.bound / reading.bound if reading.bound not in (0, like.bound) else reading.error
+def _scale(measure: Measure, values: Sequence[float]) -> Scale:
+    if measure.parameter not in (CEILING, FLOOR):
+        return Scale()
+    if measure.watch:
+        return scale_for(values, measure.bound, measure.way)
+    # The passes are unseen. Normal noise with this rate and these failures would have its middle here.
+    excesses = [abs(value - measure.bound) for value in values if measure.beyond(value)]
+    normal, rate = statistics.NormalDist(), min(len(excesses) / len(values), 0.45)
+    z = -normal.inv_cdf(rate)
+    middle = measure.bound - measure.way * z * statistics.fmean(excesses) / (normal.pdf(z) / rate - z)
+    return scale_for([max(middle, 0) if min(values) > 0 else middle], measure.bound, measure.way)
+
+
+def _fit(measure: Measure, scale: Scale, values: Sequence[float]) -> Tail:
+    errors = list(map(scale.error, values))
+    if measure.watch:
+        return fit_tail(errors, counted=type(scale) is Offset)
+    return fit_beyond(errors, scale.error(measure.bound))
+
+
+def _bins(measure: Measure, scale: Scale, values: Sequence[float]) -> tuple[Bin, ...]:
+    bins = scale.histogram(values, measure.bound)
+    if measure.watch:
+        return bins
+    passes, *failures = (each for each in bins if each.count or measure.beyond((each.low + each.high) / 2))
+    return replace(passes, low=-math.inf) if measure.way == UP else replace(passes, high=math.inf), *failures
+
+
+def _summary(measure: Measure, noun: str, values: Sequence[float]) -> str:
+    digits = 2 if noun == "error" else 4
+    typical = f"is typically {statistics.median(values):.{digits}g} and " if measure.watch else ""
+    written = {
+        CEILING: f"exceeds its bound of {measure.bound:g}",
+        FLOOR: f"takes it through its floor of {measure.bound:g}",
+    }.get(measure.parameter, f"exceeds `{measure.parameter}={_as_written(measure, measure.bound):g}`")
+    worst = f"reached {max(values):.{digits}g}" if measure.way == UP else f"fell to {min(values):.{digits}g}"
+    return f"The {noun} at `{measure.site}` {typical}{worst}: ordinary noise sometimes {written}."
+
+
+def _with_suggestion(
+    evidence: Evidence, measure: Measure, scale: Scale, values: list[float], profile: ErrorProfile
+) -> ErrorProfile:
+    """The forecasts are for the bound as written, a halfway one, the suggested one and one twice as wide."""
+    for _ in range(2):
+        tail = _fit(measure, scale, values)
+        suggested = _writable(measure, scale, tail.bound_for(TARGET_RATE))
+        fresh = _values(evidence, measure, SECONDS / 2)
+        checked = Tally(sum(measure.beyond(value, suggested) for value in fresh), len(fresh))
+        if checked.failures <= max(1, len(fresh) * TARGET_RATE * 5):
+            break
+        values = values + fresh
+    now, then = scale.error(measure.bound), scale.error(suggested)
+    halfway = scale.rounded(math.sqrt(now * then) or then / 2)
+    bounds = [measure.bound, *([halfway] if now < scale.error(halfway) < then else []), suggested]
+    forecasts = tuple(
+        Forecast(
+            bound,
+            tail.rate_above(scale.error(bound)),
+            scale.hides(bound, tail.quantile(0.9)),
+            not tail.estimates(scale.error(bound)),
+        )
+        for bound in (*bounds, scale.rounded(2 * then))
     )
+    written = _as_written(measure, suggested)
+    return replace(profile, forecasts=forecasts, suggested=written, checked=checked, caveat=tail.caveat)
 
 
-def _hides(tail: Tail, bound: float) -> float:
-    """A shift this large is caught 19 times in 20, even when the noise works against it."""
-    return bound + tail.quantile(0.9)
+def _writable(measure: Measure, scale: Scale, error: float) -> float:
+    if unit := DIGITS.get(measure.parameter):
+        return float(unit * 10.0 ** math.ceil(math.log10(error / unit)))
+    return scale.rounded(error)
 
 
-def _writable(parameter: str, bound: float) -> float:
-    return (
-        DIGITS[parameter] * 10.0 ** math.ceil(math.log10(bound / DIGITS[parameter]))
-        if parameter in DIGITS
-        else round_up(bound)
-    )
-
-
-def _as_written(parameter: str, bound: float) -> float:
-    return round(-math.log10(bound / DIGITS[parameter])) if parameter in DIGITS else bound
+def _as_written(measure: Measure, bound: float) -> float:
+    return round(-math.log10(bound / unit)) if (unit := DIGITS.get(measure.parameter)) else bound

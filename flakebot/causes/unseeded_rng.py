@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from flakebot.causes.counterexample import WatchCounterexample, with_counterexample
 from flakebot.causes.draws import Draw, Drawn, trace
 from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled, despite_pinning
 from flakebot.causes.seeds import dependence
@@ -9,7 +10,7 @@ from flakebot.model.interventions import WatchDraws
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order
 from flakebot.probe.draws import AT_IMPORT, EARLIER
-from flakebot.probe.seeding import ENTROPY, INSTANCES, RANDOMLY
+from flakebot.probe.seeding import CHILDREN, ENTROPY, INSTANCES, RANDOMLY
 from flakebot.probe.states import NUMPY, RANDOM, TORCH
 from flakebot.runners.command.variables import SEED
 from flakebot.runners.pytest.repro import seeding_call
@@ -23,6 +24,7 @@ GENERATORS = {
         "a seed or a fixed value",
     ),
     INSTANCES: ("a `random.Random()` with no seed", "`random.Random(seed)`"),
+    CHILDREN: ("an unseeded generator in the Python process that it starts", "a seed passed to that process"),
 }
 WHEN = {AT_IMPORT: " while the tests are imported", EARLIER: " in an earlier test"}
 
@@ -31,6 +33,8 @@ def describe(generator: str) -> tuple[str, str]:
     """The generator in words, and what to use in its place."""
     if generator.startswith("faker."):
         return "Faker's shared generator", "`fake.seed_instance(seed)`"
+    if generator.startswith("factory."):
+        return "factory_boy's generator", "`factory.random.reseed_random(seed)`"
     return GENERATORS.get(generator, (f"`{generator}`", f"`{generator}.seed(seed)`"))
 
 
@@ -80,7 +84,12 @@ def investigate(evidence: Evidence) -> Answer:
             contrast=(Arm(label, found.replayed), finding.contrast[1]),
         )
 
-    return Found(finding, replace(evidence, pins=evidence.pins | drawn.pins | {RANDOMLY}), with_seeds)
+    evidence = replace(evidence, pins=evidence.pins | drawn.pins | {RANDOMLY})
+    # Hypothesis's search starts from a `random.Random()`.
+    searched = {draw.generator for draw in drawn.needed} <= {INSTANCES} and evidence.trials.can(
+        WatchCounterexample
+    )
+    return (searched and with_counterexample(evidence, finding)) or Found(finding, evidence, with_seeds)
 
 
 def _settings(evidence: Evidence, drawn: Drawn, command: str) -> list[tuple[str, str]]:

@@ -68,6 +68,8 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
     hang = math.ceil(trials.timeout(condition)) if evidence.signature.kind == HANG else None
     recipe = Recipe(trials.test, condition.fresh(), witness.seeds, evidence.pins, 1, hang)
 
+    for replay in evidence.replays:
+        yield Candidate(command(replace(recipe, condition=recipe.condition.plus(replay), pins=frozenset())))
     # A busy machine can upset a forced order of threads, so that gets a loop.
     sure = forced and not condition.get(Stagger)
     # A command that sets no seed could pass its checks by luck.

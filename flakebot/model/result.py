@@ -76,7 +76,10 @@ class Arm:
 
 @dataclass(frozen=True, slots=True)
 class Bin:
-    """The trials whose error was above `low` and at most `high`. Exact zeros have a bin of their own."""
+    """The trials whose error was above `low` and at most `high`. Exact zeros have a bin of their own.
+
+    Against a floor a bin holds `low`, and not `high`.
+    """
 
     low: float
     high: float
@@ -89,6 +92,12 @@ class Forecast:
     failure_rate: float
     hides: float
     """The size of bug that could pass under this bound."""
+    limit: bool = False
+    """Whether the rate is a 95% upper limit, because the trials were too few for an estimate."""
+
+
+CEILING, FLOOR = "bound", "floor"
+"""What `ErrorProfile.parameter` is for a plain comparison. Against a floor, it is small values that fail."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +105,7 @@ class ErrorProfile:
     """How a check's error is spread against its bound. Errors and bounds share one unit."""
 
     parameter: str
-    """The bound's name in the test: `atol`, `rel`, `places`, or `bound` for a plain comparison."""
+    """The bound's name in the test: `atol`, `rel`, `places`, or one of the two above."""
     bound: float
     histogram: tuple[Bin, ...]
     forecasts: tuple[Forecast, ...] = ()

@@ -1,8 +1,11 @@
 """The few lines of Python around `pytest.main` that a repro needs when arguments are not enough."""
 
+import ast
+import inspect
 import json
 import textwrap
 from collections.abc import Sequence
+from types import ModuleType
 
 
 class Script:
@@ -10,6 +13,7 @@ class Script:
         self.first: list[str] = []
         """What must come before pytest is imported."""
         self.imports = {"pytest", "sys"}
+        self.options: list[str] = []
         self.before: list[str] = []
         self.collected: list[str] = []
         self.hooks: list[str] = []
@@ -25,6 +29,15 @@ class Script:
         call = f"sys.exit(pytest.main({json.dumps(arguments)}{', [Repro()]' if hooks else ''}))"
         imports = f"import {', '.join(sorted(self.imports))}"
         return "\n".join(["", *self.first, imports, *self.before, *plugin, call, ""])
+
+
+def code_of(module: ModuleType) -> str:
+    """A module's source, without its comments, docstrings and blank lines."""
+    tree = ast.parse(inspect.getsource(module))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+            del node.body[0]
+    return "\n".join(filter(None, ast.unparse(tree).splitlines()))
 
 
 def indent(text: str) -> str:

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import ast
-import builtins
 import cmath
 import functools
 import math
-import operator
-import re
 import unittest
 from typing import Any
 
 import pytest
 
-from .comparisons import WATCH
+from .comparisons import on_comparison
 from .floats import FLOAT32, NumericGap, is_tensor, read
 from .imports import when_imported
 from .patching import Instrument
-from .project import first_line, statement_at, statements
+from .project import DISTANCE, checked_text, first_line
 
-OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
-DISTANCE = re.compile(r"abs|norm\b|dist|err|diff|mse|mae|resid|delta|deviat|drift|loss|gap", re.IGNORECASE)
 # What torch.testing.assert_close allows when the test names no bound, as (rtol, atol).
 TORCH_DEFAULTS = {
     "torch.float16": (1e-3, 1e-5),
@@ -45,7 +39,7 @@ class Checks(Instrument):
             observe(unittest.TestCase, name, lambda _, a, b, msg=None: self._below(a, b))
         for name in ("assertEqual", "assertListEqual"):
             observe(unittest.TestCase, name, lambda _, a, b, msg=None: self._exact(a, b))
-        setattr(builtins, WATCH, self._compare)
+        on_comparison(self._compare)
         when_imported("numpy", self._watch_numpy)
         when_imported("numpy.testing", self._watch_numpy_testing)
         when_imported("torch", self._watch_torch)
@@ -151,7 +145,7 @@ class Checks(Instrument):
     def _below(self, small: Any, large: Any) -> None:
         """A plain comparison is a tolerance if what it bounds is a distance."""
         frame = self.project.direct_caller()
-        if _bounds_a_distance(frame.f_code.co_filename, frame.f_lineno):
+        if DISTANCE.search(checked_text(frame.f_code.co_filename, frame.f_lineno)):
             values = read(large).values
             bound = float(min(values) if isinstance(values, list) else values.min())
             pair = NumericGap(small, 0)
@@ -161,11 +155,9 @@ class Checks(Instrument):
                 pair.epsilon = max(pair.epsilon, FLOAT32)
             self._record("bound", bound, error, pair)
 
-    def _compare(self, symbol: str, left: Any, right: Any) -> Any:
-        __tracebackhide__ = True
+    def _compare(self, symbol: str, left: Any, right: Any) -> None:
         record = self._exact if symbol == "==" else self._below
         self.context.safely(record, *((right, left) if ">" in symbol else (left, right)))
-        return OPERATORS[symbol](left, right)
 
     def _record(self, parameter: str, bound: float, error: float, pair: NumericGap) -> None:
         frame = self.project.caller() or self.project.direct_caller()
@@ -182,18 +174,3 @@ class Checks(Instrument):
                 "scale": pair.scale(),
                 "epsilon": pair.epsilon,
             }
-
-
-@functools.cache
-def _bounds_a_distance(filename: str, line: int) -> bool:
-    statement = statement_at(filename, line)
-    if statement is None:
-        return False
-    check = statement.test if isinstance(statement, (ast.Assert, ast.If, ast.While)) else statement
-    names = {node.id for node in ast.walk(check) if isinstance(node, ast.Name)}
-    sources = [
-        other.value
-        for other in statements(filename)
-        if isinstance(other, ast.Assign) and getattr(other.targets[0], "id", None) in names
-    ]
-    return any(DISTANCE.search(ast.unparse(node)) for node in (check, *sources))

@@ -85,16 +85,15 @@ class Choices(Instrument):
         """Python's sorts are stable, and its `max` and `min` take the first of equals."""
         step = self._step()
         order = sorted(range(len(scored)), key=lambda i: scored[i][1], reverse=descending)[: count + 1]
-        for first, second in zip(order, order[1:]):
+        for rank, (first, second) in enumerate(zip(order, order[1:])):
             (a, score_a), (b, score_b) = scored[first], scored[second]
             if a is score_a and score_a == score_b:
                 continue  # Equal values: there is nothing to choose.
             labels = (first, second) if isinstance(a, (float, complex)) else (_label(a), _label(b))
             score_a, score_b = (s[0] if isinstance(s, tuple) else s for s in (score_a, score_b))
             if not isinstance(score_a, str):
-                self._note(
-                    step, name, labels, float(score_a), float(score_b), read([score_a, score_b]).epsilon
-                )
+                epsilon, ranks = read([score_a, score_b]).epsilon, (rank, len(scored) - rank - 2)
+                self._note(step, name, labels, ranks, float(score_a), float(score_b), epsilon)
 
     def _watch_numpy(self, numpy: Any) -> None:
         for name in ("argmax", "argmin", "argsort", "nanargmax", "nanargmin"):
@@ -146,11 +145,15 @@ class Choices(Instrument):
                 picks = numpy.concatenate([picks, rest.argmin(1)[:, None]], 1)
             ranked = numpy.take_along_axis(rows, picks, 1)
             close = abs(numpy.diff(ranked)) <= noise(epsilon) * abs(ranked[:, 1:])
-        for row, rank in numpy.argwhere(close)[:MOST_IN_ONE_CALL].tolist():
+        # Code keeps one end of a ranking, so the ties that are nearest to an end come first.
+        places, last = numpy.argwhere(close), rows.shape[1] - 2
+        depths = numpy.minimum(places[:, 1], last - places[:, 1])
+        for row, rank in places[depths.argsort(kind="stable")[:MOST_IN_ONE_CALL]].tolist():
             labels = [
                 f"{i}" if len(rows) == 1 else f"[{row}, {i}]" for i in picks[row, rank : rank + 2].tolist()
             ]
-            self._note(step, name, labels, float(ranked[row, rank]), float(ranked[row, rank + 1]), epsilon)
+            first, second = ranked[row, rank : rank + 2].tolist()
+            self._note(step, name, labels, (rank, last - rank), first, second, epsilon)
 
     def _profile(self, frame: FrameType, event: str, arg: Any) -> None:
         """The methods of arrays and lists cannot be patched, but their calls can be seen."""
@@ -189,7 +192,14 @@ class Choices(Instrument):
         return site, self._steps[site]
 
     def _note(
-        self, step: tuple[str, int], name: str, labels: Any, first: float, second: float, epsilon: float
+        self,
+        step: tuple[str, int],
+        name: str,
+        labels: Any,
+        ranks: Any,
+        first: float,
+        second: float,
+        epsilon: float,
     ) -> None:
         tied = math.isfinite(first) and abs(first - second) <= noise(epsilon) * abs(second)
         if tied and len(self._ties) < MOST_TIES:
@@ -200,6 +210,7 @@ class Choices(Instrument):
                     "function": name,
                     "chosen": str(labels[0]),
                     "other": str(labels[1]),
+                    "ranks": ranks,
                     "scores": [first, second],
                     "epsilon": epsilon,
                 }

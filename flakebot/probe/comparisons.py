@@ -7,11 +7,27 @@ instrument on, a test runs the comparison that it wrote.
 from __future__ import annotations
 
 import ast
+import builtins
+import operator
+from collections.abc import Callable
 from typing import Any
 
 WATCH = "@flakebot_watch"
 """An attribute of `builtins`."""
 SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=="}
+OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
+
+
+def on_comparison(record: Callable[[str, Any, Any], object]) -> None:
+    """Show it the symbol and the two sides of each comparison from now on."""
+    earlier = getattr(builtins, WATCH, None)
+
+    def watch(symbol: str, left: Any, right: Any) -> Any:
+        __tracebackhide__ = True
+        record(symbol, left, right)
+        return earlier(symbol, left, right) if earlier else OPERATORS[symbol](left, right)
+
+    setattr(builtins, WATCH, watch)
 
 
 def expose_comparisons() -> None:
@@ -46,9 +62,9 @@ class _Expose(ast.NodeTransformer):
         symbol = SYMBOLS.get(type(node.ops[0]))
         if len(node.ops) > 1 or not symbol:
             return node
-        builtins = ast.Name("@py_builtins", ast.Load())
-        names = ast.Attribute(builtins, "__dict__", ast.Load())
+        module = ast.Name("@py_builtins", ast.Load())
+        names = ast.Attribute(module, "__dict__", ast.Load())
         watching = ast.Compare(ast.Constant(WATCH), [ast.In()], [names])
-        watch = ast.Attribute(builtins, WATCH, ast.Load())
+        watch = ast.Attribute(module, WATCH, ast.Load())
         watched = ast.Call(watch, [ast.Constant(symbol), node.left, node.comparators[0]], [])
         return ast.fix_missing_locations(ast.copy_location(ast.IfExp(watching, watched, node), node))

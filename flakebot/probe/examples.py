@@ -55,6 +55,12 @@ class Examples:
         database.InMemoryExampleDatabase.save = save
 
 
+def property_of(item: Any) -> Any:
+    """The function that `@given` made, if the test is one."""
+    test = getattr(item, "function", None)
+    return test if hasattr(test, "hypothesis") else None
+
+
 def _hide_probe(providers: Any) -> None:
     """Hypothesis tries the constants in local source files as inputs. A repro has none of the probe's."""
     if is_local := getattr(providers, "is_local_module_file", None):

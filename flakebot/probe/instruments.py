@@ -15,11 +15,13 @@ INSTRUMENTS = {
     "rows": "ambient.hooks.ReversedRows",
     "checks": "checks.Checks",
     "choices": "choices.Choices",
+    "counterexample": "counterexample.Counterexample",
     "draws": "draws.Draws",
     "second_run": "second_run.Repeating",
     "slow_clock": "slow_clock.ClockSlowing",
     "schedule": "schedule.ThreadScheduling",
     "state": "state.StateTracing",
+    "thresholds": "thresholds.Thresholds",
     "trace": "tracing.instrument.Tracing",
     "values": "values.ValueRecording",
 }

@@ -20,6 +20,8 @@ class Context:
 
     def __init__(self, project: ProjectCode, seeding: Seeding) -> None:
         self.project, self.seeding = project, seeding
+        self.item: Any = None
+        """The pytest item that is running."""
         self._replaced: dict[int, tuple[object, object]] = {}
         self._inside: set[int] = set()
 

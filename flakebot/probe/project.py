@@ -6,10 +6,12 @@ import ast
 import functools
 import linecache
 import os
+import re
 import sys
 from types import FrameType, ModuleType
 
 PROBE = os.path.dirname(os.path.abspath(__file__)) + os.sep
+DISTANCE = re.compile(r"abs|norm\b|dist|err|diff|mse|mae|resid|delta|deviat|drift|loss|gap", re.IGNORECASE)
 
 
 class ProjectCode:
@@ -86,6 +88,22 @@ def statements(filename: str) -> list[ast.stmt]:
 def statement_at(filename: str, line: int) -> ast.stmt | None:
     around = [s for s in statements(filename) if s.lineno <= line <= (s.end_lineno or s.lineno)]
     return max(around, key=lambda s: (s.lineno, s.col_offset), default=None)
+
+
+@functools.cache
+def checked_text(filename: str, line: int) -> str:
+    """What the statement at `line` checks, and what the names in it were assigned."""
+    statement = statement_at(filename, line)
+    if statement is None:
+        return ""
+    check = statement.test if isinstance(statement, (ast.Assert, ast.If, ast.While)) else statement
+    names = {node.id for node in ast.walk(check) if isinstance(node, ast.Name)}
+    sources = [
+        other.value
+        for other in statements(filename)
+        if isinstance(other, ast.Assign) and getattr(other.targets[0], "id", None) in names
+    ]
+    return "\n".join(ast.unparse(node) for node in (check, *sources))
 
 
 def first_line(filename: str, line: int) -> tuple[int, str]:

@@ -17,13 +17,15 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from . import imports
-from .project import ProjectCode
+from .children.sitecustomize import follow
+from .project import PROBE, ProjectCode
 from .states import NUMPY, RANDOM, TORCH, restoring
 
 ENTROPY, INSTANCES, RANDOMLY = "os.urandom", "random.Random", "pytest-randomly"
+CHILDREN = "child processes"
 
 # Added to the seed, so that generators of one design do not repeat each other.
-OFFSETS = {NUMPY: 0, RANDOM: 0, TORCH: 1, ENTROPY: 2, INSTANCES: 3, RANDOMLY: 0}
+OFFSETS = {NUMPY: 0, RANDOM: 0, TORCH: 1, ENTROPY: 2, INSTANCES: 3, RANDOMLY: 0, CHILDREN: 4}
 
 
 def seed_for(generator: str, seed: int) -> int:
@@ -68,7 +70,7 @@ class Seeding:
         self._owned: dict[str, Any] = {}
         self._collecting = True
         self._effects: list[Effect] = []
-        self._streams = {ENTROPY: random.Random(), INSTANCES: random.Random()}
+        self._streams = {ENTROPY: random.Random(), INSTANCES: random.Random(), CHILDREN: random.Random()}
         self._stale = set(self._streams)
         self._pin_entropy()
         self._adopt(RANDOM, Generator(random.seed, random.getstate, random.setstate, random.getstate))
@@ -188,8 +190,9 @@ class Seeding:
 
         os.urandom = random._urandom = urandom  # type: ignore[attr-defined]
         random.Random.seed = seed  # type: ignore[assignment, method-assign]
-        self._forks = 0
-        os.register_at_fork(before=self._count_fork, after_in_child=self._leave_parent)
+        self._child = 0
+        follow(self._seed_for_child)
+        os.register_at_fork(after_in_child=self._leave_parent)
 
     def _new_seed(self) -> int:
         return int.from_bytes(self._draw(INSTANCES, 4), "little")
@@ -208,12 +211,17 @@ class Seeding:
             self._real_seed(self._streams[name], seed_for(name, self._seed))
         return self._streams[name].randbytes(size)
 
-    def _count_fork(self) -> None:
-        self._forks += 1
+    def _seed_for_child(self) -> int | None:
+        """flakebot's own forks are left alone, since a trial seeds them."""
+        forker = sys._getframe(2).f_code
+        if forker.co_filename.startswith(PROBE) and "fork" in forker.co_names:
+            return None
+        self._child = int.from_bytes(self._draw(CHILDREN, 4), "little")
+        return self._child
 
     def _leave_parent(self) -> None:
-        """Processes that a test forks must not all draw the same bytes."""
-        self._seed = hash((self._seed, self._forks)) % (1 << 31)
+        """A fork may still hold our `urandom` by its name, and must not draw what its siblings do."""
+        self._seed = hash((self._seed, self._child)) % (1 << 31)
         self._stale.update(self._streams)
 
     def _note_early_draw(self, _: str) -> None:

@@ -219,6 +219,7 @@ class TrialPlugin:
     def _once(self, item: Any, following: Any, watched: bool) -> dict[str, Any]:
         stop.check()
         self._context.project.test_file = str(item.path)
+        self._context.item = item
         result: dict[str, Any] = {"outcome": "passed"}
         self._item, self._result = item, result
         self._examples.repeated = item in self._hooks

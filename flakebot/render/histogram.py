@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from flakebot.model.result import ErrorProfile
-from flakebot.render.text import number
+from flakebot.model.result import FLOOR, Bin, ErrorProfile
+from flakebot.render.text import bound, number
 
 _BLOCKS = 28
 
@@ -23,17 +23,26 @@ class Bar:
 
 def bars(errors: ErrorProfile) -> list[Bar]:
     most = max((each.count for each in errors.histogram), default=0) or 1
-    first_past = next((each for each in errors.histogram if each.high > errors.bound), None)
+    floor = errors.parameter == FLOOR
+    past = [e for e in errors.histogram if (e.low < errors.bound if floor else e.high > errors.bound)]
     return [
         Bar(
-            label=f"up to {number(each.high)}" if each.high else "exactly 0",
+            label=_label(each, errors),
             count=each.count,
             length=math.sqrt(each.count / most),
-            fails=each.high > errors.bound,
-            bound_above=each is first_past,
+            fails=each in past,
+            bound_above=each in past[:1],
         )
         for each in errors.histogram
     ]
+
+
+def _label(span: Bin, errors: ErrorProfile) -> str:
+    if errors.parameter == FLOOR:
+        return f"down to {bound(span.low)}"
+    # A value that scatters around a level of its own needs more digits than an error does.
+    narrow = span.high - span.low < abs(span.high) / 20
+    return f"up to {(bound if narrow else number)(span.high)}" if span.low or span.high else "exactly 0"
 
 
 def drawing(errors: ErrorProfile) -> list[tuple[str, bool]]:
@@ -41,11 +50,11 @@ def drawing(errors: ErrorProfile) -> list[tuple[str, bool]]:
     rows = bars(errors)
     labels = max(len(label) for label in ("error", *(bar.label for bar in rows)))
     digits = max(len(count) for count in ("trials", *(f"{bar.count:,}" for bar in rows)))
-    bound = f"── the bound, {number(errors.bound)} ".ljust(labels + digits + 4 + _BLOCKS, "─")
-    lines = [(f"{'error':<{labels}}  {'trials':>{digits}}", False)]
+    line = f"── the bound, {bound(errors.bound)} ".ljust(labels + digits + 4 + _BLOCKS, "─")
+    lines = [(f"{'value' if errors.parameter == FLOOR else 'error':<{labels}}  {'trials':>{digits}}", False)]
     for bar in rows:
         if bar.bound_above:
-            lines.append((bound, True))
+            lines.append((line, True))
         blocks = "█" * math.ceil(bar.length * _BLOCKS)
         lines.append((f"{bar.label:<{labels}}  {bar.count:>{digits},}  {blocks}".rstrip(), bar.fails))
-    return lines if any(bar.fails for bar in rows) else [*lines, (bound, True)]
+    return lines if any(bar.fails for bar in rows) else [*lines, (line, True)]

@@ -47,7 +47,7 @@ def templates(*packages: str) -> Environment:
         text.duration,
         text.excerpt,
         text.number,
-        text.odds,
+        text.bound,
         percent,
         text.plural,
         text.sentence,

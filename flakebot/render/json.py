@@ -139,7 +139,12 @@ def _errors(errors: ErrorProfile) -> dict[str, Any]:
             for each in errors.histogram
         ],
         "forecasts": [
-            {"bound": _finite(f.bound), "failure_rate": _finite(f.failure_rate), "hides": _finite(f.hides)}
+            {
+                "bound": _finite(f.bound),
+                "failure_rate": _finite(f.failure_rate),
+                "hides": _finite(f.hides),
+                "limit": f.limit,
+            }
             for f in errors.forecasts
         ],
         "suggested": _finite(errors.suggested),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from flakebot.model.result import ErrorProfile, Finding, Proof, Repro, Result, Verdict, WeaknessFinding
 from flakebot.render import escape, histogram, wording
-from flakebot.render.text import clip, excerpt, number, odds, plural, sentence
+from flakebot.render.text import bound, clip, excerpt, number, plural, sentence
 from flakebot.render.wording import Count
 
 LIMIT = 60_000
@@ -183,7 +183,7 @@ def _errors(errors: ErrorProfile) -> Iterator[str]:
     if errors.histogram:
         yield escape.block("\n".join(line for line, _ in histogram.drawing(errors)))
     if errors.forecasts:
-        rows = [(number(f.bound), odds(f.failure_rate), number(f.hides)) for f in errors.forecasts]
+        rows = [(bound(f.bound), wording.forecast(f), number(f.hides)) for f in errors.forecasts]
         yield escape.table(("Bound", "Would fail", "Could hide a bug of"), rows, "rlr")
     yield _prose(wording.suggestion(errors))
 

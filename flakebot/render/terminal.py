@@ -9,7 +9,7 @@ from rich.text import Text
 
 from flakebot.model.result import Arm, ErrorProfile, Finding, Repro, Result, WeaknessFinding
 from flakebot.render import histogram, wording
-from flakebot.render.text import clip, excerpt, harmless, number, odds, one_line, plural, sentence, spans
+from flakebot.render.text import bound, clip, excerpt, harmless, number, one_line, plural, sentence, spans
 from flakebot.render.wording import Count
 
 _COLOURS = {"good": "green", "warn": "yellow", "bad": "red"}
@@ -136,7 +136,7 @@ def _errors(errors: ErrorProfile) -> Iterator[RenderableType]:
     if errors.forecasts:
         table = Table("bound", "would fail", "could hide", box=None, pad_edge=False, header_style="dim")
         for each in errors.forecasts:
-            table.add_row(number(each.bound), odds(each.failure_rate), number(each.hides), style="dim")
+            table.add_row(bound(each.bound), wording.forecast(each), number(each.hides), style="dim")
         yield Padding.indent(table, 2)
     if suggestion := wording.suggestion(errors):
         yield prose(suggestion)

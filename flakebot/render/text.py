@@ -59,9 +59,14 @@ def odds(rate: float) -> str:
     return f"1 run in {float(f'{1 / rate:.2g}'):,.0f}" if rate <= 0.1 else f"{percent(rate)} of runs"
 
 
-def number(value: float) -> str:
-    """Three digits, written as in source code: `1e-5`, not `1e-05`."""
-    return re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", f"{value:.3g}")
+def number(value: float, digits: int = 3) -> str:
+    """Written as in source code: `1e-5`, not `1e-05`."""
+    return re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", f"{value:.{digits}g}")
+
+
+def bound(value: float) -> str:
+    """With all the digits that a person wrote, or should write. A computed one is cut to three."""
+    return number(value, 11 if float(f"{value:.11g}") == value else 3)
 
 
 def duration(seconds: float) -> str:

@@ -7,6 +7,7 @@ from flakebot.model.result import (
     Cause,
     ErrorProfile,
     Finding,
+    Forecast,
     Progress,
     Proof,
     Repro,
@@ -15,7 +16,7 @@ from flakebot.model.result import (
     WeaknessFinding,
 )
 from flakebot.model.trial import Tally
-from flakebot.render.text import clip, duration, number, odds, sentence
+from flakebot.render.text import bound, clip, duration, odds, sentence
 from flakebot.stats.intervals import interval, percent
 
 Tone = Literal["good", "warn", "bad"]
@@ -286,10 +287,14 @@ def repro_caption(repro: Repro) -> str:
     return " ".join([*said, sentence(repro.note)]).strip()
 
 
+def forecast(each: Forecast) -> str:
+    return "at most " * each.limit + odds(each.failure_rate)
+
+
 def suggestion(errors: ErrorProfile) -> str:
     said = ""
     if errors.suggested is not None:
-        said = f"Suggested bound: `{errors.parameter}={number(errors.suggested)}`."
+        said = f"Suggested bound: `{errors.parameter}={bound(errors.suggested)}`."
         if errors.checked:
             said += f" {errors.checked} fresh trials went past it."
     return f"{said} {sentence(errors.caveat)}".strip()

@@ -4,6 +4,17 @@ from tests.cases.case import Case
 
 SAMPLED = {"tolerance", "unseeded-rng"}
 MEAN = "import random\n\ndef mean(n=100):\n    return sum(random.gauss(5, 1) for _ in range(n)) / n\n"
+CLASSIFIER = (
+    "import random\n\ndef evaluate():\n    return sum(random.random() < {} for _ in range(200)) / 200\n"
+)
+FLOOR = """
+import unittest
+from model import evaluate
+
+class TestModel(unittest.TestCase):
+    def test_accuracy(self):
+        self.assertGreater(evaluate(), 0.87)
+"""
 
 CASES = [
     Case(
@@ -35,6 +46,23 @@ CASES = [
             """,
         },
         tolerance=(0.35, 0.7),
+    ),
+    Case(
+        "accuracy-floor",
+        SAMPLED,
+        {"model.py": CLASSIFIER.format(0.9), "test_it.py": FLOOR},
+        test="test_it.py::TestModel::test_accuracy",
+        says=("floor of 0.87",),
+        tolerance=(0.72, 0.83),
+    ),
+    Case(
+        "decoy-change-lowers-accuracy",
+        SAMPLED,
+        {"model.py": CLASSIFIER.format(0.92), "test_it.py": FLOOR},
+        {"model.py": CLASSIFIER.format(0.88)},
+        "new-flake",
+        test="test_it.py::TestModel::test_accuracy",
+        says=("Do not loosen",),
     ),
     Case(
         "almost-equal-places",
@@ -96,6 +124,20 @@ CASES = [
             """
         },
         says=("argmax", "test_it.py:5"),
+    ),
+    Case(
+        "tie-at-the-top-of-a-long-ranking",
+        {"tie", "unseeded-rng"},
+        {
+            "test_it.py": """
+            import numpy as np
+
+            def test_it():
+                scores = np.random.normal(size=200).round(1)
+                assert np.argsort(scores, kind="stable")[-1] == np.argsort(-scores, kind="stable")[0]
+            """
+        },
+        says=("argsort",),
     ),
     Case(
         "bfloat16-top-k",

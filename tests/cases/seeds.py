@@ -74,6 +74,22 @@ CASES = [
         needs="torch",
     ),
     Case(
+        "property-with-a-rare-counterexample",
+        {"unseeded-rng"},
+        {
+            "test_it.py": """
+            from hypothesis import HealthCheck, Phase, given, settings, strategies as st
+
+            @settings(max_examples=4, deadline=None, database=None, derandomize=False,
+                      phases=[Phase.explicit, Phase.generate], suppress_health_check=list(HealthCheck))
+            @given(st.integers(0, 9))
+            def test_it(digit):
+                assert digit < 9
+            """
+        },
+        says=("digit=9",),
+    ),
+    Case(
         "decoy-rare-branch-is-no-tolerance",
         {"unseeded-rng"},
         {

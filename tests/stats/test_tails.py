@@ -26,9 +26,17 @@ def test_errors_that_are_mostly_zero_and_come_in_steps():
     errors = [0.0] * 900 + [2e-6] * 97 + [1e-4] * 3
     tail = fit_tail(errors)
     assert "3 distinct values" in tail.caveat
-    assert tail.rate_above(1e-5) == 0.003
+    assert not tail.estimates(1e-5) and 0.003 < tail.rate_above(1e-5) < 0.01
     assert tail.bound_for(1e-4) == 2e-4
     assert [each.count for each in histogram(errors, 1e-5) if each.count] == [900, 97, 3]
+
+
+def test_a_forecast_from_few_trials_is_an_upper_limit():
+    dice = random.Random(0)
+    few, many = (fit_tail([abs(dice.gauss(0, 1)) for _ in range(trials)]) for trials in (100, 3000))
+    assert not few.estimates(5) and 0.029 < few.rate_above(5) < 0.03
+    assert few.estimates(0.5)
+    assert many.estimates(5) and many.rate_above(5) < 1e-4
 
 
 def test_a_few_trials_are_not_fitted():

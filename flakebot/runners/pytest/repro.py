@@ -4,16 +4,24 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
-from flakebot.model.script import Script, indent
+from flakebot.model.script import Script, code_of, indent
 from flakebot.model.second_run import SecondRun
 from flakebot.model.trial import Isolation, Order
-from flakebot.probe.seeding import ENTROPY, INSTANCES, RANDOMLY, seed_for
+from flakebot.probe.children import sitecustomize
+from flakebot.probe.seeding import CHILDREN, ENTROPY, INSTANCES, RANDOMLY, seed_for
 from flakebot.probe.states import NUMPY, RANDOM, TORCH, restoring
 from flakebot.runners import shell
 from flakebot.runners.protocol import Recipe
 from flakebot.runners.pytest.known import CollectionCache
 from flakebot.runners.pytest.selection import select, unmask
 
+FOLLOW_CHILDREN = """\
+folder = tempfile.TemporaryDirectory()
+module = {"__file__": os.path.join(folder.name, "sitecustomize.py"), "__name__": "children"}
+with open(module["__file__"], "w") as file: file.write(source)
+exec(source, module)
+children = random.Random(0)
+module["follow"](lambda: children.getrandbits(32))"""
 # For each generator: what it imports, how it is prepared, and how it is seeded.
 GENERATORS = {
     NUMPY: ("numpy.random", "", "numpy.random.seed({})"),
@@ -30,6 +38,7 @@ GENERATORS = {
         "random.Random.seed = lambda r, a=None, *_: seed(r, seeds.getrandbits(32) if a is None else a)",
         "seeds.seed({})",
     ),
+    CHILDREN: ("os, random, tempfile", FOLLOW_CHILDREN, "children.seed({})"),
 }
 KEPT = re.compile(r"([A-Za-z_][\w.]*)\.[A-Za-z_]\w*", re.ASCII)
 LOOP = """\
@@ -67,6 +76,7 @@ def pytest_repro(
         prepare = indent(_burners(recipe, script)) + "\n" if condition.load else ""
         script.hooks.append(LOOP.format(prepare=prepare, repeats=recipe.repeats))
 
+    arguments = [*script.options, *arguments]
     scripted = script.first or script.before or script.collected or script.hooks
     if (scripted or condition.order is not Order.ALONE) and any(known.said("distributed")):
         arguments.append("-n0")  # xdist's workers would not get the script, or keep to the order.
@@ -88,6 +98,8 @@ def _seed(recipe: Recipe, script: Script) -> None:
         return
     if f"import {NUMPY}" in recipe.pins and any(pin.startswith(ENTROPY) for pin in recipe.pins):
         script.need(NUMPY)  # It draws entropy as it is imported, which must not count.
+    if any(pin.startswith(CHILDREN) for pin in recipe.pins):
+        script.before.append(f'source = r"""{code_of(sitecustomize)}\n"""')
     for name, (modules, prepare, seed) in GENERATORS.items():
         early, late = f"{name} at import" in recipe.pins, name in recipe.pins
         if early or late:
@@ -110,7 +122,7 @@ def _seed(recipe: Recipe, script: Script) -> None:
 
 def seeding_call(generator: str, seed: int) -> str | None:
     """What sets a generator as a trial's seed did. There is nothing for the system's entropy."""
-    if generator in (ENTROPY, INSTANCES):
+    if generator in (ENTROPY, INSTANCES, CHILDREN):
         return None
     call = GENERATORS[generator][2] if generator in GENERATORS else generator + ".seed({})"
     return call.format(seed_for(generator, seed))

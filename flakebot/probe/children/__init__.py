@@ -1,0 +1,1 @@
+"""This folder goes on the `PYTHONPATH` of the Python processes that a test starts."""
