@@ -19,7 +19,9 @@ from flakebot.causes import (
     tolerance,
     unseeded_rng,
 )
+from flakebot.causes.ambient import investigation as ambient
 from flakebot.causes.evidence import Answer, Evidence, Unsettled
+from flakebot.model.ambient import variation_of
 from flakebot.model.condition import Intervention
 from flakebot.model.interventions import Pause, SeededMaps, SlowClock, WatchChecks, WatchDraws
 from flakebot.model.result import Cause
@@ -36,8 +38,12 @@ class Step:
     """Any of these, once found, leaves it nothing to explain."""
     varying: bool = True
     """Whether it applies only while the outcome still varies."""
+    provoked: bool = False
+    """Whether it applies to a failure that another time, zone, locale or order brings every time."""
 
     def applies(self, evidence: Evidence) -> bool:
+        if variation_of(evidence.condition) and not evidence.tally.passes and not self.provoked:
+            return False
         unexplained = not evidence.found(*self.unless) and (evidence.varies or not self.varying)
         return unexplained and evidence.trials.can(self.needs)
 
@@ -56,10 +62,14 @@ ORDER = (
 _SEEDS = Step("replaying seeds", unseeded_rng.investigate)
 _AMPLIFY = Step("raising the failure rate", amplify.investigate)
 _RNG_RACE = Step("watching the generators", rng_race.investigate, WatchDraws)
+_AMBIENT = Step(
+    "varying the clock, the zone, the locale and orders", ambient.investigate, varying=False, provoked=True
+)
 
 STEPS = (
     _SEEDS,
     Step("replaying hash seeds", hash_order.investigate, varying=False),
+    _AMBIENT,
     Step("fixing the order of maps", map_order.investigate, SeededMaps, unless=ANY),
     _AMPLIFY,
     Step("varying time and load", timing.investigate_without_threads, SlowClock),
@@ -74,7 +84,13 @@ STEPS = (
     Step("measuring the error", tolerance.investigate, unless=NOT_NOISE, varying=False),
 )
 
-PRESSURE = (_SEEDS, Step("forcing the interleaving", siblings.force, Pause, unless=ANY), _AMPLIFY, _RNG_RACE)
+PRESSURE = (
+    _SEEDS,
+    _AMBIENT,
+    Step("forcing the interleaving", siblings.force, Pause, unless=ANY),
+    _AMPLIFY,
+    _RNG_RACE,
+)
 """The steps that find a condition under which the failure is commoner. A proof needs no more."""
 
 

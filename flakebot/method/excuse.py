@@ -7,6 +7,7 @@ from flakebot.method.change import Change
 from flakebot.method.comparison import Comparison
 from flakebot.method.first_trials import FirstTrials
 from flakebot.method.gate import Excuse, Findings, flaws_that_matter
+from flakebot.model.ambient import variation_of
 from flakebot.model.gap import Gap
 from flakebot.model.question import Question
 from flakebot.model.result import Verdict
@@ -50,6 +51,8 @@ class Circumstances:
             inert=self.inert(complete=not always and (in_order is None or in_order.head.runs > 0)),
             options=(*profile.args, *(self.question.replay.options if trials.variables else ())),
             limit_is_ours=not profile.timeout,
+            variation=variation_of(comparison.condition),
+            unvaried=judged.as_ci or Tally(),
         )
         return Excuse(findings, self.flaws(), trials.read, self.question.unrun)
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from flakebot.method import messages
+from flakebot.model.ambient import Moment, Variation, near
 from flakebot.model.failure import HANG, Signature
 from flakebot.model.gap import Gap, Requirement
 from flakebot.model.question import Question
@@ -103,6 +104,10 @@ class Findings:
     """The runner's arguments in the trials."""
     limit_is_ours: bool = True
     """Whether flakebot chose the time after which a trial is a hang."""
+    variation: Variation = ()
+    """The other time, zone, locale or order under which `compared` ran."""
+    unvaried: Tally = Tally()
+    """Head's count without it."""
 
     @property
     def same_code(self) -> bool:
@@ -126,7 +131,7 @@ class Excuse:
 def gate(excuse: Excuse) -> tuple[Gap, ...]:
     """What is missing. The excuse holds only if nothing is."""
     found = excuse.findings
-    asks = (_same_failure, _base_is_base, _as_ci_ran_it, _enough)
+    asks = (_same_failure, _base_is_base, _as_ci_ran_it, _enough, _beyond_the_variation)
     return (
         *flaws_that_matter(excuse.flaws, excuse.read),
         *(gap for ask in asks if found for gap in ask(found)),
@@ -166,6 +171,13 @@ def _own_limit(found: Findings) -> Iterator[Gap]:
         )
 
 
+def _says_the_same(found: Findings) -> bool:
+    in_ci, here = messages.gist(found.question.message), found.compared.head.failing.get(found.signature, [])
+    return bool(in_ci) and any(
+        messages.same(in_ci, messages.gist(t.failure.message)) for t in here if t.failure
+    )
+
+
 def _same_failure(found: Findings) -> Iterator[Gap]:
     def gap(missing: str, remedy: str) -> Gap:
         return Gap(Requirement.SAME_FAILURE, missing, remedy)
@@ -175,13 +187,7 @@ def _same_failure(found: Findings) -> Iterator[Gap]:
     yield from _own_limit(found)
     if found.same_code and not (found.always and compared.base is None):
         return
-    says_the_same = any(
-        messages.gist(question.message)
-        and messages.same(messages.gist(question.message), messages.gist(t.failure.message))
-        for t in here
-        if t.failure
-    )
-    if question.signature and question.signature.blank and not says_the_same:
+    if question.signature and question.signature.blank and not _says_the_same(found):
         yield gap(
             "CI's output does not say how the test failed, so the failure here may be another.",
             "Let CI write a JUnit report, or print its tracebacks.",
@@ -280,6 +286,35 @@ def _enough(found: Findings) -> Iterator[Gap]:
             f"{compared.head.runs:,} trials on head cannot rule out a rise from 2% to 20%, "
             "or a new failure in one run in five.",
             _more_time(1.5 * scale * compared.seconds),
+        )
+
+
+def _beyond_the_variation(found: Findings) -> Iterator[Gap]:
+    """That both commits fail on the 31st says nothing of a failure on the 12th."""
+    question, variation = found.question, found.variation
+    if not variation or found.same_code or found.always:
+        return
+    words = " and ".join(each.words for each in variation)
+    if not is_below(found.unvaried, RISE_TO_SEE):
+        yield Gap(
+            Requirement.ENOUGH,
+            f"Both commits fail {words}, and head had only {found.unvaried.runs:,} trials without that.",
+            _more_time(3 * found.compared.seconds),
+        )
+    if not question.signature or (question.in_history and question.passed_on_same_tree):
+        return
+    time = question.replay.time
+    if time and not near(variation, time):
+        yield Gap(
+            Requirement.SAME_FAILURE,
+            f"It fails {words}, but CI's failure came at another time.",
+            "Fix the test's use of the clock, then rerun CI.",
+        )
+    elif not (time and all(isinstance(each, Moment) for each in variation)) and not _says_the_same(found):
+        yield Gap(
+            Requirement.SAME_FAILURE,
+            f"It fails {words}, but nothing shows that CI's failure came about in that way.",
+            "Fix that cause and rerun CI, or set CI's `TZ` and `LC_ALL` with `env` in `.flakebot.toml`.",
         )
 
 

@@ -69,6 +69,12 @@ def _compare(
                 replace(found, count=suite), suite.condition, base, known, circumstances.inert
             )
 
+    if comparison.decision.verdict is Verdict.BROKEN and base and search.survey.contested:
+        time = trials.budget.part(trials.budget.left / 3)
+        if other := search.survey.only_base_passes(searched.failing[found.signature][0], time):
+            elsewhere = Reproduction(other.count, other.signature)
+            comparison = compare(elsewhere, other.count.condition, base, known, circumstances.inert)
+
     base_passes = comparison.pairs.base and comparison.pairs.base.passing
     if trials.base and not base_passes and comparison.decision.verdict.blames and circumstances.flaws():
         # A base that never passes here is no witness against the change.

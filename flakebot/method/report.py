@@ -51,6 +51,7 @@ def _notes(question: Question, search: Search, judged: Judged) -> Iterator[str]:
         yield from search.scopes.notes
     elif in_order is not judged.comparison:
         yield f"It failed {in_order.pairs.head.tally()} on head {in_order.condition.words}."
+    yield from search.survey.notes
     if question.signature and not question.signature.matches(signature):
         yield "This is not the failure that CI saw. It is a worse one in the same test."
     for other in counts.signatures()[:4]:

@@ -9,6 +9,7 @@ from flakebot.causes.amplify import HEAVY_LOAD, loaded
 from flakebot.causes.evidence import Evidence
 from flakebot.method.scopes import Scopes, widen
 from flakebot.method.search_plan import Option, choose_options, pressures
+from flakebot.method.survey import Survey
 from flakebot.model.failure import Signature
 from flakebot.model.interventions import RaceDetector
 from flakebot.model.question import Replay
@@ -21,7 +22,7 @@ from flakebot.trials.trials import Trials
 
 SEARCH_SHARE = 0.75
 """Of the budget."""
-FIRST_TRIALS, FEW = 100, 3
+FIRST_TRIALS, ORDINARY_TRIALS, FEW = 100, 25, 3
 # Seconds for one turn at a condition.
 FIRST_TURN, LONGEST_TURN = 0.3, 3.0
 COMMON_ENOUGH, MOST_HASH_SEEDS = 3, 150
@@ -42,7 +43,11 @@ class Reproduction:
 
 class Search:
     def __init__(
-        self, trials: Trials, signature: Signature | None = None, replay: Replay | None = None
+        self,
+        trials: Trials,
+        signature: Signature | None = None,
+        replay: Replay | None = None,
+        surveyed: bool = True,
     ) -> None:
         self._trials, self._signature, self._replay = trials, signature, replay or Replay()
         self._budget = trials.budget.until(SEARCH_SHARE)
@@ -51,6 +56,8 @@ class Search:
         # A rare failure needs cheap trials, whatever the signs. A slow test gains nothing from them.
         cheapest = trials.source.profile.isolation or (Isolation.PROCESS if trials.slow else Isolation.BATCH)
         self.alone = AuditedCount(trials, trials.natural(), cheapest=cheapest, controls=Controls(4, 1.0))
+        self.survey = Survey(self.alone, signature, self._replay)
+        self.survey.due = 0.0 if surveyed else math.inf
 
     def run(self, first: Trial | None = None, recorded: Seeds | None = None) -> Reproduction | None:
         """`first` is a trial that the test has already had, alone and in a fresh process."""
@@ -80,7 +87,8 @@ class Search:
             return  # It never gets as far as CI's failure.
         self._options = choose_options(self.alone, self.scopes, self._replay)
         while self._left > 0 and (options := [g for g in self._options if g.spent < math.inf]):
-            yield self._search(min(options, key=lambda option: option.due))
+            option = min(options, key=lambda option: option.due)
+            yield self._surveyed() if self.survey.due < option.due else self._search(option)
 
     def unamplified(self) -> Counts:
         natural = {self.alone, self.scopes.suite, *(g.count for g in self._options if not g.amplifies)}
@@ -91,7 +99,7 @@ class Search:
             f"{option.count.condition.words}: {option.count.tally(self._signature)}"
             for option in self._options
             if option.amplifies and option.count.tally().runs
-        ]
+        ] + self.survey.tried()
 
     @property
     def _left(self) -> float:
@@ -212,6 +220,15 @@ class Search:
         if not option.amplifies:
             return Reproduction(count, found)
         return self._amplified(count, found)
+
+    def _surveyed(self) -> Reproduction | None:
+        if not (provoked := self.survey.turn(self._budget)):
+            return None
+        if self.survey.contested:  # Where both commits always fail, a rarer fault of the change would hide.
+            self.alone.extend(ORDINARY_TRIALS, limit=self._left / 2, until=self._wanted)
+        if found := self._confirmed(self.alone):
+            return Reproduction(self.alone, found)
+        return self._amplified(provoked.count, provoked.signature)
 
     def _amplified(self, count: AuditedCount, signature: Signature) -> Reproduction:
         if count.condition.load > self._trials.natural().load:

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+from flakebot.causes.evidence import Evidence
 from flakebot.causes.registry import ORDER, PRESSURE, explain
 from flakebot.method.first_trials import FirstTrials, does_not_build, first_trials, why_not_run
 from flakebot.method.gate import flaws_that_matter
 from flakebot.method.loosening import loosening
 from flakebot.method.proof import Judgement, judge, skips_more
 from flakebot.method.search import Reproduction, Search
+from flakebot.method.survey import WAYS
 from flakebot.method.verdict import looks
+from flakebot.model.ambient import variation_of
 from flakebot.model.errors import CannotRun
 from flakebot.model.result import Proof, Result
 from flakebot.model.trial import Outcome, Tally
@@ -40,7 +43,7 @@ def verify(trials: Trials) -> Result:
     count = found.count.successor([Revision.HEAD, trials.subject], condition)
     judgement = _prove(count, found)
     head, base = count.counts(), count.tally(found.signature, side=1)
-    if judgement.proof is Proof.FIXED and (elsewhere := _fails_elsewhere(found, search)):
+    if judgement.proof is Proof.FIXED and (elsewhere := _fails_elsewhere(found, search, evidence)):
         head, condition = elsewhere.counts(), elsewhere.condition
         judgement = Judgement(
             Proof.STILL_FAILING, f"It still failed {head.tally()}, {condition.words}.", True
@@ -111,10 +114,17 @@ def _prove(count: AuditedCount, found: Reproduction) -> Judgement:
     return judgement
 
 
-def _fails_elsewhere(found: Reproduction, search: Search) -> AuditedCount | None:
-    """A fix must also hold where the failure was found, as CI runs the test, and in fresh processes."""
+def _fails_elsewhere(found: Reproduction, search: Search, evidence: Evidence) -> AuditedCount | None:
+    """A fix must also hold where the failure was found, as CI runs the test, and in fresh processes.
+
+    One for the clock, the zone, the locale or an order must hold under all variations of that kind.
+    """
     trials = found.count.trials
-    for origin in dict.fromkeys(filter(None, (found.count, search.scopes.suite))):
+    causes = {each.cause for each in variation_of(evidence.condition)} | {f.cause for f in evidence.findings}
+    causes &= WAYS.keys()
+    for origin in dict.fromkeys(
+        filter(None, (found.count, search.scopes.suite, search.alone if causes else None))
+    ):
         count = origin.successor([Revision.HEAD], controls=Controls(4, 1.0))
         count.extend(
             100,
@@ -124,7 +134,9 @@ def _fails_elsewhere(found: Reproduction, search: Search) -> AuditedCount | None
         )
         if count.tally().failures:
             return count
-    return None
+    time = trials.budget.part(trials.budget.left / 2)
+    moved = search.survey.on_head(causes, evidence.witness, time) if causes else None
+    return moved.count if moved else None
 
 
 def _base_never_fails(trials: Trials, search: Search) -> Result:

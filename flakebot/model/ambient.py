@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
 from flakebot.model.condition import Condition, Intervention
-from flakebot.model.moments import next_day
+from flakebot.model.moments import NEAR, next_day
 from flakebot.model.result import Cause
 from flakebot.model.script import Script
 from flakebot.model.trial import Isolation
@@ -187,6 +187,12 @@ class RowOrder(Ambient, Hooked):
 
 def variation_of(condition: Condition) -> Variation:
     return tuple(each for each in condition.interventions if isinstance(each, Ambient))
+
+
+def near(variation: Variation, time: float) -> bool:
+    """Whether its clock, if it sets one, is about at this time."""
+    gaps = (abs(each.at.timestamp() - time) for each in variation if isinstance(each, Moment))
+    return all(timedelta(seconds=gap) <= 2 * NEAR for gap in gaps)
 
 
 def for_a_suite(now: datetime) -> list[Variation]:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
+NEAR = timedelta(minutes=10)
+"""How far off the time of a failure may be in what CI wrote."""
 YEARS_BACK = 16
 # The month, the earliest day and the hour of the Sundays on which clocks change.
 CHANGES = {

@@ -1,6 +1,6 @@
 """What the engine is asked about, with all that CI and history already know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flakebot.model.failure import Signature
 from flakebot.model.quarantine import QuarantineEntry
@@ -22,6 +22,8 @@ class Replay:
     """How long the test took there, fixtures included. Zero if that is not known."""
     seconds_before: float = 0.0
     """The same for all the tests in `before`."""
+    time: float | None = field(default=None, compare=False)
+    """About when the test ran, in seconds since 1970."""
 
 
 @dataclass(frozen=True, slots=True)

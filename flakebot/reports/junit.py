@@ -8,9 +8,11 @@ from typing import IO
 from lxml import etree
 
 from flakebot.model.failure import Failure
+from flakebot.model.question import Replay
 from flakebot.model.trial import Outcome
 from flakebot.reports.format import Entry, Format, Problem
 from flakebot.reports.report import Case, Report, Unreadable, outcome_of
+from flakebot.reports.stamps import seconds_of
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
@@ -64,6 +66,9 @@ class _CaseCollector:
         self._suites: list[tuple[str, set[str]]] = []
         """Each open suite's name, and the names of its properties."""
         self._title = ""
+        self._time: float | None = None
+        """When the next case began, if the suite has a time and ran its cases one after another."""
+        self._ends = math.inf
         self._finished = 0
         self._case: dict[str, str] | None = None
         self._children: list[tuple[str, dict[str, str], list[str]]] = []
@@ -90,6 +95,8 @@ class _CaseCollector:
             self._case, self._children, self._case_depth = attributes, [], len(self._open)
         elif tag == "testsuite":
             self._suites.append((attributes.get("name", ""), set()))
+            if began := seconds_of(attributes.get("timestamp", "")):
+                self._time, self._ends = began, began + (duration(attributes.get("time", "")) or math.inf)
         elif tag == "property" and self._suites:
             self._suites[-1][1].add(attributes.get("name", ""))
 
@@ -119,7 +126,8 @@ class _CaseCollector:
             self._title, suite, case.get("classname", ""), case.get("name", ""), properties, "result" in case
         )
         format, (test, group, name) = self._identify(entry)
-        seconds = duration(case.get("time", ""))
+        seconds, began = duration(case.get("time", "")), self._time
+        self._time = began and min(began + seconds, self._ends)
         if not self._children and "status" not in case and "result" not in case:
             return Case(test, Outcome.PASSED, seconds, runner=format.name, group=group, name=name)
         tags = {tag for tag, _, _ in self._children}
@@ -132,7 +140,8 @@ class _CaseCollector:
             outcome = Outcome.SKIPPED
         elif tags & {"flakyFailure", "flakyError"}:
             failure, flaky = self._failure(format, test, entry, ("flakyFailure", "flakyError")), True
-        return Case(test, outcome, seconds, failure, flaky, runner=format.name, group=group, name=name)
+        replay = Replay(time=seconds_of(case.get("timestamp", "")) or began)
+        return Case(test, outcome, seconds, failure, flaky, replay, format.name, group, name)
 
     def _identify(self, entry: Entry) -> tuple[Format, tuple[str, str, str]]:
         for format in self._formats:

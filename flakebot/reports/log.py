@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import IO
 
 from flakebot.reports import infrastructure
@@ -28,10 +29,10 @@ def log_report(stream: IO[bytes], formats: Sequence[Format]) -> Report:
     transcript = Transcript(commands)
     readers = [format.log_reader(transcript) for format in formats if format.log_reader]
     incidents: dict[str, Incident] = {}
-    idle = True
+    idle, stamps = True, Stamps()
     openings = (*commands.openings, *(start for reader in readers for start in reader.openings))
     cues = (*commands.variables, *(cue for reader in readers for cue in reader.cues))
-    for block in _blocks(stream):
+    for block in _blocks(stream, stamps):
         suspects = infrastructure.suspects(block)
         if any(sign in block for sign in CANCELLED):
             transcript.cut("the job was cancelled")
@@ -56,7 +57,11 @@ def log_report(stream: IO[bytes], formats: Sequence[Format]) -> Report:
                 incidents.setdefault(found.kind, found)
     for reader in readers:
         reader.close()
-    return Report(tuple(transcript.cases), tuple(incidents.values()), transcript.cut_short)
+    cases = (
+        replace(case, replay=replace(case.replay, time=stamps.failed_at)) if case.failure else case
+        for case in transcript.cases
+    )
+    return Report(tuple(cases), tuple(incidents.values()), transcript.cut_short)
 
 
 def _holds(line: str, cues: Sequence[str]) -> bool:
@@ -66,10 +71,10 @@ def _holds(line: str, cues: Sequence[str]) -> bool:
     return False
 
 
-def _blocks(stream: IO[bytes]) -> Iterator[str]:
+def _blocks(stream: IO[bytes], stamps: Stamps) -> Iterator[str]:
     """Whole lines as the runner printed them, without what the forge and the terminal added."""
     text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace", newline="")
-    stamps, rest = Stamps(), ""
+    rest = ""
     while block := text.read(BLOCK):
         # The last whole line is held back, since the next one may continue it.
         *lines, rest = join_continued((rest + block).replace("\r\n", "\n")).rsplit("\n", 2)

@@ -132,6 +132,7 @@ def _merge_replays(first: Case, second: Case) -> Replay:
         a.options or b.options,
         a.seconds or b.seconds,
         a.seconds_before,
+        a.time or b.time,
     )
 
 

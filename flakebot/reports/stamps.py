@@ -1,6 +1,7 @@
 """Taking off what CI systems, containers and terminals add to a runner's output."""
 
 import re
+from datetime import UTC, datetime
 from functools import lru_cache
 
 CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
@@ -18,6 +19,7 @@ FORMS = (
 STAMP = f"(?:{'|'.join(FORMS)})"
 ONE_STAMP = re.compile(rf"{STAMP}([ \t]*)")
 MOST_STAMPS = 3
+ISO_TIME = re.compile(r"2\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:[+-]\d\d:?\d\d)?", re.ASCII)
 
 # Lines that a runner starts in the first column. They show what stands before every line.
 LANDMARKS = (
@@ -29,6 +31,8 @@ LANDMARK = re.compile(
     rf"\n((?:{STAMP}[ \t]*){{0,{MOST_STAMPS}}}+)[=~]*"
     rf"(?:{'|'.join(map(re.escape, LANDMARKS))})(?:(?<!running )|\d+ test)"
 )
+# cargo has no landmark at a failure, so the start of its tests has to do.
+FAILED = re.compile("FAIL|ERRORS|short test summary|running ")
 
 CONTINUED = re.compile(rf"\n{DATE}{CLOCK}Z [0-9a-f]{{2}}[OE]\+")
 # Colours, titles and links, and the times that Buildkite and the notes that Jenkins hide.
@@ -44,6 +48,15 @@ def join_continued(text: str) -> str:
     return CONTINUED.sub("", text) if "+" in text else text
 
 
+def seconds_of(text: str) -> float | None:
+    """The first date and time in it, as seconds since 1970. One with no zone is taken to be in UTC."""
+    try:
+        time = datetime.fromisoformat(found[0]) if (found := ISO_TIME.search(text)) else None
+    except ValueError:
+        return None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else None
+
+
 class Stamps:
     """Tests print times too, and CI systems differ in the gap that they leave. Landmarks settle both."""
 
@@ -51,6 +64,8 @@ class Stamps:
         self._layout = MOST_STAMPS, 2
         """How many stamps a line has, and the width of the gap after the last."""
         self._gaps: dict[int, int] = {}
+        self.failed_at: float | None = None
+        """When a runner first reported a failure, if the stamps have dates."""
 
     def strip(self, lines: str) -> str:
         text = "\n" + ESCAPE.sub("", lines).replace("\ufeff", "")
@@ -58,6 +73,8 @@ class Stamps:
         parts, start = [], 0
         # Most blocks of a large log have none, and a search for plain text shows that far sooner.
         for landmark in LANDMARK.finditer(text) if any(mark in text for mark in LANDMARKS) else ():
+            if not self.failed_at and FAILED.search(landmark[0]):
+                self.failed_at = seconds_of(landmark[1])
             if (layout := self._read(landmark[1])) != self._layout:
                 parts.append(self._without_stamps(text[start : landmark.start()]))
                 self._layout, start = layout, landmark.start()

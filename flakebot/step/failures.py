@@ -111,7 +111,9 @@ class Outcomes:
             failure = self._failure(test, process.start.cwd, root)
             before = tuple(filter(None, names[:position]))
             seconds = sum(each.seconds for each in process.tests[:position])
-            replay = Replay(before, test.seed, seconds=test.seconds, seconds_before=seconds)
+            replay = Replay(
+                before, test.seed, seconds=test.seconds, seconds_before=seconds, time=test.time or None
+            )
             name, seeds = failure.signature.test, process.seeds_of(test)
             question = Question(name, failure.signature, replay, message=failure.message, seeds=seeds)
             question = Question(name) if failure.signature.kind == BUILD else question

@@ -13,6 +13,7 @@ from flakebot.model.interventions import Resume, WholeSuite
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
 from flakebot.model.trial import Isolation, Order, Outcome, Trial
+from flakebot.runners.launcher import Finished
 from flakebot.runners.protocol import Checkout
 from flakebot.trials.source import Dice, Revision
 
@@ -93,6 +94,9 @@ class Simulation:
                     break
         self._now = max(free_at)
         return results
+
+    def shell(self, revision, command, env, seconds):
+        return Finished(127, "")
 
     def _trial(self, commit, dice, seeds, fails, timeout):
         skip, hang, fail, error = (dice.random() for _ in range(4))

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
+from flakebot.model.ambient import PreloadedClock
 from flakebot.model.trial import Order
 from flakebot.runners import shell
 from flakebot.runners.cargo.build import runner_flag
@@ -16,8 +17,11 @@ def cargo_repro(
     condition, cargo, rest = recipe.condition, ["cargo", "test", *cargo_args], list(binary_args)
     if condition.order is Order.SHUFFLED:
         rest += shuffled(recipe.seeds.test) if recipe.seeds else ["-Zunstable-options", "--shuffle"]
-    # The variable is set for the binary alone: in cargo's own environment it would change the build.
-    run = shell.with_env('"$0" "$@"', UNSTABLE if "-Zunstable-options" in rest else {})
+    # These are set for the binary alone: in cargo's own environment they would change the build.
+    clock = condition.get(PreloadedClock)
+    own = {**(UNSTABLE if "-Zunstable-options" in rest else {}), **(clock.env if clock else {})}
+    env = {name: value for name, value in env.items() if name not in own}
+    run = shell.with_env('"$0" "$@"', own)
     if recipe.timeout:
         run = run.replace('"$0"', f'timeout -v {recipe.timeout:.2f} "$0"')
     script = shell.quietly_until_failure(run, recipe.repeats)

@@ -9,6 +9,7 @@ import posixpath
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 
+from flakebot.model.ambient import PreloadedClock
 from flakebot.model.condition import Condition, Threads
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure
@@ -38,7 +39,7 @@ OWN_FLAGS = ("--test-threads", "--format", "--color")
 
 class CargoRunner(CompiledRunner):
     name = "cargo"
-    instruments = frozenset(kind.instrument for kind in EDITS)
+    instruments = frozenset(kind.instrument for kind in (*EDITS, PreloadedClock))
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         super().__init__(checkout, profile)

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from flakebot.model.ambient import PreloadedClock
 from flakebot.model.condition import Condition, Threads
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import BUILD, CRASH, HANG, Failure, Signature
@@ -31,7 +32,7 @@ KEPT_OUTPUT = 3000
 
 class CommandRunner(ProgramRunner):
     name = "command"
-    instruments: frozenset[str] = frozenset()
+    instruments = frozenset({PreloadedClock.instrument})
     seeded = True
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:

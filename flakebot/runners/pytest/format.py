@@ -7,7 +7,6 @@ from functools import lru_cache
 from itertools import takewhile
 
 from flakebot.model.failure import BUILD, Failure, Signature
-from flakebot.model.question import Replay
 from flakebot.reports.format import Entry, Format, Problem, ProjectFiles
 from flakebot.reports.report import Case, Report
 from flakebot.reports.transcript import MAX_REPLAYS
@@ -48,7 +47,7 @@ class PytestFormat(Format):
             if listed and case.failure and replays < MAX_REPLAYS:
                 replays += 1
                 before = takewhile(case.test.__ne__, earlier)
-                ordered.append(replace(case, replay=Replay(tuple(before))))
+                ordered.append(replace(case, replay=replace(case.replay, before=tuple(before))))
             else:
                 ordered.append(case)
             if listed:

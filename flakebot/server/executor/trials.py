@@ -106,7 +106,8 @@ def _search(trials: Trials, request: ExecutorRequest) -> dict[str, Any]:
     first = first_trials(trials)
     if does_not_build(first.head):
         return _pack([(0, first.head)]) | {"plan": Plan(runs=1)}
-    search = Search(trials, request.signature, request.replay)
+    # A plan cannot carry a variation to the other commit's job.
+    search = Search(trials, request.signature, request.replay, surveyed=False)
     found = search.run(first.runnable(request.test).head)
     if found is None:
         counts = search.unamplified()

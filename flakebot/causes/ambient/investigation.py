@@ -1,0 +1,104 @@
+"""Finding a variation that fails and one that passes, and counting both."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from flakebot.causes.ambient.bench import Bench, Pair
+from flakebot.causes.ambient.findings import describe
+from flakebot.causes.ambient.variations import ORDERS, Variations
+from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled
+from flakebot.causes.samples import SIGNIFICANT_AT_LAST, Contrast, removes
+from flakebot.model.ambient import Clock, FileOrder, Moment, Variation, Zone, variation_of
+from flakebot.model.moments import DAY, HOUR
+from flakebot.model.result import Cause
+from flakebot.model.trial import Isolation
+
+SHARE = 0.6
+"""Of the time that is left."""
+# Seven failures against seven passes are proof. Four against four will do where trials are dear.
+RUNS, DEAR_RUNS = 7, 4
+QUICK_SECONDS = 0.05
+
+
+def investigate(evidence: Evidence) -> Answer:
+    """Where two things are needed, as a zone and the night on which its clocks change, both are named."""
+    provoked = variation_of(evidence.condition)
+    if evidence.findings and not provoked:
+        return Unsettled()
+    trials, budget = evidence.trials, evidence.budget.part(evidence.left * SHARE)
+    bench = Bench(trials, evidence.condition, evidence.witness.seeds, budget, trials.subject)
+    if provoked:
+        pairs = bench.pairs(provoked)
+    else:
+        pairs = _by_chance(bench, evidence) if evidence.passed else _cured(bench, evidence)
+
+    found: list[Found] = []
+    for pair in pairs:
+        if contrast := _contrast(bench, evidence, pair):
+            found.append(Found(describe(bench, pair, contrast, evidence)))
+            evidence = _pinned(bench, evidence, pair, contrast)
+            if not provoked:
+                break
+    if not found:
+        return Unsettled()
+    return replace(found[-1], leaves=replace(evidence, answers=(*evidence.answers, *found[:-1])))
+
+
+def _by_chance(bench: Bench, evidence: Evidence) -> Iterator[Pair]:
+    """It both passes and fails as it is, as it will if a second has to turn at the wrong moment."""
+    if bench.trials.slow:
+        return
+    signs = bench.glance()
+    if not (signs.reads or signs.places.keys() & {Cause.FILE_ORDER, Cause.ROW_ORDER}):
+        return
+    variations = bench.variations
+    seconds = variations.seconds() if bench.trials.slowest < QUICK_SECONDS else []
+    for variation in map(variations.signs.faithful, [*variations.orders(), *variations.turns(), *seconds]):
+        if bench.fails(variation, evidence.signature):
+            yield from bench.pairs(variation)
+
+
+def _cured(bench: Bench, evidence: Evidence) -> Iterator[Pair]:
+    """It always fails. Where the change is at fault, only what the test itself calls is worth the time."""
+    if evidence.worse and not bench.glance().places.keys() - {Cause.LOCALE}:
+        return
+    variations = bench.variations
+    for passing in filter(bench.passes, variations.likely_to_pass(thorough=not evidence.worse)):
+        failing = next(filter(lambda v: bench.fails(v, evidence.signature), _as_now(variations, passing)), ())
+        yield Pair(passing[0].cause, failing, passing)
+
+
+def _as_now(variations: Variations, passing: Variation) -> list[Variation]:
+    """Variations that may fail as the test does now, so that a repro also does tomorrow and elsewhere."""
+    (varied,) = passing
+    if isinstance(varied, Moment):
+        return [(replace(varied, at=variations.now.replace(second=0, microsecond=0)),)]
+    return [(replace(varied, order=order),) for order in ORDERS] if isinstance(varied, FileOrder) else []
+
+
+def _contrast(bench: Bench, evidence: Evidence, pair: Pair) -> Contrast | None:
+    dear = bench.trials.slow or bench.condition.isolation is Isolation.PROCESS
+    seeds = [bench.seeds] * (DEAR_RUNS if dear else RUNS)
+    failing = evidence.run(bench.condition.plus(*pair.failing), seeds)
+    if failing.passing:
+        return None
+    passing = evidence.run(bench.condition.plus(*pair.passing), seeds)
+    holds = not passing.failing and removes(failing.tally, passing.tally, SIGNIFICANT_AT_LAST)
+    return Contrast(failing, passing, removed=True) if holds else None
+
+
+def _pinned(bench: Bench, evidence: Evidence, pair: Pair, contrast: Contrast) -> Evidence:
+    """With the condition from which the repro is made."""
+    if variation_of(evidence.condition) and evidence.tally.passes:
+        return evidence  # The seeds have a part too.
+    condition, variations = bench.condition.plus(*pair.failing), bench.variations
+    if [type(each) for each in pair.failing] == [Zone] and Cause.CLOCK in variations.signs.places:
+        # The zone may be in another day than UTC for only a few hours, or differ only in this season.
+        start = variations.now.replace(second=0, microsecond=0)
+        now, *later = (
+            variations.signs.faithful((*pair.failing, Clock(start + wait)))
+            for wait in (0 * DAY, 8 * HOUR, 16 * HOUR, 182 * DAY)
+        )
+        if any(map(bench.passes, later)) and bench.fails(now, evidence.signature):
+            condition = condition.plus(*now)
+    return evidence.under(condition, contrast.control)

@@ -1,0 +1,152 @@
+"""Trying a test at other times, in other zones and locales, and with files and rows in other orders.
+
+Each variation gives the same outcome every time, so it gets one trial, and only a failure gets more.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from flakebot.causes.ambient.bench import Bench
+from flakebot.method.change import Change
+from flakebot.model.ambient import Variation, near
+from flakebot.model.failure import Signature
+from flakebot.model.question import Replay
+from flakebot.model.result import Cause
+from flakebot.model.trial import Tally, Trial
+from flakebot.trials.budget import Budget
+from flakebot.trials.counting import NO_CONTROLS, AuditedCount
+from flakebot.trials.source import Revision
+
+TURN_SECONDS = 0.5
+# Its share of the search, while it has variations that the test's calls suggest, and after that.
+LIKELY, UNLIKELY = 6.0, 0.5
+COUNTED = 4
+WAYS = {
+    Cause.CLOCK: "at other times",
+    Cause.TIMEZONE: "in other time zones",
+    Cause.LOCALE: "in other locales",
+    Cause.FILE_ORDER: "with folders listed in other orders",
+    Cause.ROW_ORDER: "with the rows of unordered queries reversed",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Provoked:
+    count: AuditedCount
+    signature: Signature
+
+
+class Survey:
+    def __init__(self, alone: AuditedCount, signature: Signature | None, replay: Replay) -> None:
+        self._alone, self._trials, self._signature = alone, alone.trials, signature
+        self._ci_time = replay.time
+        self._bench: Bench | None = None
+        self._waiting: dict[Variation, float] = {}
+        self._passed: Counter[Cause] = Counter()
+        self.due = 0.0
+        """When its next turn comes, on the scale of `Option.due`."""
+        self.notes: list[str] = []
+
+    @property
+    def contested(self) -> bool:
+        """Whether there is a change that may be at fault."""
+        trials = self._trials
+        change = Change(trials.checkout.tree, trials.source.changed)
+        return trials.base not in (None, trials.subject) and not change.is_inert(trials.read)
+
+    def turn(self, budget: Budget) -> Provoked | None:
+        """For a test that passes as it is."""
+        self._trials.show("varying the clock, the zone, the locale and orders")
+        time = budget.part(TURN_SECONDS)
+        bench = self._bench or self._begin(budget)
+        while bench and self._waiting and budget.left:
+            variation = next(iter(self._waiting))
+            weight = self._waiting.pop(variation)
+            if found := self._provoked(bench, variation, self._signature):
+                return self._worst(bench, found, variation)
+            self._passed[variation[-1].cause] += bench.passes(variation)
+            if not time.left:
+                self.due += time.spent / weight
+                return None
+        self.due = math.inf
+        return None
+
+    def tried(self) -> list[str]:
+        return [f"{WAYS[cause]}: {Tally(0, runs)}" for cause, runs in self._passed.items() if runs]
+
+    def only_base_passes(self, failing: Trial, budget: Budget) -> Provoked | None:
+        """For a test that always fails on both commits. On another day it may still catch the change."""
+        self._trials.show("looking for a time or a place at which base passes")
+        head = Bench(self._trials, self._alone.condition, failing.seeds, budget, Revision.HEAD)
+        base = head.on(Revision.BASE)
+        for variation in filter(base.passes, base.variations.likely_to_pass()):
+            if signature := head.failure(variation):
+                return self._counted(head, variation, signature)
+        return None
+
+    def on_head(self, causes: Collection[Cause], witness: Trial, budget: Budget) -> Provoked | None:
+        """For a fix, which may only have moved the failure to another day or zone."""
+        self._trials.show("trying the fix under the other variations")
+        head = Bench(self._trials, self._alone.condition, witness.seeds, budget, Revision.HEAD)
+        variations = (*head.variations.likely_to_fail(), *head.variations.unlikely_to_fail())
+        same_kind = (each for each in variations if any(part.cause in causes for part in each))
+        return next(filter(None, (self._provoked(head, each) for each in same_kind)), None)
+
+    def _begin(self, budget: Budget) -> Bench | None:
+        passed = next(iter(self._alone.counts().passing), None)
+        if passed is None:
+            return None
+        self._bench = Bench(self._trials, self._alone.condition, passed.seeds, budget, self._trials.subject)
+        variations = self._bench.variations
+        likely = variations.likely_to_fail(self._ci_time)
+        sooner = [each for each in likely if not self._ci_time or near(each, self._ci_time)]
+        self._waiting = dict.fromkeys(sooner, LIKELY if variations.signs.watched else 1.0)
+        for later in (*variations.unlikely_to_fail(), *likely):
+            self._waiting.setdefault(later, UNLIKELY)
+        return self._bench
+
+    def _provoked(self, bench: Bench, variation: Variation, like: Signature | None = None) -> Provoked | None:
+        if not bench.failure(variation):
+            return None
+        variation = bench.variations.signs.faithful(variation)
+        signature = bench.failure(variation)
+        if signature is None or (like and not like.matches(signature)) or not bench.confirmed(variation):
+            return None
+        return self._counted(bench, variation, signature)
+
+    def _counted(self, bench: Bench, variation: Variation, signature: Signature) -> Provoked | None:
+        condition = bench.condition.plus(*variation)
+        count = AuditedCount(
+            self._trials,
+            condition,
+            [bench.revision],
+            cheapest=condition.isolation,
+            controls=NO_CONTROLS,
+            first=bench.seeds,
+        )
+        count.extend(1 if self._trials.slow else COUNTED, limit=self._trials.budget.left / 2)
+        return Provoked(count, signature) if count.tally(signature).failures else None
+
+    def _worst(self, head: Bench, found: Provoked, variation: Variation) -> Provoked:
+        """Both commits may fail on the 31st, and only head at weekends. The comparison must be made there."""
+        if not self.contested:
+            return found
+        self._trials.show("looking for a variation under which only head fails")
+        head.budget = head.budget.part(head.budget.left / 2)
+        for each in self._only_head_fails(head, [variation, *self._waiting]):
+            if worse := found if each == variation else self._provoked(head, each):
+                return worse
+        return found
+
+    def _only_head_fails(self, head: Bench, variations: Iterable[Variation]) -> Iterator[Variation]:
+        base = head.on(Revision.BASE)
+        for count, variation in enumerate(variations):
+            if not head.budget.left:
+                self.notes.append(f"There was time to compare the commits under only {count} variations.")
+                return
+            faithful = head.variations.signs.faithful(variation)
+            signature = head.failure(variation) and head.failure(faithful)
+            if signature and base.trial(faithful) and not base.fails(faithful, signature):
+                yield variation
