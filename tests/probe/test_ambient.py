@@ -120,3 +120,42 @@ def test_a_variation_decides_a_trial_and_its_repro(ambient, run, test, failing, 
 def test_a_suite_can_have_all_at_once(run):
     first = for_a_suite(LEAP_DAY)[0]
     assert all(run(test, *first).failure for test in ("test_listings", "test_rows", "test_encoding"))
+
+
+def test_it_lives_beside_freezegun_and_time_machine(project):
+    text = """
+        import time
+        from datetime import datetime
+        import freezegun, time_machine
+
+        def test_it():
+            for frozen in (freezegun.freeze_time("2001-06-01"), time_machine.travel("2001-06-01")):
+                with frozen:
+                    assert datetime.now().year == time.gmtime().tm_year == 2001
+                assert datetime.now().year == time.gmtime().tm_year == 2032
+    """
+    made, condition = project({"test_it.py": text}, "time_machine"), FORK.plus(Clock(LEAP_DAY))
+    assert made.trial("test_it.py::test_it", condition).outcome is Outcome.PASSED
+    ran = made.shell(made.activate + made.runner.repro(Recipe("test_it.py::test_it", condition)))
+    assert ran.returncode == 0, ran.stdout
+
+
+def test_postgresql_reverses_only_what_asks_for_no_order(project, postgres_url):
+    text = f"""
+        import sqlalchemy as sa
+
+        def test_it():
+            table = sa.Table("t", sa.MetaData(), sa.Column("n", sa.Integer), prefixes=["TEMPORARY"])
+            with sa.create_engine("{postgres_url}").connect() as db:
+                table.create(db)
+                db.execute(table.insert(), [dict(n=n) for n in (1, 2, 3)])
+                query = sa.select(table.c.n, table.c.n).where(table.c.n > 0)
+                queries = query, query.limit(1).offset(0), query.order_by("n"), query.with_for_update()
+                assert [db.scalars(each).all() for each in queries] == [[3, 2, 1], [3], [1, 2, 3], [3, 2, 1]]
+    """
+    made, condition = project({"test_it.py": text}), FORK.plus(RowOrder(("psycopg",)))
+    trial = made.trial("test_it.py::test_it", condition)
+    assert trial.outcome is Outcome.PASSED, trial.failure
+    assert trial.seen["rows"]["drivers"] == ["psycopg"]
+    ran = made.shell(made.activate + made.runner.repro(Recipe("test_it.py::test_it", condition)))
+    assert ran.returncode == 0, ran.stdout

@@ -160,3 +160,13 @@ def test_files_are_told_apart_by_what_they_hold(tmp_path):
     assert [file.name for file in report.unreadable] == [
         str(tmp_path / n) for n in ("cut.zip", "notes", "absent")
     ]
+
+
+def test_a_failure_comes_after_the_suites_start_and_the_cases_before_it():
+    xml = b"""<testsuite name="pytest" timestamp="2026-12-26T08:00:00" time="100">
+        <testcase classname="test_it" name="test_a" time="70"/>
+        <testcase classname="test_it" name="test_b" time="70"><failure message="no"/></testcase>
+        <testcase classname="test_it" name="test_c" time="1"><failure message="no"/></testcase>
+    </testsuite>"""
+    failures = parse_junit(io.BytesIO(xml), "report.xml").failures
+    assert [case.replay.time - 1798272000 for case in failures] == [70, 100]

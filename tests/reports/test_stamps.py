@@ -63,3 +63,12 @@ def test_gitlab_breaks_lines_anywhere(sample, monkeypatch):
 def test_the_times_that_a_test_prints_are_kept():
     cases = parse(Path(__file__).with_name("samples").joinpath("go.log").read_text()).failures
     assert [case.failure.signature.kind for case in cases] == ["fail", "panic"]
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+def test_a_failure_has_the_time_of_its_stamp(sample):
+    lines = sample.read_text().splitlines()
+    for stamp, time in ("2026-12-26T09:00:00.1+01:00", 1798272000.1), ("2026-13-26T08:00:00Z", None):
+        failures = parse("".join(f"{stamp} {line}\n" for line in lines)).failures
+        assert {case.replay.time for case in failures} <= {time, None}
+        assert failures[0].replay.time == time or sample.name == "timeout-thread.log"

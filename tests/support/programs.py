@@ -50,8 +50,9 @@ def lacking():
             yield f"{package}: install it, or micromamba, with which `make test` fetches it"
     if not github_schemas.fetched():
         yield "GitHub's API description: `make test` fetches it with npm"
-    if not shutil.which("chromium"):
-        yield "chromium: install it with your system's package manager"
+    for program in ("chromium", "faketime"):
+        if not shutil.which(program):
+            yield f"{program}: install it with your system's package manager"
     if not importlib.util.find_spec("torch"):
         yield "PyTorch: `make torch` installs it, which can take several GB"
 

@@ -4,10 +4,13 @@ import itertools
 import random
 import threading
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from flakebot.method.engine import Engine
+from flakebot.model.ambient import WatchAmbient
+from flakebot.model.condition import Condition
 from flakebot.model.failure import HANG, Failure, Signature
 from flakebot.model.interventions import Resume, WholeSuite
 from flakebot.model.profile import Profile
@@ -34,6 +37,10 @@ class Commit:
     seconds: float = 0.001
     stream: int | None = 0
     """Commits with one stream draw the same numbers from a seed. With None, no seed replays a trial."""
+    fails_under: Callable[[Condition], object] = lambda _: False
+    """The conditions under which the assertion always fails."""
+    calls: tuple[str, ...] = ()
+    """What a watch sees it use, such as `clock`. With none, the runner has no such watch."""
 
 
 class SimulatedRunner:
@@ -43,6 +50,8 @@ class SimulatedRunner:
 
     def __init__(self, commit):
         self.commit = commit
+        if commit.calls:
+            self.instruments |= {WatchAmbient.instrument}
 
     def tests(self, selection):
         return [TEST] if self.commit.polluted is None else [EARLIER, TEST]
@@ -83,9 +92,10 @@ class Simulation:
                 break
             dice = self._luck if commit.stream is None else random.Random(seeds.test + commit.stream)
             after = condition.order is not Order.ALONE and commit.polluted is not None
-            trial = self._trial(
-                commit, dice, seeds, commit.polluted if after else commit.fails, batch.timeout()
-            )
+            fails = 1 if commit.fails_under(condition) else commit.polluted if after else commit.fails
+            trial = self._trial(commit, dice, seeds, fails, batch.timeout())
+            if WatchAmbient.instrument in condition.instruments:
+                trial = replace(trial, seen={WatchAmbient.instrument: _watched(commit)})
             ends = free_at[core] + OVERHEAD[condition.isolation] + trial.seconds
             self._now = free_at[core] = min(ends, batch.deadline)
             if ends <= batch.deadline:
@@ -107,6 +117,19 @@ class Simulation:
         kind = "AssertionError" if fail < fails else "KeyError" if error < commit.raises else ""
         failure = Failure(Signature(TEST, kind, "test_it", "check()"), kind) if kind else None
         return Trial(Outcome.FAILED if kind else Outcome.PASSED, seeds, commit.seconds, failure)
+
+
+def _watched(commit):
+    places = {kind: {"app.py:3 in work": ""} for kind in commit.calls if kind != "other_clocks"}
+    reads, other = 2 * ("clock" in places), "other_clocks" in commit.calls
+    return {
+        "places": places,
+        "early": [],
+        "reads": reads,
+        "other_clocks": other,
+        "drivers": [],
+        "zone_offset": 0,
+    }
 
 
 def triage(head, base, seed=0, budget=60, changed=("setup.py",), question=None):
