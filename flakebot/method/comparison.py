@@ -152,7 +152,9 @@ class _Comparer:
                 size < MOST_CHEAP_TRIALS and count.pace * size < CHEAP_SECONDS and verdict is Verdict.FLAKE
             )
             doubt = base and not verdict.blocks and (cheap or not (comparison.pairs.enough or self._inert()))
-            if not complete or (comparison.decision.final and not doubt):
+            # More of the same code, from seeds that decide the outcome, would only narrow the rate.
+            sure = verdict is Verdict.FLAKE and not self.known.scheduled and self._inert()
+            if not complete or (sure and not cheap) or (comparison.decision.final and not doubt):
                 break
         return comparison
 

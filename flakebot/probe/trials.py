@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import math
 import os
 import resource
 import sys
@@ -82,6 +83,7 @@ class TrialPlugin:
 
     def _repeat(self, request: dict[str, Any], seeds: list[int], changes: FileChanges) -> None:
         self._channel.send({"at": request["test"]})
+        self.fixtures.seconds = 0.0
         with self.fixtures.borrowed():
             if request["keep"] and len(seeds) > 1:
                 started = _now()
@@ -92,7 +94,8 @@ class TrialPlugin:
                 for position, seed in enumerate(seeds):
                     self._repeated = position > 0
                     self._send(self._trial(request, seed), position, changes)
-                    if _peak_memory() > limit:
+                    # Dear fixtures that have just been found are for flakebot to plan with.
+                    if _peak_memory() > limit or self.fixtures.seconds >= (request["dear"] or math.inf):
                         return
 
     def _set_stage(self, request: dict[str, Any], changes: FileChanges) -> None:

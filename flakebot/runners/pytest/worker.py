@@ -18,7 +18,7 @@ from flakebot.runners.pytest.exchange import TICK, Exchange
 from flakebot.runners.pytest.ids import FOLDER, file_of, function_of, ids_of
 from flakebot.runners.pytest.known import CollectionCache
 from flakebot.runners.pytest.process import ProbeProcess, ProcessEnded
-from flakebot.runners.pytest.sharing import Plan
+from flakebot.runners.pytest.sharing import DEAR_SECONDS, Plan
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Collected processes that a worker keeps. Each may hold a few hundred megabytes of libraries.
@@ -46,9 +46,10 @@ class PytestWorker:
         waiting = list(request.seeds)
         while waiting and not request.over:
             fresh = request.condition.isolation is Isolation.PROCESS
+            batch = request.condition.isolation is Isolation.BATCH
             shared = next((i for i, s in enumerate(waiting) if s[1:] != waiting[0][1:]), len(waiting))
             plan, done = self._known.sharing.plan(request.test, request.condition), 0
-            size = 1 if fresh or (plan and not plan.settled) else shared
+            size = 1 if fresh or (plan and not plan.settled and not batch) else shared
             for trial in self._run_in_one(request, waiting[:size], plan):
                 done += 1
                 yield trial
@@ -131,6 +132,7 @@ class PytestWorker:
             "core": request.core,
             "first": condition.runs_first,
             "keep": plan.keep if plan else (),
+            "dear": DEAR_SECONDS if plan and not plan.settled else None,
         }
         key = (
             tuple(paths_to_collect(request.test, condition)),
