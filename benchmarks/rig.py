@@ -36,6 +36,34 @@ def race(cwd, tries, *commands):
     return [min(results) for results in zip(*rounds, strict=True)]
 
 
+def until_it_says(words, argv, cwd):
+    """The seconds until these words are on its standard error, and until it ends."""
+    started = time.perf_counter()
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(list(map(str, argv)), cwd=cwd, text=True, **pipes) as process:
+        said = [time.perf_counter() - started for line in process.stderr if words in line]
+    return said[0], time.perf_counter() - started
+
+
+def peak_memory(argv, cwd):
+    """In megabytes, of the process and all that it starts. A page that several share counts once."""
+
+    def of(pid):
+        try:
+            own = int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition("Pss:")[2].split()[0])
+            children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+        except (OSError, IndexError):
+            return 0
+        return own + sum(map(of, children.split()))
+
+    peak = 0
+    with subprocess.Popen(list(map(str, argv)), cwd=cwd, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, of(process.pid))
+            time.sleep(0.1)
+    return peak / 1024
+
+
 def on_all_cores(command, times):
     """A shell loop for each core, sharing `times` runs."""
     cores = len(os.sched_getaffinity(0))

@@ -11,8 +11,10 @@ import tempfile
 import time
 import tomllib
 from pathlib import Path
+from unittest.mock import patch
 
-from benchmarks.rig import environment, flakebot, on_all_cores, race, row, timed
+from benchmarks import projects
+from benchmarks.rig import environment, flakebot, on_all_cores, peak_memory, race, row, timed, until_it_says
 from tests.cases.case import TEST
 from tests.cases.catalogue import CASES
 from tests.support.projects import Project
@@ -26,7 +28,6 @@ def test_it():
     x = np.random.randn(50, 3)
     assert LinearRegression().fit(x, x.sum(1) + np.random.randn(50)).score(x, x.sum(1)) > 0.85
 """
-BARE = "import test_it\nfor _ in range({}):\n  try: test_it.test_it()\n  except AssertionError: pass"
 SLOW = "import time\nimport coin\n\ndef test_it():\n    time.sleep({})\n    assert not coin.flip()\n"
 COIN = "import random\n\ndef flip():\n    return random.random() < {}\n"
 RUST = {
@@ -44,30 +45,68 @@ def soak(test, runs, *options):
 
 def checked(result, runs):
     seconds, out = result
-    assert json.loads(out)["results"][0]["head"]["runs"] == runs, out
+    assert {result["head"]["runs"] for result in json.loads(out)["results"]} == {runs}, out
     return seconds
 
 
-def repeats(work, source, runs, packages, folder):
-    python = environment("pytest", "pytest-flakefinder", "pytest-repeat", *packages)
-    Project(folder, {"test_it.py": source, ".gitignore": "__pycache__\n"})
-    pytest, cores = [python, "-m", "pytest", *LEAN, "test_it.py"], len(os.sched_getaffinity(0))
+def with_plugins(*packages):
+    return environment("pytest", "pytest-flakefinder", "pytest-repeat", *packages)
+
+
+def repeats(work, files, runs, python, folder, test=TEST):
+    Project(folder, {**files, ".gitignore": "__pycache__\n"})
+    pytest = [python, "-m", "pytest", *LEAN, "test_it.py"]
     others = {
         "pytest-flakefinder": [*pytest, "--flake-finder", f"--flake-runs={runs}"],
         "pytest-repeat": [*pytest, f"--count={runs}"],
-        "the body in a bare loop": on_all_cores(f"{python} -c '{BARE.format(runs // cores)}'", cores),
     }
-    ours, *theirs = race(folder, 3, soak(TEST, runs, "--python", python), *others.values())
+    command = soak(test, runs, "--python", python)
+    ours, *theirs = race(folder, 3, command, *others.values())
     for name, (seconds, _) in zip(others, theirs, strict=True):
         row(work, checked(ours, runs), name, seconds)
+    each = peak_memory(command, folder) / len(os.sched_getaffinity(0))
+    theirs = peak_memory(others["pytest-repeat"], folder)
+    print(f"  {each:.0f} MB for each job; pytest-repeat {theirs:.0f} MB", file=sys.stderr)
 
 
 def tiny(folder, _):
-    repeats("20,000 runs of a tiny test", TINY, 20_000, [], folder)
+    repeats("20,000 runs of a tiny test", {"test_it.py": TINY}, 20_000, with_plugins(), folder)
 
 
 def sklearn(folder, _):
-    repeats("5,000 runs of a scikit-learn test", SKLEARN, 5000, ["scikit-learn"], folder)
+    python = with_plugins("scikit-learn")
+    repeats("5,000 runs of a scikit-learn test", {"test_it.py": SKLEARN}, 5000, python, folder)
+
+
+def django(folder, _):
+    python = with_plugins("django", "pytest-django")
+    repeats("1,000 runs of a Django database test", projects.DJANGO, 1000, python, folder)
+
+
+def suite(folder, _):
+    python, work = with_plugins("django", "pytest-django"), f"20 runs of {projects.SUITE_TESTS} Django tests"
+    repeats(work, projects.SUITE, 20, python, folder, "test_it.py")
+
+
+def torch(folder, _):
+    """With the PyTorch of `make torch`, and the plugins that the tests use."""
+    variables = {
+        "PYTHONPATH": str(Path(sys.prefix, "plugins")),
+        "PYTEST_PLUGINS": "pytest_flakefinder,pytest_repeat",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
+    with patch.dict(os.environ, variables):
+        repeats("200 runs of a PyTorch test", projects.TORCH, 200, sys.executable, folder)
+
+
+def regression(folder, _):
+    python = with_plugins("django", "pytest-django")
+    Project(folder, {**projects.REGRESSION[0], ".gitignore": "__pycache__\n"}, projects.REGRESSION[1])
+    triage = flakebot("triage", TEST, "--base", "HEAD~1", "--python", python)
+    ((plain, _),) = race(folder, 3, [python, "-m", "pytest", TEST])
+    verdict, whole = min(until_it_says("at fault", triage, folder) for _ in range(3))
+    row("The verdict on a plain regression in Django", verdict, "5 plain runs", 5 * plain)
+    row("Its whole report", whole, "5 plain runs", 5 * plain)
 
 
 def fork(folder, _):
@@ -169,6 +208,10 @@ def memory(folder, _):
 PARTS = {
     "tiny": tiny,
     "sklearn": sklearn,
+    "django": django,
+    "suite": suite,
+    "torch": torch,
+    "regression": regression,
     "fork": fork,
     "rust": rust,
     "help": help_text,
