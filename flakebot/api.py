@@ -6,6 +6,7 @@ A test that cannot be run gets the verdict `error`.
 
 import posixpath
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -132,10 +133,10 @@ def scan(*paths: str, changed: bool = False, base: str | None = None, **options:
     With `changed`, only among those that differ from `base`: by default, the merge base with the default
     branch.
     """
-    project = _project(paths, options)
+    started, project = time.monotonic(), _project(paths, options)
     narrow = _changed_tests(project, base) if changed or base else None
     with _opened(project, None, options) as engine:
-        return engine.scan(project.tests, narrow)
+        return engine.scan(project.tests, narrow, spent=time.monotonic() - started)
 
 
 @contextmanager

@@ -108,9 +108,9 @@ def _run_here(bot: "Bot", repo: str, name: str, budget: float | None, in_ci: boo
 
 
 def _as_lines(repo: str, log: "Log") -> list[str]:
+    from flakebot.render.scan.wording import margin
     from flakebot.render.text import duration, excerpt, one_line
     from flakebot.server.nightly.digest import counted, summary
-    from flakebot.stats.intervals import percent
 
     lines = [f"{repo} at {log.tip[:10]}, in {duration(log.spent)}: {summary(log)}"]
     for row in log.rows:
@@ -118,10 +118,7 @@ def _as_lines(repo: str, log: "Log") -> list[str]:
         words = [row.candidate.why, *((judged.verdict, *judged.causes) if judged else ())]
         said = ", ".join(filter(None, [*words, f"#{row.issue}" if row.issue else ""]))
         lines.append(f"{result.head if result else ''!s:>14}  {one_line(row.candidate.test)}  ({said})")
-    for each in log.sweep.margins if log.sweep else ():
-        lines.append(
-            f"{percent(each.error / each.bound):>5} of bound  {one_line(f'{each.test}  ({each.site})')}"
-        )
+    lines += (one_line(margin(each)) for each in (log.sweep.margins if log.sweep else ()))
     return [*lines, f"The suite could not be run: {excerpt(log.problem)}"] if log.problem else lines
 
 

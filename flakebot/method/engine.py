@@ -83,9 +83,13 @@ class Engine:
         trials = Trials(self._source, test, self._budget, subject=Revision.BASE, watch=self._watch)
         return self._answer(trials, lambda: verify.verify(trials))
 
-    def scan(self, selection: Sequence[str] = (), narrow: Narrow | None = None) -> Scan:
-        """The budget is for all of it. `narrow` picks among the selected tests. Raises `CannotRun`."""
-        trials = Trials(self._source, "", self._budget, watch=self._watch)
+    def scan(self, selection: Sequence[str] = (), narrow: Narrow | None = None, spent: float = 0.0) -> Scan:
+        """The budget is for all of it, and for the seconds `spent` on making the checkout ready.
+
+        `narrow` picks among the selected tests. Raises `CannotRun`.
+        """
+        seconds = self._budget and max(self._budget - spent, self._budget / 2)
+        trials = Trials(self._source, "", seconds, watch=self._watch)
         return Scanner(Suite(trials, selection, narrow)).scan()
 
     def failures(self) -> list[Failure] | None:

@@ -22,6 +22,7 @@ class Margin:
     site: str
     parameter: str
     error: float
+    """The worst, or against a floor the lowest value."""
     bound: float
     runs: int
 

@@ -118,6 +118,7 @@ class WideFixtures:
         record = {
             "name": fixturedef.argname,
             "seconds": seconds,
+            "session": request.node is request.session,
             "drew": effect.digest,
             "private": self._surroundings() <= before,
         }

@@ -56,10 +56,10 @@ class TrialPlugin:
 
     def hold(self, request: dict[str, Any], names: list[str]) -> None:
         """Set up these of the test's fixtures, for all the trials that follow here or in forks."""
-        own = self.targets.named(request["test"], request["aliases"])
         self._channel.send({"at": request["test"]})
-        self._seed(own[0], request["seeds"][0])
-        self.fixtures.hold(self.targets.items[own[0]], names)
+        for test in self.targets.named(request["holder"] or request["test"], request["aliases"])[:1]:
+            self._seed(test, request["seeds"][0])
+            self.fixtures.hold(self.targets.items[test], names)
 
     def run(self, request: dict[str, Any], seeds: list[int]) -> None:
         self._states, self._imports, stop.at_once = request["states"], ImportClock(), False
@@ -137,7 +137,10 @@ class TrialPlugin:
             self._seed(found[0][1], seed)
         for (name, _), item, following in zip(found, items, [*items[1:], None]):
             self._channel.send({"at": name})
-            self._channel.send({"part": self._test(item, following, watched=True)})
+            self.fixtures.records = []
+            part = self._test(item, following, watched=True)
+            self._channel.send({"part": part, "fixtures": self.fixtures.records})
+        self.fixtures.records = None
         return {"outcome": "passed"}
 
     def _resume(self, request: dict[str, Any], seeds: list[int]) -> None:

@@ -14,6 +14,7 @@ import pytest
 from flakebot.model.condition import After, Condition, InOrder, Load, Threads, Variables
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import BUILD
+from flakebot.model.interventions import WholeSuite
 from flakebot.model.trial import Outcome
 from flakebot.runners.cargo.runner import CargoRunner
 from flakebot.runners.command.runner import CommandRunner
@@ -163,6 +164,33 @@ def test_lists_its_tests(kind, project):
     names = {"passes", "fails", "skipped", "hangs", "crashes", "victim", "z_polluter", "variable"}
     assert set(project.runner.tests([])) == {kind.prefix + name for name in names}
     assert project.runner.tests([kind.prefix + "fails"]) == [kind.prefix + "fails"]
+
+
+of_many_tests = pytest.mark.parametrize("kind", ["pytest", "cargo", "go"], indirect=True)
+
+
+@pytest.fixture
+def many(kind, project):
+    """Runs these tests in one trial. Gives its outcome, and theirs by name."""
+
+    def run(names, *more):
+        suite = WholeSuite({1: tuple(kind.prefix + name for name in names)})
+        trial = project.trial("", Condition().plus(InOrder(scope=(".",)), Threads(1), suite, *more))
+        return trial.outcome, {test.removeprefix(kind.prefix): part.outcome for test, part in trial.parts}
+
+    return run
+
+
+@of_many_tests
+def test_reports_on_each_of_many_tests(many):
+    expected = {"fails": Outcome.FAILED, "passes": Outcome.PASSED, "skipped": Outcome.SKIPPED}
+    assert many(expected) == (Outcome.PASSED, expected)
+
+
+@of_many_tests
+def test_a_crash_among_many_tests_is_blamed_on_its_own_test(many):
+    outcome, parts = many(["crashes", "victim"], Variables({"PIDS": "unused"}))
+    assert (outcome, parts) == (Outcome.NOT_RUN, {"crashes": Outcome.CRASHED})
 
 
 def test_gives_one_trial_for_each_seed(kind, project):

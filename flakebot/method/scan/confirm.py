@@ -8,9 +8,11 @@ from flakebot.method.gate import Excuse, Findings, Pairs, through_gate
 from flakebot.method.repro import find_repro
 from flakebot.method.scan.suspects import Kind, Lead, Suspect
 from flakebot.method.triage import CAUSES_SHARE, triage
+from flakebot.method.weaknesses import leftover_state
+from flakebot.model.condition import Shuffled
 from flakebot.model.errors import CannotRun
 from flakebot.model.question import Question, Replay
-from flakebot.model.result import Result, Verdict, WeaknessFinding
+from flakebot.model.result import Finding, Result, Verdict, WeaknessFinding
 from flakebot.model.trial import Order, Tally
 from flakebot.trials.counts import Counts
 from flakebot.trials.trials import Trials
@@ -21,14 +23,31 @@ IN_THE_SCAN = "in all the ways of the scan"
 def confirm(trials: Trials, suspect: Suspect) -> Result | None:
     """None if the time was too short to add anything."""
     try:
-        if suspect.lead and (result := _follow(trials, suspect, suspect.lead)):
+        lead = suspect.lead
+        if lead and isinstance(lead.finding, WeaknessFinding):
+            found = leftover_state(trials)
+            weaknesses = (found,) if found else ()
+            return (
+                replace(unconfirmed(suspect), weakness_findings=weaknesses)
+                if found or _ample(trials)
+                else None
+            )
+        if (
+            lead
+            and isinstance(lead.finding, Finding)
+            and (result := _follow(trials, suspect, lead, lead.finding))
+        ):
             return result
         result = triage(trials, _question(suspect)) if trials.budget.left else None
     except CannotRun:
         return None
     # A lead is better than a search that was cut short.
-    cut_short = trials.source.stop.is_set() or (suspect.lead and not trials.budget.left)
+    cut_short = trials.source.stop.is_set() or (lead and not _ample(trials))
     return None if result and cut_short and not result.repro else result
+
+
+def _ample(trials: Trials) -> bool:
+    return trials.budget.left > trials.budget.total / 2
 
 
 def unconfirmed(suspect: Suspect) -> Result:
@@ -49,22 +68,19 @@ def unconfirmed(suspect: Suspect) -> Result:
 
 def _question(suspect: Suspect) -> Question:
     sighting, seeds = suspect.sighting, suspect.sighting.trial.seeds
-    before = sighting.before if suspect.kind is Kind.PLAIN and not suspect.history.fails_as_usual else ()
-    return Question(
-        suspect.test, suspect.failure.signature, Replay(before, hash_seed=seeds.hash), seeds=seeds
-    )
+    plain = suspect.kind is Kind.PLAIN and not suspect.history.fails_as_usual
+    shuffled = any(isinstance(each, Shuffled) for each in sighting.run.under)
+    replay = Replay(sighting.before if plain else (), seeds.test if shuffled else None, seeds.hash)
+    return Question(suspect.test, suspect.failure.signature, replay, seeds=seeds)
 
 
-def _follow(trials: Trials, suspect: Suspect, lead: Lead) -> Result | None:
+def _follow(trials: Trials, suspect: Suspect, lead: Lead, finding: Finding) -> Result | None:
     """None unless a fresh process fails too."""
     signature, history = suspect.failure.signature, suspect.history
     without = None if lead.condition.order is Order.LISTED else Tally(0, len(lead.passing))
     evidence = Evidence.of(
         trials, trials.budget.until(CAUSES_SHARE), lead.condition, Counts.of(lead.failing), signature, without
     )
-    if isinstance(lead.finding, WeaknessFinding):
-        weakness = replace(lead.finding, repro=find_repro(evidence)[0])
-        return replace(unconfirmed(suspect), weakness_findings=(weakness,)) if weakness.repro else None
     evidence = explain(explain(evidence, ORDER))
     repro, findings = find_repro(evidence)
     if not repro:
@@ -74,7 +90,7 @@ def _follow(trials: Trials, suspect: Suspect, lead: Lead) -> Result | None:
         unconfirmed(suspect),
         verdict=Verdict.BROKEN if broken else Verdict.FLAKE,
         reason="It fails in the usual order." if broken else "It both passes and fails on the same commit.",
-        findings=findings or (lead.finding,),
+        findings=findings or (finding,),
         ruled_out=evidence.ruled_out,
         repro=repro,
         notes=evidence.notes,

@@ -7,26 +7,36 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import TypeVar
 
+from flakebot.causes.ambient.bench import Bench
+from flakebot.causes.ambient.signs import Signs
+from flakebot.causes.ambient.variations import Variations
 from flakebot.causes.amplify import loaded
+from flakebot.method.scan.margins import WATCHERS
 from flakebot.method.scan.orders import by_file, neighbouring, within_files
 from flakebot.method.scan.record import Record
 from flakebot.method.scan.suite import Run, Suite, Tests
-from flakebot.model.ambient import for_a_suite
-from flakebot.model.condition import Condition, InOrder, Shuffled
-from flakebot.model.interventions import SlowClock, WatchChecks, WatchDraws
+from flakebot.model import moments
+from flakebot.model.ambient import Glance, for_a_suite
+from flakebot.model.condition import Condition, InOrder, Intervention, Shuffled
+from flakebot.model.interventions import SlowClock, WatchDraws, WholeSuite
+from flakebot.model.result import Cause
 from flakebot.model.second_run import SecondRun
 from flakebot.model.trial import Isolation
 
-# Where further runs add little. So many random orders show a polluter 19 times in 20 though 18 other tests
-# clean up after it, and so many seeds a failure of one run in 65.
+# Where further runs add little. So many orders show a polluter 19 times in 20 though 18 other tests clean up
+# after it, and so many seeds show a failure of one run in 65 as surely.
 MOST_ORDERS, MOST_SEEDS = 60, 200
-FEWEST_PROCESSES = 12
+# With those of the variations, enough to see both orders of two strings in a set.
+HASH_SEEDS = 7
 LOADED_RUNS, BURNERS = 3, 4
 # Tests that each get a process are handed out so many at a time, for so many seconds.
 HANDFUL, TURN = 25, 1.0
 
 USUAL = "usual"
+
+Wanted = TypeVar("Wanted", bound=Intervention)
 
 
 @dataclass(eq=False)
@@ -39,7 +49,7 @@ class Strand:
     weight: float
     """Its share of the time."""
     hurried: bool = False
-    """Whether slow tests sit out most of its runs."""
+    """Whether slow tests sit out some of its runs."""
     after: "Strand | None" = None
     """The one that chooses its tests."""
     unfinished: deque[Run] = field(default_factory=deque)
@@ -54,87 +64,120 @@ class Strand:
     def complete(self) -> bool:
         return self.exhausted and not self.unfinished and not self.running
 
-    def due(self, now: float) -> tuple[float, int]:
-        return (self.spent + sum(now - began for began in self.running)) / self.weight, len(self.running)
+    def due(self, now: float, one_run: float) -> tuple[float, int]:
+        """The next run is counted in, so that a light strand does not start with the heavy ones."""
+        return (self.spent + sum(now - began for began in self.running) + one_run) / self.weight, len(
+            self.running
+        )
 
 
 def plan(suite: Suite, record: Record) -> list[Strand]:
-    """The likeliest to find something come first."""
-    trials, tests = suite.trials, suite.tests
-    focus = tuple(test for test in tests if test in suite.focus)
-    dice = random.Random(trials.seeds(1, Isolation.PROCESS)[0].test)
-    serial, company = trials.runner.serial, len(tests) > 1
-    checks = (WatchChecks(),) if trials.can(WatchChecks) else ()
-    twice = (SecondRun(),) if trials.can(SecondRun) else ()
-
-    def orders(rows: Iterable[list[str]]) -> Iterator[Run]:
-        return (Run((tuple(row),), checks) for row in itertools.islice(rows, MOST_ORDERS))
-
-    def seeds() -> Iterator[Run]:
-        for _ in range(MOST_SEEDS):
-            noisy = record.margins.varying()
-            yield Run((tuple(t for t in focus if record.histories[t].draws or t in noisy),), checks)
-
-    def under_load() -> Iterator[Run]:
-        waiting = tuple(test for test in focus if record.histories[test].waits or not watched)
-        run = Run((waiting,), loaded(Condition(), BURNERS).interventions)
-        yield from itertools.repeat(run, LOADED_RUNS)
-
-    watched = trials.can(WatchDraws, SlowClock)
-    watch = Strand("", "", iter([Run((focus,), (WatchDraws(), SlowClock(), *checks))] * watched), math.inf)
-    alone = (
-        Run(tuple((t,) for t in focus[at : at + HANDFUL]), twice, turn=TURN)
-        for at in range(0, len(focus), HANDFUL)
-    )
-    files = (
-        Run((tuple(own),), (InOrder(scope=(file,)),), fresh=True) for file, own in by_file(focus).items()
-    )
-    several = serial and len(by_file(tests)) > 1
-    strands = [
-        serial and company and Strand("reversed", "in reverse order", iter([Run((tests[::-1],))]), math.inf),
-        usual(suite),
-        Strand("alone", "each alone" + ", and then a second time" * bool(twice), alone, 2),
-        serial
-        and company
-        and Strand(
-            "within-files", "in other orders within their files", orders(within_files(tests, dice)), 2, True
-        ),
-        not serial and company and Strand("shuffled", "shuffled", _shuffles(suite), 3),
-        Strand(
-            "processes",
-            "in fresh processes, with other hash seeds and surroundings",
-            _processes(suite, focus),
-            2,
-            True,
-        ),
-        several
-        and Strand(
-            "across-files", "in orders that mix the files", orders(neighbouring(tests, dice)), 1.5, True
-        ),
-        watch,
-        watched and Strand("seeds", "with more seeds, if they draw at random", seeds(), 1.5, True, watch),
-        bool(twice)
-        and Strand("second-run", "each twice, in the usual order", iter([Run((focus,), twice)]), 1),
-        Strand(
-            "load", "under load" + ", if they read a clock or wait" * watched, under_load(), 0.5, True, watch
-        ),
-        several and Strand("files", "with only their own file imported", files, 0.5),
-    ]
-    return [strand for strand in strands if isinstance(strand, Strand)]
+    """Among strands of one weight, the likeliest to find something comes first."""
+    focus = tuple(test for test in suite.tests if test in suite.focus)
+    first = [usual(suite)]
+    if suite.trials.runner.serial and len(suite.tests) > 1:
+        first.insert(0, Strand("reversed", "in reverse order", iter([Run((suite.tests[::-1],))]), math.inf))
+    watched = suite.trials.can(WatchDraws, SlowClock, Glance)
+    rest = _watched(suite, record, focus) if watched else _unwatched(suite, focus)
+    return [*first, *_orders(suite), *_apart(suite, focus), *_processes(suite, focus), *rest]
 
 
 def usual(suite: Suite) -> Strand:
     return Strand(USUAL, "in the usual order", iter([Run((suite.tests,))]), math.inf)
 
 
-def _shuffles(suite: Suite) -> Iterator[Run]:
-    """Where tests run side by side, their number matters as much as their order."""
-    shuffled = Condition().plus(Shuffled(scope=suite.scope))
-    conditions = itertools.cycle([shuffled, *suite.trials.runner.amplifiers(shuffled)])
-    return (Run((suite.tests,), each.interventions) for each in itertools.islice(conditions, MOST_SEEDS))
+def _orders(suite: Suite) -> Iterator[Strand]:
+    tests, runner = suite.tests, suite.trials.runner
+    if len(tests) < 2 or not suite.trials.can(WholeSuite):
+        if not suite.trials.can(WatchDraws):
+            yield Strand("seeds", "with more seeds", itertools.repeat(Run((tests,)), MOST_SEEDS), 3)
+        return
+    if not runner.serial:
+        # Where tests run side by side, their number matters as much as their order.
+        shuffled = Condition().plus(Shuffled(scope=suite.scope))
+        conditions = itertools.islice(itertools.cycle([shuffled, *runner.amplifiers(shuffled)]), MOST_SEEDS)
+        yield Strand("shuffled", "shuffled", (Run((tests,), each.interventions) for each in conditions), 3)
+        return
+
+    def runs(orders: Iterable[list[str]]) -> Iterator[Run]:
+        return (
+            Run((tuple(order),), _if_able(suite, *WATCHERS))
+            for order in itertools.islice(orders, MOST_ORDERS)
+        )
+
+    dice = random.Random(suite.trials.seeds(1, Isolation.PROCESS)[0].test)
+    yield Strand(
+        "within-files", "in other orders within their files", runs(within_files(tests, dice)), 3, hurried=True
+    )
+    if len(by_file(tests)) > 1:
+        yield Strand(
+            "across-files", "in orders that mix the files", runs(neighbouring(tests, dice)), 2, hurried=True
+        )
 
 
-def _processes(suite: Suite, tests: Tests) -> Iterator[Run]:
-    variations = for_a_suite(datetime.now(UTC))
-    varied = [tuple(each for each in variation if suite.trials.can(type(each))) for variation in variations]
-    return (Run((tests,), each, fresh=True) for each in [*varied, *[()] * (FEWEST_PROCESSES - len(varied))])
+def _apart(suite: Suite, tests: Tests) -> Iterator[Strand]:
+    twice = _if_able(suite, SecondRun())
+    handfuls = (tuple((test,) for test in tests[at : at + HANDFUL]) for at in range(0, len(tests), HANDFUL))
+    words = "each alone" + ", and then a second time" * bool(twice)
+    yield Strand("alone", words, (Run(groups, twice, turn=TURN) for groups in handfuls), 2)
+    if twice:
+        # Where fixtures make a process dear, this reaches the tests that the strand above does not.
+        yield Strand("second-run", "each twice, in the usual order", iter([Run((tests,), twice)]), 1)
+    if suite.trials.runner.serial and len(by_file(suite.tests)) > 1:
+        runs = (
+            Run((tuple(own),), (InOrder(scope=(file,)),), fresh=True) for file, own in by_file(tests).items()
+        )
+        yield Strand("files", "with only their own file imported", runs, 0.3)
+
+
+def _processes(suite: Suite, tests: Tests) -> Iterator[Strand]:
+    variations = [able for each in for_a_suite(datetime.now(UTC)) if (able := _if_able(suite, *each))]
+    causes = dict.fromkeys(f"`{each.cause}`" for variation in variations for each in variation)
+    runs = (Run((tests,), variation, fresh=True) for variation in variations)
+    yield Strand("surroundings", f"with changes to {', '.join(causes)}", runs, 2)
+    if suite.trials.unbatched is not Isolation.PROCESS:
+        runs = (Run((tests,), fresh=True) for _ in range(HASH_SEEDS))
+        yield Strand("hash-seeds", "with other hash seeds", runs, 0.7)
+
+
+def _unwatched(suite: Suite, tests: Tests) -> Iterator[Strand]:
+    """For a runner that cannot see into a test, so that all get what a few may need."""
+    trials = suite.trials
+    yield Strand("load", "under load", itertools.repeat(Run((tests,), _load()), LOADED_RUNS), 0.5)
+    seeds = trials.seeds(1, Isolation.PROCESS)[0]
+    variations = Bench(trials, trials.natural(), seeds, trials.budget, trials.subject).variations
+    if dates := variations.at(*moments.likeliest(variations.now)):
+        yield Strand("dates", "on other dates", (Run((tests,), each) for each in dates), 1)
+
+
+def _watched(suite: Suite, record: Record, tests: Tests) -> Iterator[Strand]:
+    """More seeds, dates and load are for the tests that one watched run shows to need them."""
+    histories, checks = record.histories, _if_able(suite, *WATCHERS)
+
+    def seeded() -> Iterator[Run]:
+        for _ in range(MOST_SEEDS):
+            noisy = record.margins.varying()
+            yield Run((tuple(test for test in tests if histories[test].draws or test in noisy),), checks)
+
+    def dated() -> Iterator[Run]:
+        readers = tuple(test for test in tests if histories[test].clock_reads)
+        reads = max((histories[test].clock_reads for test in readers), default=0)
+        variations = Variations(Signs(True, {Cause.CLOCK: {}}, reads=reads), datetime.now(UTC))
+        yield from (Run((readers,), each) for each in variations.likely_to_fail())
+
+    def pressed() -> Iterator[Run]:
+        yield from [Run((tuple(test for test in tests if histories[test].waits),), _load())] * LOADED_RUNS
+
+    run = Run((tests,), (WatchDraws(), SlowClock(), Glance(), *checks))
+    yield (watch := Strand("", "to see which draw at random or read a clock", iter([run]), 1.5))
+    yield Strand("seeds", "with more seeds, as they draw at random", seeded(), 1.5, True, watch)
+    yield Strand("dates", "on other dates, as they read the clock", dated(), 0.7, True, watch)
+    yield Strand("load", "under load, as they wait or time something", pressed(), 0.25, True, watch)
+
+
+def _load() -> tuple[Intervention, ...]:
+    return loaded(Condition(), BURNERS).interventions
+
+
+def _if_able(suite: Suite, *interventions: Wanted) -> tuple[Wanted, ...]:
+    return tuple(each for each in interventions if suite.trials.can(type(each)))

@@ -1,10 +1,10 @@
 """What the runs of the suite have shown of each test."""
 
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from flakebot.causes.ambient.signs import Signs
 from flakebot.method.scan.margins import Margins
 from flakebot.method.scan.orders import file_of
 from flakebot.method.scan.suite import Run, Sighting, Suite
@@ -15,8 +15,6 @@ from flakebot.model.trial import Outcome, Tally
 from flakebot.trials.audit import draws_unseeded
 
 KEPT_SIGHTINGS = 8
-# A test is slow if it takes this long, and this many times as long as the median one.
-SLOW_SECONDS, SLOW_FACTOR = 0.5, 50
 # After so many hangs and no pass, the rest of a file would hang too, on a service or a fixture.
 HANGS_OF_A_FILE = 2
 
@@ -41,6 +39,7 @@ class History:
     """How it took its process with it. The suite then runs without it."""
     draws: bool = False
     waits: bool = False
+    clock_reads: int = 0
 
     @property
     def failure(self) -> Failure | None:
@@ -77,6 +76,7 @@ class Record:
                     draws_unseeded([trial]),
                     bool(trial.seen.get(SlowClock.instrument)),
                 )
+                history.clock_reads = Signs.of(trial).reads
             elif SecondRun() in each.run.under:
                 self._add_second_run(history, each)
             else:
@@ -85,7 +85,7 @@ class Record:
 
     def _add_second_run(self, history: History, each: Sighting) -> None:
         first = each.trial.seen.get(SecondRun.instrument)
-        if each.trial.failure and first != Outcome.FAILED:
+        if each.trial.failure and first == Outcome.PASSED:
             history.second = history.second or each
         if len(each.order) > 1 or first == Outcome.SKIPPED:
             return
@@ -115,11 +115,6 @@ class Record:
         stuck = {file for file, count in hangs.items() if count >= HANGS_OF_A_FILE}
         stuck -= {file_of(test) for test, history in self.histories.items() if stuck and history.tally.passes}
         return dead | {test for test in self.histories if stuck and file_of(test) in stuck}
-
-    def slow(self) -> set[str]:
-        seconds = dict(self._suite.seconds)
-        limit = max(SLOW_SECONDS, SLOW_FACTOR * statistics.median(seconds.values() or [0]))
-        return {test for test, took in seconds.items() if took > limit}
 
 
 def is_plain(run: Run) -> bool:

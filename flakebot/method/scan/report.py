@@ -38,7 +38,7 @@ def report(suite: Suite, record: Record, strands: Sequence[Strand], suspects: Se
     return Scan(
         rounds=round(sum(runs) / max(len(runs), 1)),
         entries=tuple(sorted((entry for entry in entries if entry not in gone), key=_urgency)),
-        not_reproduced=tuple(gone),
+        not_reproduced=tuple(entry for entry in gone if entry.seen.failures),
         always_fail=tuple(failure for test, failure in failing.items() if test not in endless),
         margins=tuple(m for m in record.margins.near() if m.test in suite.focus and m.test not in by_test),
         tests=len(suite.focus),
@@ -112,8 +112,6 @@ def _not_covered(
         yield f"Did not end within {suite.limit:.0f} s, which `--timeout` raises: {named(endless)}."
     if died := [test for test, history in histories.items() if history.death and history.tally.passes]:
         yield f"Left out after a crash or a hang: {named(died)}."
-    if slow := sorted(record.slow() & suite.focus):
-        yield f"Slow, and so left out of most runs: {named(slow)}."
     if open_ := [entry.result.test for entry in entries if entry.result.verdict is Verdict.INCONCLUSIVE]:
         yield f"Not confirmed in the time, which `flakebot triage` can do: {named(open_)}."
     yield from (note for checkout in suite.trials.source.checkouts.values() for note in checkout.notes)

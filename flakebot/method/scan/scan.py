@@ -1,5 +1,6 @@
 """A scan: run the suite in many ways, separate what failed, and confirm it. Then again, if time is left."""
 
+from collections import Counter
 from dataclasses import replace
 
 from flakebot.method.scan.confirm import confirm
@@ -12,16 +13,16 @@ from flakebot.method.scan.suspects import Kind, Suspect, suspects_in
 from flakebot.method.scan.sweep import Sweep
 from flakebot.model.result import Finding, Progress
 from flakebot.model.scan import Scan
-from flakebot.trials.budget import Budget
 from flakebot.trials.trials import Trials
 
-# Shares of the time that is left as each step begins. A run that is under way may go on to the second.
-SWEEP_SHARE, OVERRUN_SHARE = 0.4, 0.6
-SEPARATION_SHARE, CONFIRMATION_SHARE = 0.5, 0.35
-# The suite no longer runs once only this share of the budget is left.
-LAST_SHARE = 0.12
+# Shares of the budget. The suite runs for the first at a stretch, and while more than the second is left.
+STRETCH_SHARE, LAST_SHARE = 0.2, 0.1
+# Up to this share is kept for the triages that wait. One takes about so long with a lead, and without.
+RESERVE_SHARE, LED_SECONDS, UNLED_SECONDS = 0.4, 3.0, 10.0
 # Seconds for one triage. With less than the first, none begins.
 TOO_SHORT, SHORTEST_TRIAGE, LONGEST_TRIAGE = 2.0, 15.0, 45.0
+# A slow test gets the time for this many runs.
+SLOW_RUNS = 20
 
 
 class Scanner:
@@ -34,11 +35,15 @@ class Scanner:
     def scan(self) -> Scan:
         budget = self._trials.budget
         while budget.left > LAST_SHARE * budget.total and not self._sweep.complete:
-            self._sweep.run(budget.part(budget.left * SWEEP_SHARE), budget.part(budget.left * OVERRUN_SHARE))
-            separate(self._suite, self._ranked(), budget.part(budget.left * SEPARATION_SHARE))
-            self._confirm(budget.part(budget.left * CONFIRMATION_SHARE), repeats=False)
+            if (spare := budget.left - self._reserve()) > 0:
+                stretch = min(spare, STRETCH_SHARE * budget.total)
+                self._sweep.run(budget.part(stretch), budget.part(spare + LAST_SHARE * budget.total / 2))
+                separate(self._suite, self._ranked(), budget.part(budget.left / 2))
+            elif not self._confirm_next():
+                break
         separate(self._suite, self._ranked(), budget)
-        self._confirm(budget, repeats=True)
+        while self._confirm_next():
+            pass
         return report(self._suite, self._record, self._sweep.strands, self._ranked())
 
     def _ranked(self) -> list[Suspect]:
@@ -46,7 +51,7 @@ class Scanner:
         for test, history in self._record.histories.items():
             for suspect in suspects_in(test, history):
                 known = self._suspects.setdefault((test, suspect.kind), suspect)
-                if not (known.lead or known.result) and known.never_passed != suspect.never_passed:
+                if not (known.lead or known.triaged) and known.never_passed != suspect.never_passed:
                     self._suspects[test, suspect.kind] = suspect
         return sorted(filter(self._matters, self._suspects.values()), key=lambda suspect: suspect.rank)
 
@@ -56,28 +61,35 @@ class Scanner:
         unsettled = not suspect.separated and not suspect.always_fails and self._trials.budget.left > 0
         return unsettled or not self._suite.focus.isdisjoint((suspect.test, *culprits))
 
-    def _confirm(self, time: Budget, repeats: bool) -> None:
-        """One of each kind of fault first and then, with `repeats`, those that are like it."""
-        firsts: list[Suspect] = []
-        others: list[Suspect] = []
-        seen = set()
+    def _waiting(self) -> list[Suspect]:
+        """For a triage: one of each kind of fault, then those that are like it."""
+        alike: Counter[object] = Counter()
+        places = {}
         for suspect in self._ranked():
             if suspect.separated and suspect.worth_a_triage:
-                if not suspect.result:
-                    (others if suspect.alike in seen else firsts).append(suspect)
-                seen.add(suspect.alike)
-        waiting = firsts + others * repeats
-        for at, suspect in enumerate(waiting):
-            if time.left < TOO_SHORT:
-                return
-            share = self._trials.budget.left / (len(waiting) - at)
-            slow = 20 * self._suite.seconds.get(suspect.test, 0.0)
-            seconds = max(min(share, LONGEST_TRIAGE), SHORTEST_TRIAGE, slow)
-            trials = Trials(
-                self._trials.source, suspect.test, min(seconds, self._trials.budget.left), watch=self._show
-            )
-            result = confirm(trials, suspect)
-            suspect.result = result and replace(result, seconds=round(trials.budget.spent, 2))
+                places[suspect] = min(alike[suspect.alike], 1)
+                alike[suspect.alike] += 1
+        return sorted((suspect for suspect in places if not suspect.triaged), key=places.__getitem__)
+
+    def _reserve(self) -> float:
+        total = self._trials.budget.total
+        needed = sum(LED_SECONDS if suspect.lead else UNLED_SECONDS for suspect in self._waiting())
+        return LAST_SHARE * total + min(needed, (RESERVE_SHARE - LAST_SHARE) * total)
+
+    def _confirm_next(self) -> bool:
+        left, waiting = self._trials.budget.left, self._waiting()
+        if not waiting or left < TOO_SHORT:
+            return False
+        suspect = waiting[0]
+        slow = SLOW_RUNS * self._suite.seconds.get(suspect.test, 0.0)
+        seconds = min(max(min(left / len(waiting), LONGEST_TRIAGE), SHORTEST_TRIAGE, slow), left)
+        trials = Trials(self._trials.source, suspect.test, seconds, watch=self._show)
+        result = confirm(trials, suspect)
+        suspect.triaged, suspect.result = (
+            True,
+            result and replace(result, seconds=round(trials.budget.spent, 2)),
+        )
+        return True
 
     def _show(self, progress: Progress) -> None:
         self._trials.show(f"{progress.test}: {progress.step}")

@@ -8,15 +8,18 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
 
+from flakebot.causes.ambient.findings import WORDS
+from flakebot.causes.ambient.signs import Signs
+from flakebot.causes.ambient.variations import Variations
 from flakebot.causes.samples import named
 from flakebot.method.scan.orders import file_of
 from flakebot.method.scan.suite import Run, Suite, Tests
 from flakebot.method.scan.suspects import Kind, Lead, Suspect
-from flakebot.model.ambient import Ambient, Moment, Variation, variation_of
+from flakebot.model.ambient import Ambient, Variation, variation_of
 from flakebot.model.condition import After, Company, Intervention
-from flakebot.model.moments import next_day
 from flakebot.model.result import Arm, Cause, Finding, Weakness, WeaknessFinding
 from flakebot.model.second_run import SecondRun
 from flakebot.model.trial import Outcome, Seeds, Tally, Trial
@@ -84,15 +87,16 @@ class _Separation:
         seeds = [first, *self.lane.dice.seeds(1, self.suite.condition(Run((), fresh=True)).isolation)]
         for change in variation:
             self.suite.trials.show(f"running what failed {change.words}")
-            open_ = [suspect for suspect in suspects if not suspect.lead]
-            failing = self._fresh(open_, (change,), seeds, Outcome.FAILED)
-            for suspect, passing in self._fresh(
-                list(failing), _in_its_place(change), seeds, Outcome.PASSED
-            ).items():
-                condition = self.suite.trials.natural().plus(change)
-                contrast = _contrast(change.words, failing[suspect], "without that", passing)
-                finding = Finding(change.cause, f"It fails {change.words}.", "", contrast)
-                suspect.lead = Lead(condition, failing[suspect], passing, finding)
+            unled = [suspect for suspect in suspects if not suspect.lead]
+            control = _in_its_place(change)
+            failing = self._fresh(unled, (change,), seeds, Outcome.FAILED)
+            for suspect, passing in self._fresh(list(failing), control, seeds, Outcome.PASSED).items():
+                without = control[0].words if control else "without that"
+                contrast = _contrast(change.words, failing[suspect], without, passing)
+                finding = Finding(change.cause, f"It fails {change.words}.", WORDS[change.cause][2], contrast)
+                suspect.lead = Lead(
+                    self.suite.trials.natural().plus(change), failing[suspect], passing, finding
+                )
         for suspect in suspects:
             suspect.separated = True
 
@@ -110,23 +114,30 @@ class _Separation:
 
     def _second_run(self, suspect: Suspect) -> Lead | None:
         def second_only(trial: Trial) -> bool:
-            return bool(trial.failure) and trial.seen.get(SecondRun.instrument) != Outcome.FAILED
+            return bool(trial.failure) and trial.seen.get(SecondRun.instrument) == Outcome.PASSED
 
         failing = self._every_time((suspect.test,), second_only, (SecondRun(),))
         if not failing:
             return None
         contrast = Arm(SecondRun().words, Tally(RUNS, RUNS)), Arm("the first time", Tally(0, RUNS))
         summary = "It fails when it runs a second time in one process."
-        finding = WeaknessFinding(Weakness.LEFTOVER_STATE, summary, "", contrast, failure=failing[0].failure)
+        finding = WeaknessFinding(
+            Weakness.LEFTOVER_STATE,
+            summary,
+            "Have it undo what it changes.",
+            contrast,
+            failure=failing[0].failure,
+        )
         return Lead(self.suite.condition(Run((), (SecondRun(),))).without(Company), failing, [], finding)
 
     def _order(self, suspect: Suspect) -> Lead | None:
         if not self.suite.trials.runner.serial:
             return None
         alone = self._after((), suspect.test)
-        if alone and alone[0].failure:
-            return self._needs_earlier_tests(suspect)
-        return self._polluted(suspect) if alone else None
+        if not alone:
+            return None
+        suspect.history.tally += Tally(bool(alone[0].failure), 1)
+        return self._needs_earlier_tests(suspect) if alone[0].failure else self._polluted(suspect)
 
     def _polluted(self, suspect: Suspect) -> Lead | None:
         test, signature = suspect.test, suspect.failure.signature
@@ -154,7 +165,11 @@ class _Separation:
         names = named(culprits)
         contrast = _contrast(f"after running {names}", failing, "alone", passing)
         finding = Finding(
-            Cause.TEST_ORDER, f"It fails after running {names}.", "", contrast, culprits=culprits
+            Cause.TEST_ORDER,
+            f"It fails after running {names}.",
+            f"Make {names} restore what it changes.",
+            contrast,
+            culprits=culprits,
         )
         failing = [replace(trial, siblings=culprits) for trial in failing]
         return Lead(
@@ -173,7 +188,13 @@ class _Separation:
             return None
         names = named(needed)
         contrast = _contrast("alone", failing, f"after {names}", passing)
-        finding = Finding(Cause.TEST_ORDER, f"It passes only after {names}.", "", contrast, culprits=needed)
+        finding = Finding(
+            Cause.TEST_ORDER,
+            f"It passes only after {names}.",
+            "Set up what it needs in a fixture.",
+            contrast,
+            culprits=needed,
+        )
         return Lead(self.suite.condition(Run(())).without(Company), failing, passing, finding)
 
     def _least(self, test: str, guesses: Sequence[Tests], wanted: Callable[[Trial], bool]) -> Tests:
@@ -218,11 +239,9 @@ class _Separation:
 
 
 def _in_its_place(change: Ambient) -> tuple[Intervention, ...]:
-    """Some tests fail wherever the clock is moved to, since files keep the real time."""
-    if not isinstance(change, Moment):
-        return ()
-    ordinary = next_day(change.at, lambda day: day.isoweekday() == 3 and 8 < day.day < 20)
-    return (replace(change, at=ordinary.replace(hour=12)),)
+    """For a clock that is another moment, since some tests mind any move of it."""
+    control = next(Variations(Signs(), datetime.now(UTC)).controls(change))
+    return (control,) if control else ()
 
 
 def _passes(trial: Trial) -> bool:

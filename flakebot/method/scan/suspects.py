@@ -41,8 +41,9 @@ class Suspect:
     """As it became a suspect. A pass gives the separation more to go on."""
     separated: bool = False
     lead: Lead | None = None
+    triaged: bool = False
     result: Result | None = None
-    """From the method of a triage."""
+    """None too if the triage added nothing."""
 
     @property
     def failure(self) -> Failure:
@@ -52,7 +53,9 @@ class Suspect:
 
     @property
     def always_fails(self) -> bool:
-        return not (self.lead or self.history.tally.passes or self.kind is Kind.SECOND_RUN)
+        """A test that failed in the one order that it had may only be that order's victim."""
+        tried = self.separated or (self.history.fails_as_usual and self.history.tally.runs > 1)
+        return tried and not (self.lead or self.history.tally.passes or self.kind is Kind.SECOND_RUN)
 
     @property
     def worth_a_triage(self) -> bool:
@@ -62,7 +65,7 @@ class Suspect:
     @property
     def rank(self) -> tuple[bool, int, float]:
         """What never passes or ends its process takes long, and shows little."""
-        return self.always_fails or bool(self.history.death), self.kind, -self.history.tally.rate
+        return not self.history.tally.passes or bool(self.history.death), self.kind, -self.history.tally.rate
 
     @property
     def alike(self) -> object:

@@ -1,6 +1,9 @@
 """Running the plan on every job at once."""
 
+import math
+import statistics
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 
 from flakebot.method.scan.plan import USUAL, Strand, usual
@@ -11,8 +14,9 @@ from flakebot.trials.budget import Budget
 from flakebot.trials.source import TrialSource
 from flakebot.trials.trials import Trials
 
-# A slow test takes part in one of so many of a strand's runs.
-SLOW_TURNS = 5
+# A run of a hurried strand should take this share of the budget on one job.
+# Even so, each test takes part in one of so many runs.
+RUN_SHARE, MOST_TURNS = 1 / 250, 8
 
 
 class Sweep:
@@ -42,20 +46,25 @@ class Sweep:
 
     def _choose(self, now: float) -> tuple[Strand, Run, float] | None:
         with self._lock:
-            for strand in sorted(self.strands, key=lambda strand: strand.due(now)):
+            one_run = sum(list(self._suite.seconds.values())) or 1.0
+            for strand in sorted(self.strands, key=lambda strand: strand.due(now, one_run)):
                 if (not strand.after or strand.after.complete) and (run := self._next_of(strand)):
                     strand.running.append(now)
-                    self._suite.trials.show(f"running the tests {strand.words}".strip(), self._record.tally)
+                    self._suite.trials.show(f"running the tests {strand.words}", self._record.tally)
                     return strand, run, now
         return None
 
     def _next_of(self, strand: Strand) -> Run | None:
+        suite = self._suite
         while strand.unfinished or not strand.exhausted:
             absent = self._record.left_out()
             if strand.unfinished:
                 run = strand.unfinished.popleft()
             elif planned := next(strand.runs, None):
-                absent |= self._record.slow() if strand.hurried and strand.began % SLOW_TURNS else set()
+                if strand.hurried:
+                    allowed = suite.trials.budget.total * suite.trials.source.jobs * RUN_SHARE
+                    every = turns({test: suite.seconds.get(test, 0.0) for test in planned.groups[0]}, allowed)
+                    absent.update(test for test in every if strand.began % every[test])
                 run, strand.began = planned, strand.began + 1
             else:
                 strand.exhausted = True
@@ -64,6 +73,20 @@ class Sweep:
             if present := tuple(filter(None, groups)):
                 return replace(run, groups=present)
         return None
+
+
+def turns(seconds: Mapping[str, float], allowed: float) -> dict[str, int]:
+    """In one of how many runs each test takes part, so that the mean run takes about the time allowed.
+
+    The slowest give way first, and the quicker half never does.
+    """
+    rising, cap = sorted(seconds.values()), math.inf
+    for at, took in enumerate(rising):
+        if took * (len(rising) - at) > allowed:
+            cap = max(allowed / (len(rising) - at), 2 * statistics.median(rising), 1e-3)
+            break
+        allowed -= took
+    return {test: min(max(math.ceil(took / cap), 1), MOST_TURNS) for test, took in seconds.items()}
 
 
 def failures_of_one_run(trials: Trials) -> list[Failure] | None:

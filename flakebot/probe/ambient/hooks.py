@@ -83,12 +83,16 @@ def _functions(module: object) -> list[tuple[str, Any]]:
 
 class Watching(Instrument):
     name = "ambient"
+    _started = False
 
     def install(self) -> None:
         self._hooks = install(self.project, {self.name: self.options})
 
     def start(self) -> None:
-        self._hooks.calls.testing = True
+        calls = self._hooks.calls
+        if self._started:  # In a run of many tests, each has a record of its own.
+            calls.places, calls.reads = {}, 0
+        self._started = calls.testing = True
 
     def finish(self) -> Any:
         calls = self._hooks.calls

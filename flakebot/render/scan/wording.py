@@ -6,7 +6,7 @@ from flakebot.model.failure import Failure
 from flakebot.model.result import Repro
 from flakebot.model.scan import Entry, Margin, Scan
 from flakebot.render import wording
-from flakebot.render.text import clip, duration, number, one_line, plural, sentence
+from flakebot.render.text import bound, clip, duration, number, one_line, plural, sentence
 from flakebot.stats.intervals import percent
 
 
@@ -63,9 +63,9 @@ def gist(failure: Failure | None) -> str:
     return clip(one_line(next(iter([*errors[-1:], *lines]), "")), 160).replace("`", "'")
 
 
-def _margin(each: Margin) -> str:
-    used, bound = percent(each.error / each.bound), f"{each.parameter}={number(each.bound)}"
-    return f"`{each.site}` reached {number(each.error)}, {used} of `{bound}`, in {plural(each.runs, 'run')}."
+def margin(each: Margin) -> str:
+    reached = f"came to {number(each.error)} against `{each.parameter}={bound(each.bound)}`"
+    return f"`{each.test}`: the check at `{each.site}` {reached}, in {plural(each.runs, 'run')}."
 
 
 def _covered(scan: Scan) -> list[str]:
@@ -94,7 +94,7 @@ def lists(scan: Scan) -> dict[str, list[str]]:
     """What stands beside the table, by heading."""
     gone = [f"`{each.result.test}` failed {each.seen} in the scan." for each in scan.not_reproduced]
     found = {
-        "Near their bound": [f"`{each.test}`: {_margin(each)}" for each in scan.margins],
+        "Near their bound": [margin(each) for each in scan.margins],
         "Always fail here": [f"`{each.signature.test}`: {gist(each)}" for each in scan.always_fail],
         "Failed, but not in a triage": gone,
         "Covered": _covered(scan),

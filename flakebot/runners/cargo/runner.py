@@ -7,13 +7,13 @@ nextest's id of one binary; a target's main file, for that binary as a whole; or
 import difflib
 import posixpath
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from flakebot.model.ambient import PreloadedClock
 from flakebot.model.condition import Condition, Threads
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure
-from flakebot.model.interventions import Pause
+from flakebot.model.interventions import Pause, WholeSuite
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Order
 from flakebot.runners import shell
@@ -39,7 +39,7 @@ OWN_FLAGS = ("--test-threads", "--format", "--color")
 
 class CargoRunner(CompiledRunner):
     name = "cargo"
-    instruments = frozenset(kind.instrument for kind in (*EDITS, PreloadedClock))
+    instruments = frozenset(kind.instrument for kind in (*EDITS, PreloadedClock, WholeSuite))
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         super().__init__(checkout, profile)
@@ -125,6 +125,10 @@ class CargoRunner(CompiledRunner):
         if not found:
             self._find(name, session)
         return found or [name]
+
+    def _members(self, session: ShellSession) -> Mapping[str, Mapping[str, str]]:
+        binaries = self._binaries(session, lambda binary: binary.tests)
+        return {binary.source: {name: name for name in binary.tests} for binary in binaries}
 
     def _trials(self, setting: TrialSetting) -> Iterator[BinaryTrials]:
         request, condition = setting.request, setting.request.condition

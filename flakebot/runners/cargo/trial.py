@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from flakebot.model.condition import Condition
 from flakebot.model.trial import Order, Outcome, Seeds, Trial
@@ -10,7 +11,7 @@ from flakebot.reports.report import clip
 from flakebot.reports.sites import locate
 from flakebot.runners.cargo.build import Binary
 from flakebot.runners.cargo.libtest import Libtest
-from flakebot.runners.compiled.trial import BinaryTrials
+from flakebot.runners.compiled.trial import BinaryTrials, chosen
 from flakebot.runners.programs.session import ProgramResult
 from flakebot.runners.programs.worker import failed
 
@@ -20,6 +21,8 @@ UNSTABLE = {"RUSTC_BOOTSTRAP": "1"}
 
 def selected(binary: Binary, name: str, condition: Condition) -> list[str]:
     """The tests that share the process, in libtest's order."""
+    if names := chosen(condition):
+        return [test for test in binary.tests if test in names]
     if not name or condition.order in (Order.SUITE, Order.SHUFFLED):
         return list(binary.tests)
     wanted = {name, *(condition.siblings if condition.order is Order.LISTED else ())}
@@ -30,13 +33,18 @@ def arguments(binary: Binary, name: str, condition: Condition, shuffle: int | No
     threads = ["--test-threads", str(condition.threads)] if condition.threads else []
     tests = selected(binary, name, condition)
     whole = len(tests) == len(binary.tests) and condition.order not in (Order.ALONE, Order.LISTED)
-    return [*threads, *shuffled(shuffle), *([] if whole or not name else ["--exact", *tests])]
+    return [
+        *threads,
+        *shuffled(shuffle),
+        *([] if whole or not (name or chosen(condition)) else ["--exact", *tests]),
+    ]
 
 
 def shuffled(seed: int | None) -> list[str]:
     return [] if seed is None else ["-Zunstable-options", "--shuffle-seed", str(seed)]
 
 
+@lru_cache(maxsize=4)  # A run of many tests is judged once for each.
 def read_output(output: str) -> Libtest:
     run = Libtest()
     for line in output.split("\n"):

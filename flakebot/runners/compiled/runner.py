@@ -1,15 +1,20 @@
 """A runner that builds test binaries once, and runs them directly."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from flakebot.model.failure import BUILD, Failure, Signature
+from flakebot.model.interventions import WholeSuite
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Order, Outcome, Seeds, Trial
+from flakebot.reports.report import clip
 from flakebot.runners.compiled.edits import edit_variables
 from flakebot.runners.compiled.trial import BinaryTrials
+from flakebot.runners.programs.builds import DoesNotBuild
 from flakebot.runners.programs.runner import ProgramRunner
-from flakebot.runners.programs.worker import TrialSetting
+from flakebot.runners.programs.session import SessionStopped, ShellSession
+from flakebot.runners.programs.worker import TrialSetting, failed
 from flakebot.runners.protocol import Checkout
 
 
@@ -23,7 +28,13 @@ class CompiledRunner(ProgramRunner):
     def _trials(self, setting: TrialSetting) -> Iterator[BinaryTrials]:
         """One for each binary that has the request's test."""
 
+    @abstractmethod
+    def _members(self, session: ShellSession) -> Mapping[str, Mapping[str, str]]:
+        """For the id of each binary as a whole, its tests' ids with their names in it."""
+
     def _prepare(self, setting: TrialSetting) -> Callable[[Seeds], Trial]:
+        if suite := setting.request.condition.get(WholeSuite):
+            return lambda seeds: self._run_many(setting, suite.orders[seeds.test], seeds)
         runs = list(self._trials(setting))
 
         def run_one(seeds: Seeds) -> Trial:
@@ -33,6 +44,27 @@ class CompiledRunner(ProgramRunner):
             return min(trials, key=lambda t: (t.failure is None, t.outcome is not Outcome.NOT_RUN, not t.ran))
 
         return run_one
+
+    def _run_many(self, setting: TrialSetting, tests: Sequence[str], seeds: Seeds) -> Trial:
+        parts: dict[str, Trial] = {}
+        asked = set(tests)
+        for whole, members in self._members(setting.session).items():
+            if not (names := {test: name for test, name in members.items() if test in asked}):
+                continue
+            condition = setting.request.condition.plus(WholeSuite({seeds.test: tuple(names.values())}))
+            own = replace(setting, request=replace(setting.request, test=whole, condition=condition))
+            try:
+                ran = [part for binary in self._trials(own) for part in binary.each(names, seeds)]
+            except DoesNotBuild as error:
+                ran = [
+                    (test, failed(Failure(Signature(test, BUILD), clip(str(error))), seeds, 0.0))
+                    for test in names
+                ]
+            except SessionStopped:
+                break
+            parts.update((test, trial) for test, trial in ran if not (test in parts and parts[test].failure))
+        outcome = Outcome.PASSED if len(parts) == len(asked) else Outcome.NOT_RUN
+        return Trial(outcome, seeds, parts=tuple(parts.items()))
 
     def _siblings_first(
         self, trials: BinaryTrials, key: tuple[str, ...], test: str, tests: Sequence[str]

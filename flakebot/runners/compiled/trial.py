@@ -1,11 +1,13 @@
 """Running a test binary once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
+from flakebot.model.condition import Condition
 from flakebot.model.failure import CRASH, HANG, Failure, Signature
-from flakebot.model.trial import Order, Seeds, Trial
+from flakebot.model.interventions import WholeSuite
+from flakebot.model.trial import Order, Outcome, Seeds, Trial
 from flakebot.reports.report import clip
 from flakebot.reports.sites import Source
 from flakebot.runners.programs.session import Program, ProgramResult
@@ -23,8 +25,20 @@ class BinaryTrials(ABC):
     source: Source
 
     def __call__(self, seeds: Seeds, env: Mapping[str, str]) -> Trial:
-        shuffled = self.setting.request.condition.order is Order.SHUFFLED
-        return self._judge(self._run(seeds.test if shuffled else self.shuffle, env), seeds)
+        return self._judge(self._run(self._shuffle(seeds), env), seeds)
+
+    def each(self, names: Mapping[str, str], seeds: Seeds) -> Iterator[tuple[str, Trial]]:
+        """From one run, the trial of each test that it reached. `names` are the tests' in the binary."""
+        ending, setting = self._run(self._shuffle(seeds), {}), self.setting
+        for test, name in names.items():
+            own = replace(
+                self, name=name, setting=replace(setting, request=replace(setting.request, test=test))
+            )
+            if (trial := own._judge(ending, seeds)).outcome is not Outcome.NOT_RUN:
+                yield test, trial
+
+    def _shuffle(self, seeds: Seeds) -> int | None:
+        return seeds.test if self.setting.request.condition.order is Order.SHUFFLED else self.shuffle
 
     def shuffle_that_ends_with(self, test: str, others: int) -> int:
         """Neither libtest nor Go takes an order, but both take a seed, and one in `others + 1` will do."""
@@ -52,3 +66,9 @@ class BinaryTrials(ABC):
     @abstractmethod
     def _order(self, output: str) -> list[str]:
         """The tests, as they began."""
+
+
+def chosen(condition: Condition) -> set[str] | None:
+    """The names that a run of many tests is limited to."""
+    suite = condition.get(WholeSuite)
+    return {name for names in suite.orders.values() for name in names} if suite else None

@@ -7,13 +7,13 @@ package as a whole. A bare name that the root's package lacks is looked for in t
 import contextlib
 import difflib
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from flakebot.model.condition import Condition, Threads
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure
-from flakebot.model.interventions import Pause, RaceDetector
+from flakebot.model.interventions import Pause, RaceDetector, WholeSuite
 from flakebot.model.profile import Profile
 from flakebot.runners import shell
 from flakebot.runners.compiled import pauses
@@ -37,7 +37,7 @@ CPU_COUNTS = (1, 4, 16)
 
 class GoRunner(CompiledRunner):
     name = "go"
-    instruments = frozenset(kind.instrument for kind in (*EDITS, RaceDetector))
+    instruments = frozenset(kind.instrument for kind in (*EDITS, RaceDetector, WholeSuite))
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         super().__init__(checkout, profile)
@@ -142,6 +142,9 @@ class GoRunner(CompiledRunner):
         if name.endswith("_test.go") and (text := self._source(path)):
             return [go_id(posixpath.dirname(path), test) for test in build.tests_in(text)]
         return [go_id(package.folder, test) for package, test in self._find(name, session)]
+
+    def _members(self, session: ShellSession) -> Mapping[str, Mapping[str, str]]:
+        return {p.folder: {go_id(p.folder, name): name for name in p.tests} for p in self._packages(session)}
 
     def _trials(self, setting: TrialSetting) -> Iterator[BinaryTrials]:
         request, condition = setting.request, setting.request.condition

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from flakebot.model.condition import Condition
 from flakebot.model.interventions import SeededMaps
 from flakebot.model.trial import Order, Outcome, Seeds, Trial
 from flakebot.reports.report import clip
 from flakebot.reports.sites import locate
-from flakebot.runners.compiled.trial import BinaryTrials
+from flakebot.runners.compiled.trial import BinaryTrials, chosen
 from flakebot.runners.go.build import GoPackage
 from flakebot.runners.go.gotest import GoTest, read_failure, within
 from flakebot.runners.go.log import go_id
@@ -23,6 +24,8 @@ GRACE = 2.0
 
 def selected(package: GoPackage, name: str, condition: Condition) -> list[str]:
     """The tests to ask for, in Go's order. None stands for all."""
+    if (many := chosen(condition)) and len(many) < len(package.tests):
+        return [test for test in package.tests if test in many]
     if not name or condition.order in (Order.SUITE, Order.SHUFFLED):
         return []
     prefix = go_id(package.folder, "\0").removesuffix("\0")
@@ -47,6 +50,7 @@ def _quoted(text: str) -> str:
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
 
 
+@lru_cache(maxsize=4)  # A run of many tests is judged once for each.
 def read_output(output: str) -> GoTest:
     run = GoTest()
     for line in output.split("\n"):

@@ -72,6 +72,7 @@ class Exchange:
         if self._interrupted and ("outcome" in message or "part" in message):
             return None  # The signal that asks for its stack wakes a sleep in C, and the test then goes on.
         if "part" in message:
+            self._sharing.learn_from_suite(self._at, message["fixtures"])
             self._parts.append((self._at, _read_trial(self._at, message["part"], self._seeds[self._count])))
             self._at = ""
             return None

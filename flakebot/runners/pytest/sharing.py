@@ -6,12 +6,16 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from flakebot.model.condition import Condition
+from flakebot.model.interventions import WholeSuite
+from flakebot.model.second_run import SecondRun
 from flakebot.model.trial import Isolation, Outcome, Trial
 
 # Fixtures that take less than this in all are set up for each trial, which hides nothing.
 DEAR_SECONDS = 0.02
+# In a run of many tests, a held fixture hides the tests that rely on it without asking for it.
+SUITE_SECONDS = 0.2
 # Any other instrument may change what a fixture does, so the fixture must be set up under it.
-SPARE_FIXTURES = {"checks", "choices", "draws", "schedule", "slow_clock", "values"}
+SPARE_FIXTURES = {"checks", "choices", "draws", "schedule", "slow_clock", "thresholds", "values"}
 
 
 class Fixture(NamedTuple):
@@ -30,6 +34,8 @@ class Plan(NamedTuple):
     """Set up once for each batch."""
     settled: bool = True
     """False while one more trial would tell more."""
+    holder: str = ""
+    """In a run of many tests, the one whose fixtures are held."""
 
 
 @dataclass
@@ -45,9 +51,17 @@ class _Seen:
 @dataclass
 class Sharing:
     _seen: dict[str, _Seen] = field(default_factory=dict)
+    _for_suites: tuple[float, Plan | None] = (SUITE_SECONDS, None)
+    """The dearest fixtures of the session that one test has set up, with their time."""
 
     def plan(self, test: str, condition: Condition) -> Plan | None:
         """None if the condition needs its fixtures fresh."""
+        if condition.get(WholeSuite):
+            spared = condition.instruments.keys() <= SPARE_FIXTURES | {
+                WholeSuite.instrument,
+                SecondRun.instrument,
+            }
+            return self._for_suites[1] if spared and condition.isolation is Isolation.FORK else None
         if condition.isolation is Isolation.PROCESS or not _spares_fixtures(condition):
             return None
         if (seen := self._seen.get(test)) is None:
@@ -71,6 +85,12 @@ class Sharing:
         shared = sum(fixture.seconds for fixture, said in pairs if not said.get("held"))
         once = min(shared * (shared >= DEAR_SECONDS) + float(set_up["imports"]), trial.seconds)
         return replace(trial, seconds=trial.seconds - once, set_up=once + float(set_up["kept"]))
+
+    def learn_from_suite(self, test: str, records: Sequence[dict[str, Any]]) -> None:
+        """Narrower fixtures are never held there: when they end is a part of the order."""
+        wide = list(takewhile(lambda each: each["private"], (each for each in records if each["session"])))
+        if (seconds := sum(float(each["seconds"]) for each in wide)) > self._for_suites[0]:
+            self._for_suites = seconds, Plan([str(each["name"]) for each in wide], holder=test)
 
     def _note(self, test: str, trial: Trial, fixtures: list[Fixture]) -> int:
         seen = self._seen.setdefault(test, _Seen(trial.seeds.test, fixtures, len(fixtures)))

@@ -131,6 +131,7 @@ class PytestWorker:
             "instruments": condition.instruments,
             "core": request.core,
             "first": condition.runs_first,
+            "holder": plan.holder if plan else "",
             "keep": plan.keep if plan else (),
             "dear": DEAR_SECONDS if plan and not plan.settled else None,
         }

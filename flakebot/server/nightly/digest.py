@@ -9,7 +9,6 @@ from flakebot.render.scan import wording
 from flakebot.render.text import clip, duration, excerpt, number, plural
 from flakebot.server.issues.text import day
 from flakebot.server.nightly.plan import Log, Row, Why
-from flakebot.stats.intervals import percent
 
 SECTION = "nightly"
 MOST_ROWS = 30
@@ -99,19 +98,18 @@ def _scan(scan: Scan, environment: str) -> Iterator[str]:
         yield f"What always fails here gets no issue, since it may need what the sandbox lacks: {tests}."
     yield "\n".join(f"- {escape.prose(clip(gap, 1000))}" for gap in wording.not_covered(scan))
     if scan.margins:
-        yield "**Near their bound.** These checks passed, but their error varies and has come close."
+        yield "**Near their bound.** These checks passed, but their value varies and has come close."
         rows = [
             (
                 _name(each.test),
                 _name(each.site),
                 number(each.error),
                 _name(f"{each.parameter}={number(each.bound)}"),
-                percent(each.error / each.bound),
                 f"{each.runs:,}",
             )
             for each in scan.margins[:MOST_MARGINS]
         ]
-        yield escape.table(("Test", "Check", "Worst error", "Bound", "Used", "Runs"), rows, "llrlrr")
+        yield escape.table(("Test", "Check", "Worst value", "Bound", "Runs"), rows, "llrlr")
 
 
 def _name(untrusted: str) -> str:

@@ -58,7 +58,7 @@ def test_a_night_files_what_it_proves_and_edits_one_digest(world, start_bot):
     assert all(bench.base is None and bench.profile.budget <= 300 for _, bench, _ in bot.lab.asked)
     updated, filed, digest = world.issues()
     assert "3/20,000" in updated.body and SHUFFLED in filed.title
-    for part in (f"#{known.number}", f"#{filed.number}", "`atol=1e-5`", "90%", OFFLINE, "40 tests"):
+    for part in (f"#{known.number}", f"#{filed.number}", "`atol=1e-5`", "9e-6", OFFLINE, "40 tests"):
         assert part in digest.body
 
     world.edit_issue(digest.number, body=f"A person's words.\n\n{digest.body}")

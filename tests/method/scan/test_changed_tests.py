@@ -1,4 +1,6 @@
-from flakebot.method.changed_tests import touched
+import pytest
+
+from flakebot.method.changed_tests import affected, touched
 
 BEFORE = """
 def helper():
@@ -32,3 +34,25 @@ def test_deleting_a_test_touches_no_other():
 def test_compiled_tests_are_found_by_name():
     assert touched(["tests::adds", "other::far"], "", "#[test]\nfn adds() {}\n") == ["tests::adds"]
     assert touched(["shop/cart.TestSum"], "", "func TestSum(t *testing.T) {}\n") == ["shop/cart.TestSum"]
+
+
+ONE, TWO, OTHER = "a/test_a.py::test_one", "a/test_a.py::test_two", "b/test_b.py::test_other"
+OLD = {
+    "a/test_a.py": "from shop import (\n    cart,\n)\ndef test_one(): pass\ndef test_two(): pass\n",
+    "b/test_b.py": "import shop.prices\ndef test_other(): cart = 1\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"a/test_a.py": OLD["a/test_a.py"].replace("two(): pass", "two(): 1")}, [TWO]),
+        ({"b/conftest.py": ""}, [OTHER]),
+        ({"conftest.py": ""}, [ONE, TWO, OTHER]),
+        ({"shop/cart.py": ""}, [ONE, TWO]),
+        ({"shop/__init__.py": ""}, [ONE, TWO, OTHER]),
+        ({"README.md": "cart"}, []),
+    ],
+)
+def test_a_branch_touches_the_tests_that_it_edits_sets_up_or_gives_a_module(change, expected):
+    assert affected([ONE, TWO, OTHER], list(change), lambda p: OLD.get(p, ""), (OLD | change).get) == expected
