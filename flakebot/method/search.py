@@ -56,7 +56,7 @@ class Search:
         # A rare failure needs cheap trials, whatever the signs. A slow test gains nothing from them.
         cheapest = trials.source.profile.isolation or (Isolation.PROCESS if trials.slow else Isolation.BATCH)
         self.alone = AuditedCount(trials, trials.natural(), cheapest=cheapest, controls=Controls(4, 1.0))
-        self.survey = Survey(self.alone, signature, self._replay)
+        self.survey = Survey(self.alone, signature, self._replay, self._budget)
         self.survey.due = 0.0 if surveyed else math.inf
 
     def run(self, first: Trial | None = None, recorded: Seeds | None = None) -> Reproduction | None:
@@ -88,7 +88,7 @@ class Search:
         self._options = choose_options(self.alone, self.scopes, self._replay)
         while self._left > 0 and (options := [g for g in self._options if g.spent < math.inf]):
             option = min(options, key=lambda option: option.due)
-            yield self._surveyed() if self.survey.due < option.due else self._search(option)
+            yield self._surveyed() if self.survey.goes_before(option) else self._search(option)
 
     def unamplified(self) -> Counts:
         natural = {self.alone, self.scopes.suite, *(g.count for g in self._options if not g.amplifies)}
@@ -222,7 +222,7 @@ class Search:
         return self._amplified(count, found)
 
     def _surveyed(self) -> Reproduction | None:
-        if not (provoked := self.survey.turn(self._budget)):
+        if not (provoked := self.survey.turn()):
             return None
         if self.survey.contested:  # Where both commits always fail, a rarer fault of the change would hide.
             self.alone.extend(ORDINARY_TRIALS, limit=self._left / 2, until=self._wanted)

@@ -28,6 +28,8 @@ class Option:
     fresh: bool = False
     wait: float = 0.0
     """Dear trials wait, so that cheap ones have had their chance first."""
+    blind: bool = False
+    """Whether nothing that the test was seen to do speaks for it."""
     spent: float = 0.0
 
     @property
@@ -44,7 +46,7 @@ def choose_options(alone: AuditedCount, scopes: Scopes, replay: Replay) -> list[
     if alone.condition.isolation is not alone.trials.runner.isolations[-1]:
         # Only fresh processes vary the hash seed, and what happens as the tests are imported.
         weight = 3.0 if alone.startup.get("drew") or alone.startup.get("threads") else 1.0
-        options.append(Option(alone, weight, amplifies=False, fresh=True))
+        options.append(Option(alone, weight, amplifies=False, fresh=True, blind=weight == 1))
     return options
 
 
@@ -59,7 +61,8 @@ def pressures(alone: AuditedCount, scopes: Scopes) -> list[Option]:
     weighted.append((loaded(natural), 6.0 if clocks else 1.0))
     if threads and not clocks:
         weighted.append((natural.plus(Stagger()), 1.0))
-    return [Option(alone.successor(condition=condition), weight) for condition, weight in weighted]
+    blind = not (clocks or threads)
+    return [Option(alone.successor(condition=each), weight, blind=blind) for each, weight in weighted]
 
 
 def _signs(alone: AuditedCount) -> tuple[bool, bool]:

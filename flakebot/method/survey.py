@@ -7,9 +7,11 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from flakebot.causes.ambient.bench import Bench
 from flakebot.method.change import Change
+from flakebot.method.search_plan import Option
 from flakebot.model.ambient import Variation, near
 from flakebot.model.failure import Signature
 from flakebot.model.question import Replay
@@ -19,7 +21,7 @@ from flakebot.trials.budget import Budget
 from flakebot.trials.counting import NO_CONTROLS, AuditedCount
 from flakebot.trials.source import Revision
 
-TURN_SECONDS = 0.5
+TURN_SECONDS, HEAD_START = 0.5, 3.0
 # Its share of the search, while it has variations that the test's calls suggest, and after that.
 LIKELY, UNLIKELY = 6.0, 0.5
 COUNTED = 4
@@ -39,11 +41,12 @@ class Provoked:
 
 
 class Survey:
-    def __init__(self, alone: AuditedCount, signature: Signature | None, replay: Replay) -> None:
+    def __init__(
+        self, alone: AuditedCount, signature: Signature | None, replay: Replay, budget: Budget
+    ) -> None:
+        self._budget = budget
         self._alone, self._trials, self._signature = alone, alone.trials, signature
         self._ci_time = replay.time
-        self._bench: Bench | None = None
-        self._waiting: dict[Variation, float] = {}
         self._passed: Counter[Cause] = Counter()
         self.due = 0.0
         """When its next turn comes, on the scale of `Option.due`."""
@@ -56,12 +59,16 @@ class Survey:
         change = Change(trials.checkout.tree, trials.source.changed)
         return trials.base not in (None, trials.subject) and not change.is_inert(trials.read)
 
-    def turn(self, budget: Budget) -> Provoked | None:
+    def goes_before(self, option: Option) -> bool:
+        """What the test's calls suggest has time for a few processes before anything is tried blindly."""
+        early = self.due * LIKELY < HEAD_START + 4 * self._trials.startup
+        return self.due < option.due or (option.blind and early and self._suggested)
+
+    def turn(self) -> Provoked | None:
         """For a test that passes as it is."""
         self._trials.show("varying the clock, the zone, the locale and orders")
-        time = budget.part(TURN_SECONDS)
-        bench = self._bench or self._begin(budget)
-        while bench and self._waiting and budget.left:
+        time, bench = self._budget.part(TURN_SECONDS), self._bench
+        while bench and self._waiting and self._budget.left:
             variation = next(iter(self._waiting))
             weight = self._waiting.pop(variation)
             if found := self._provoked(bench, variation, self._signature):
@@ -94,18 +101,26 @@ class Survey:
         same_kind = (each for each in variations if any(part.cause in causes for part in each))
         return next(filter(None, (self._provoked(head, each) for each in same_kind)), None)
 
-    def _begin(self, budget: Budget) -> Bench | None:
-        passed = next(iter(self._alone.counts().passing), None)
-        if passed is None:
-            return None
-        self._bench = Bench(self._trials, self._alone.condition, passed.seeds, budget, self._trials.subject)
-        variations = self._bench.variations
-        likely = variations.likely_to_fail(self._ci_time)
-        sooner = [each for each in likely if not self._ci_time or near(each, self._ci_time)]
-        self._waiting = dict.fromkeys(sooner, LIKELY if variations.signs.watched else 1.0)
+    @cached_property
+    def _bench(self) -> Bench | None:
+        passed, trials = next(iter(self._alone.counts().passing), None), self._trials
+        return passed and Bench(trials, self._alone.condition, passed.seeds, self._budget, trials.subject)
+
+    @cached_property
+    def _suggested(self) -> bool:
+        return bool(self._bench and not self._trials.slow and self._bench.glance().places)
+
+    @cached_property
+    def _waiting(self) -> dict[Variation, float]:
+        """In the order in which they are tried, each with its weight."""
+        assert self._bench
+        variations, time = self._bench.variations, self._ci_time
+        likely = variations.likely_to_fail(time)
+        sooner = [each for each in likely if not time or near(each, time)]
+        waiting = dict.fromkeys(sooner, LIKELY if variations.signs.watched else 1.0)
         for later in (*variations.unlikely_to_fail(), *likely):
-            self._waiting.setdefault(later, UNLIKELY)
-        return self._bench
+            waiting.setdefault(later, UNLIKELY)
+        return waiting
 
     def _provoked(self, bench: Bench, variation: Variation, like: Signature | None = None) -> Provoked | None:
         if not bench.failure(variation):

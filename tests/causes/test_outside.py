@@ -45,7 +45,7 @@ def test_the_cause_is_named_and_its_repro_fails(cause, tmp_path, monkeypatch):
         trials = Trials(source, test, 600)
         search = Search(trials)
         search.alone.extend(1)
-        while not (provoked := search.survey.turn(trials.budget)):
+        while not (provoked := search.survey.turn()):
             assert search.survey.due < 1000
         evidence = explain(Reproduction(provoked.count, provoked.signature).evidence(trials.budget))
         repro, findings = find_repro(evidence)

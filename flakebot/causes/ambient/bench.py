@@ -43,8 +43,8 @@ class Bench:
     def on(self, revision: Revision) -> "Bench":
         return Bench(self.trials, self.condition, self.seeds, self.budget, revision)
 
-    def glance(self) -> Signs:
-        return Signs.of(self.trial((Glance(),))) if self.trials.can(Glance) else Signs()
+    def glance(self, variation: Variation = ()) -> Signs:
+        return Signs.of(self.trial((*variation, Glance()))) if self.trials.can(Glance) else Signs()
 
     @cached_property
     def variations(self) -> Variations:

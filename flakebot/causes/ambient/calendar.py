@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import groupby
 
 from flakebot.causes.ambient.bench import Bench, Pair
 from flakebot.causes.ambient.variations import INSTANT
@@ -69,7 +70,8 @@ class _Calendar:
             return
         tried = self._each(day)
         if len(tried) == len(day):
-            hours = ", ".join(f"{at:%H:%M}" for at, failed in tried.items() if failed)
+            spells = ([f"{at:%H:%M}" for at in run] for failed, run in groupby(day, tried.get) if failed)
+            hours = ", ".join(" to ".join(dict.fromkeys([spell[0], spell[-1]])) for spell in spells)
             yield f"On {self._at:%Y-%m-%d} it fails in {sum(tried.values())} of the 24 hours: {hours} UTC."
 
     def days(self) -> Iterator[str]:

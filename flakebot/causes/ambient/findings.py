@@ -71,6 +71,10 @@ def _words(variation: Variation) -> str:
 def _places(bench: Bench, pair: Pair, evidence: Evidence) -> dict[str, str]:
     """The last before the failure are the likeliest."""
     places = list(bench.variations.signs.places.get(pair.cause, {}).items())
+    if len(places) > 1:
+        places = list(bench.glance(pair.failing).places.get(pair.cause, {}).items()) or places
+    if evidence.signature.kind.startswith("Unicode"):
+        places = places[-1:]
     if len(places) > 1 and pair.cause is Cause.FILE_ORDER:
         places = [each for each in places if _decides(bench, pair, each[0], evidence)] or places
     return {place: query.replace("`", "") for place, query in places[-MOST_PLACES:]}

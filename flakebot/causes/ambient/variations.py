@@ -65,8 +65,11 @@ class Variations:
         ]
         # Where each date costs a process, a fork tries it first on the test alone.
         screens = dates if signs.reads or not reads_the_clock else []
+        # Another zone is also another hour or date. So it waits, unless it is used apart from the clock.
+        apart = signs.places.get(Cause.TIMEZONE, {}).keys() - signs.places.get(Cause.CLOCK, {}).keys()
         wanted = [
             *map(signs.faithful, [*self._as_in_ci(ci_time), *first]),
+            *(places[:2] if apart else []),
             *screens,
             *places,
             *map(signs.faithful, [*dates, *changes]),
@@ -91,7 +94,11 @@ class Variations:
         return list(dict.fromkeys([*seen, *unseen]))
 
     def orders(self) -> list[Variation]:
-        found: list[Variation] = [(RowOrder(self.signs.drivers),), *((FileOrder(each),) for each in ORDERS)]
+        # From the start, since a connection may be older than the test.
+        found: list[Variation] = [
+            (RowOrder(self.signs.drivers, at_import=True),),
+            *((FileOrder(each),) for each in ORDERS),
+        ]
         return list(filter(self.signs.suggest, found))
 
     def at(self, *times: datetime) -> list[Variation]:

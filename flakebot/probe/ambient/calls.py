@@ -28,7 +28,7 @@ class Calls:
     def __init__(self, project: ProjectCode) -> None:
         self.testing = False
         self.places: dict[str, dict[str, str]] = {}
-        """For each kind of call, where it is made, with the query if it is one."""
+        """For each kind of call, the last places that made it, in order, with the query if it is one."""
         self.early: set[str] = set()
         """The kinds of call that came before the test began."""
         self.reads = 0
@@ -44,8 +44,10 @@ class Calls:
         if not place:
             return ""
         known = self.places.setdefault(kind, {})
-        if len(known) < MOST_CALLS:
-            known.setdefault(place, " ".join(query.split())[:LONGEST_QUERY])
+        known.pop(place, None)
+        known[place] = " ".join(query.split())[:LONGEST_QUERY]
+        if len(known) > MOST_CALLS:
+            known.pop(next(iter(known)), None)
         if not self.testing:
             self.early.add(kind)
         elif kind == CLOCK:
@@ -123,4 +125,4 @@ def _converts_locally(moment: datetime.datetime, tz: object = None) -> bool:
 def _opens_in_the_locale(
     file: object, mode: str = "r", buffering: int = -1, encoding: str | None = None, *_: Any, **__: Any
 ) -> bool:
-    return "b" not in mode and encoding in (None, "locale")
+    return "b" not in mode and file != os.devnull and encoding in (None, "locale")

@@ -53,8 +53,6 @@ class Hooks:
             rows.reverse_in_postgresql(driver, method, functools.partial(self._on_query, driver))
 
     def _on_connection(self, connection: Any) -> bool:
-        if not self.calls.testing:
-            self.calls.early.add(ROWS)
         connection.set_trace_callback(functools.partial(self._on_query, rows.SQLITE))
         return ROWS in self.options
 
