@@ -104,7 +104,9 @@ class Survey:
     @cached_property
     def _bench(self) -> Bench | None:
         passed, trials = next(iter(self._alone.counts().passing), None), self._trials
-        return passed and Bench(trials, self._alone.condition, passed.seeds, self._budget, trials.subject)
+        if passed is None:
+            return None
+        return Bench(trials, self._alone.condition, passed.seeds, self._budget, trials.subject)
 
     @cached_property
     def _suggested(self) -> bool:
