@@ -86,6 +86,7 @@ class LocalExecutor:
                         stop,
                         core,
                         self._watched,
+                        batch.set_up_timeout,
                     )
                     for count, trial in enumerate(sides[i].worker(self._first_slot + slot).run(request), 1):
                         results[i].append(trial)

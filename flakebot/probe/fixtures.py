@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from .channel import Channel
 from .file_changes import EVENTS, WRITES
 from .footprint import STARTS
 from .seeding import Effect, Seeding
@@ -37,12 +38,12 @@ class Held(NamedTuple):
 class WideFixtures:
     """A pytest plugin. To pytest, a held fixture is still set up and torn down in each trial, at no cost."""
 
-    def __init__(self, seeding: Seeding) -> None:
+    def __init__(self, channel: Channel, seeding: Seeding) -> None:
         self.records: list[dict[str, Any]] | None = None
         """While this is a list, each set-up is described in it, after those that it needed."""
         self.seconds = 0.0
         """Of all the set-ups that were described."""
-        self._seeding = seeding
+        self._channel, self._seeding = channel, seeding
         self._held: dict[Any, Held] = {}
         self._holding = False
         self._reaches = 0
@@ -109,8 +110,10 @@ class WideFixtures:
             self._audited = True
             sys.addaudithook(self._audit)
         before, others, started = self._surroundings(), self.seconds, _now()
+        self._channel.send({"setting_up": 1})
         with self._seeding.watch() as effect:
             yield
+        self._channel.send({"setting_up": -1})
         seconds = _now() - started - (self.seconds - others)
         self.seconds += seconds
         if not (result := fixturedef.cached_result) or result[2] is not None:

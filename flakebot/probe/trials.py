@@ -41,7 +41,7 @@ class TrialPlugin:
     def __init__(self, channel: Channel, context: Context, footprint: Footprint) -> None:
         self.targets = Targets({})
         self.instruments: dict[str, Instrument] = {}
-        self.fixtures = WideFixtures(context.seeding)
+        self.fixtures = WideFixtures(channel, context.seeding)
         self._channel, self._context, self._footprint = channel, context, footprint
         self._hooks: dict[Any, Any] = {}
         self._plain: set[Any] = set()

@@ -61,6 +61,8 @@ class Request:
     """The one core that the trials must run on."""
     watched: Sequence[str] = ()
     """Paths in the tree, whose use is to be recorded."""
+    set_up_timeout: float = 0.0
+    """A longer limit, if any, for each fixture that is wider than the test."""
 
     @property
     def over(self) -> bool:

@@ -44,6 +44,8 @@ class Batch:
     on_trial: Callable[[Trial], bool]
     """Returns whether the batch is to stop."""
     on_tick: Callable[[], None]
+    set_up_timeout: float = 0.0
+    """A longer limit, if any, for each fixture that is wider than the test."""
 
 
 class Dice:

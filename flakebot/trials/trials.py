@@ -18,6 +18,8 @@ from flakebot.trials.source import Batch, Revision, TrialSource
 TURN_SECONDS = 0.08
 # Where each batch sets up fixtures of its own, it lasts this many times as long as that takes.
 SET_UPS = 5
+# A database takes long to build. So under a provisional limit, such a fixture gets this many times as long.
+SET_UP_PATIENCE = 6
 
 Until = Callable[[Trial], bool]
 
@@ -207,6 +209,7 @@ class Trials:
             timeout=lambda: timeout or self.timeout(condition),
             on_trial=on_trial,
             on_tick=self.tick,
+            set_up_timeout=SET_UP_PATIENCE * (timeout or 0),
         )
         return self.source.run(batch)
 

@@ -172,9 +172,10 @@ def test_late_imports_and_dear_fixtures_do_not_make_a_test_slow(project):
     late = {"slow.py": "import time\ntime.sleep(0.2)\nimport other\n", "other.py": ""}
     test = (
         "import time, pytest\n@pytest.fixture(scope='module')\ndef db(): time.sleep(0.2)\n"
-        "def test_it(db): import slow\n"
+        "def test_db(db): pass\ndef test_import(): import slow\n"
     )
-    assert project({**late, "test_it.py": test}).trial("test_it.py::test_it").set_up >= 0.4
+    made = project({**late, "test_it.py": test})
+    assert all(made.trial(f"test_it.py::{name}").set_up >= 0.2 for name in ("test_db", "test_import"))
 
 
 @pytest.mark.parametrize(("plugins", "own"), [(("xdist.plugin", "pytest_rerunfailures"), False), ((), True)])

@@ -39,7 +39,7 @@ class Exchange:
         self.masks: set[str] = set()
         self._process, self._request, self._seeds, self._startup = process, request, seeds, startup
         self._at = ""
-        self._count = 0
+        self._count = self._setting_up = 0
         self._interrupted = self._hung = False
         self._suite = request.condition.get(WholeSuite) is not None
         self._parts: list[tuple[str, Trial]] = []
@@ -58,7 +58,8 @@ class Exchange:
                     heard = now
                     if trial := self._read(message):
                         yield trial
-                hung = (self._suite or self._at == request.test) and now - heard > request.timeout
+                limit = max(request.timeout, request.set_up_timeout * (self._setting_up > 0))
+                hung = (self._suite or self._at == request.test) and now - heard > limit
                 if not self._interrupted and not self.complete and (hung or request.over):
                     self._process.send({"interrupt": True})
                     heard, self._interrupted, self._hung = now, True, hung
@@ -83,6 +84,7 @@ class Exchange:
             self._count += 1
             self.masks.update(map(str, message.get("masks", ())))
             return trial if trial.position else replace(trial, seen={**trial.seen, "startup": self._startup})
+        self._setting_up += int(message.get("setting_up", 0))
         if "at" in message and not self._interrupted:
             self._at = str(message["at"])
         fresh = self._request.condition.isolation is Isolation.PROCESS

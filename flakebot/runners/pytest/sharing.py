@@ -83,7 +83,8 @@ class Sharing:
         steady = self._note(test, trial, fixtures) if _spares_fixtures(condition) else len(fixtures)
         pairs = zip(fixtures[:steady], set_up["fixtures"], strict=False)
         shared = sum(fixture.seconds for fixture, said in pairs if not said.get("held"))
-        once = min(shared * (shared >= DEAR_SECONDS) + float(set_up["imports"]), trial.seconds)
+        # Not their sum, since a fixture's time holds that of its imports.
+        once = min(max(shared * (shared >= DEAR_SECONDS), float(set_up["imports"])), trial.seconds)
         return replace(trial, seconds=trial.seconds - once, set_up=once + float(set_up["kept"]))
 
     def learn_from_suite(self, test: str, records: Sequence[dict[str, Any]]) -> None:
