@@ -82,6 +82,8 @@ class Evidence:
     """A forced interleaving: good for a repro or a proof, but no basis for other experiments."""
     replays: tuple[Intervention, ...] = ()
     """Each stands in for the witness's seeds, and makes a plainer repro. The best comes first."""
+    leaves_files: bool = False
+    """Whether a repro would leave files that disturb later trials."""
     answers: tuple[Found | RuledOut, ...] = ()
     notes: tuple[str, ...] = ()
     """What the report must say about the search itself."""

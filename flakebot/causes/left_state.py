@@ -31,6 +31,8 @@ class LeftState:
     """Completes a sentence about what ran earlier. Empty unless an experiment has shown the state."""
     details: tuple[str, ...] = ()
     arms: tuple[Arm, ...] = ()
+    files: bool = False
+    """Whether some of it lies in the project's folder."""
 
 
 def trace_state(evidence: Evidence, condition: Condition, alone: Signature | None = None) -> LeftState:
@@ -62,6 +64,7 @@ def trace_state(evidence: Evidence, condition: Condition, alone: Signature | Non
         f"changes {_subjects(decisive)}",
         tuple(_sentence(change, sites.get(change["name"], ())) for change in shown),
         (Arm(f"with {named([c['name'] for c in decisive])} put back", Tally(runs if alone else 0, runs)),),
+        any(change["record"] == "files" and not change["name"].startswith("$") for change in decisive),
     )
 
 

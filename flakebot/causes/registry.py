@@ -11,6 +11,7 @@ from flakebot.causes import (
     own_threads,
     reduction_order,
     rng_race,
+    shared_resource,
     siblings,
     test_order,
     thread_race,
@@ -54,6 +55,7 @@ IN_THREADS = (*NOT_ROUNDING, Cause.TIE, Cause.REDUCTION_ORDER)
 NOT_NOISE = (*NOT_ROUNDING, Cause.TIE, Cause.THREAD_RACE)
 
 ORDER = (
+    Step("running the two tests in turn", shared_resource.investigate, varying=False),
     Step("minimising the tests that ran before", test_order.investigate, varying=False),
     Step("minimising the tests that ran before", siblings.investigate_order, varying=False),
 )

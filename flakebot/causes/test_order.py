@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from flakebot.causes.evidence import Answer, Evidence, Found, RuledOut, Unsettled
 from flakebot.causes.left_state import LeftState, trace_state
 from flakebot.causes.samples import named
+from flakebot.model.beside import Beside
 from flakebot.model.condition import After, Company, Condition
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order
@@ -18,6 +19,8 @@ from flakebot.trials.trials import Trials
 def investigate(evidence: Evidence) -> Answer:
     if not evidence.trials.runner.serial:
         return Unsettled()  # Where tests run side by side, `siblings` tells order from races.
+    if evidence.condition.get(Beside):
+        return Unsettled()
     if evidence.condition.order is Order.ALONE:
         return _needs_an_earlier_test(evidence)
     return _polluted(evidence)
@@ -75,7 +78,7 @@ def _polluted(evidence: Evidence) -> Answer:
         state.details,
         earlier.culprits,
     )
-    return Found(finding, narrowed)
+    return Found(finding, replace(narrowed, leaves_files=state.files))
 
 
 def _needs_an_earlier_test(evidence: Evidence) -> Answer:

@@ -4,39 +4,28 @@ A test that flakes alone may fail far more often there, if the change makes an e
 something behind.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from flakebot.method.comparison import FEWEST, LAST_SHARE, Comparison
+from flakebot.method.comparison import LAST_SHARE, Comparison
 from flakebot.method.gate import Pairs
-from flakebot.method.scopes import Scopes
+from flakebot.method.replay import as_in_ci, first_round, in_ci_order, run_in_order
+from flakebot.method.scopes import CiOrder, Scopes
 from flakebot.method.verdict import Counted, judge
 from flakebot.model.condition import After, Condition, InOrder
-from flakebot.model.interventions import Resume
 from flakebot.model.question import Replay
 from flakebot.model.result import Verdict
-from flakebot.model.trial import Isolation, Order, Seeds, Trial
+from flakebot.model.trial import Order
 from flakebot.trials.counts import Counts
 from flakebot.trials.source import Revision
 from flakebot.trials.trials import Trials
 
 # An order that is only a guess gets this share of the time that is left.
 GUESS_SHARE = 0.6
-# The first round has this many trials, or as many as take this long, but no fewer than the gate wants.
-MOST_AT_FIRST, FIRST_SECONDS = 60, 2.0
-
-
-def in_ci_order(trials: Trials, replay: Replay) -> Condition:
-    """Where CI's output shows no order, the usual one."""
-    widest = trials.runner.scopes(trials.test, trials.source.changed)[-1]
-    return trials.natural().plus(
-        After(replay.before, scope=widest) if replay.before else InOrder(scope=widest)
-    )
 
 
 def ci_condition(trials: Trials, replay: Replay, scopes: Scopes, compared: Condition) -> Condition | None:
     """None if trials under `compared` are as near to CI's as can be had."""
-    whole = in_ci_order(trials, replay)
+    whole = scopes.ci_order.condition if scopes.ci_order else in_ci_order(trials, replay)
     if replay.before:
         return whole
     pinned = replay.hash_seed is not None or replay.seed is not None
@@ -49,16 +38,22 @@ def ci_condition(trials: Trials, replay: Replay, scopes: Scopes, compared: Condi
     return trials.natural().plus(InOrder(scope=scope))
 
 
-def compare_in_order(trials: Trials, condition: Condition, replay: Replay, earlier: Comparison) -> Comparison:
-    """Rounds go on until the gate has enough, two of them blame the change, or the time is up."""
+def compare_in_order(
+    trials: Trials, condition: Condition, replay: Replay, earlier: Comparison, done: CiOrder | None = None
+) -> Comparison:
+    """Rounds go on until the gate has enough, two of them blame the change, or the time is up.
+
+    `done` is head's first round, if the search has run it.
+    """
     started, on_base = (
         trials.budget.spent,
         {*earlier.pairs.also_on_base, *(earlier.pairs.base or Counts()).failures},
     )
     needed = replay.before or not earlier.pairs.enough
     time = trials.budget.until(LAST_SHARE) if needed else trials.budget.part(trials.budget.left * GUESS_SHARE)
-    size = max(min(MOST_AT_FIRST, int(FIRST_SECONDS / max(trials.slowest, 1e-3))), FEWEST)
-    head, other, blamed = Counts(), Counts(), 0
+    size, waiting = first_round(trials), list(done.trials) if done else []
+    # Where a few tests are known to fail it every time, chance has no part, and one round may blame.
+    head, other, blamed = Counts(), Counts(), int(bool(done and done.narrowed))
 
     def look() -> Comparison:
         pairs = Pairs(head, other, frozenset(on_base), trials.budget.spent - started, replayed=trials.slow)
@@ -69,11 +64,9 @@ def compare_in_order(trials: Trials, condition: Condition, replay: Replay, earli
 
     while time.left > replay.seconds_before:
         trials.show("running it after the tests that precede it", head.tally(), other.tally())
-        began, seeds = (
-            trials.budget.spent,
-            as_in_ci(trials.seeds(size, trials.unbatched), replay, first=not head.runs),
-        )
-        ran = run_in_order(trials, trials.subject, condition, seeds, time.left)
+        began, seeds = trials.budget.spent, [trial.seeds for trial in waiting]
+        seeds = seeds or as_in_ci(trials.seeds(size, trials.unbatched), replay, first=not head.runs)
+        ran, waiting = waiting or run_in_order(trials, trials.subject, condition, seeds, time.left), []
         if condition.scope and not any(trial.ran for trial in ran) and replay.before and ran:
             condition = condition.plus(After(replay.before))  # CI may not have collected the whole tree.
             continue
@@ -89,33 +82,11 @@ def compare_in_order(trials: Trials, condition: Condition, replay: Replay, earli
         worse = comparison.decision.verdict in (Verdict.REGRESSION, Verdict.NEW_FLAKE)
         # What the earlier tests leave behind may itself be a matter of chance, so they run a second time.
         blamed += worse
-        if blamed > 1 or (comparison.pairs.enough and not worse) or trials.budget.spent - began > time.left:
+        if (
+            (worse and blamed > 1)
+            or (comparison.pairs.enough and not worse)
+            or trials.budget.spent - began > time.left
+        ):
             break
         size = size if worse else 2 * size
     return look()
-
-
-def as_in_ci(seeds: list[Seeds], replay: Replay, first: bool) -> list[Seeds]:
-    """CI's hash seed for all, and its other seed for the first."""
-    if replay.hash_seed is not None:
-        seeds = [each._replace(hash=replay.hash_seed) for each in seeds]
-    if replay.seed is not None and first:
-        seeds = [seeds[0]._replace(test=replay.seed), *seeds[1:]]
-    return seeds
-
-
-def run_in_order(
-    trials: Trials,
-    revision: Revision,
-    condition: Condition,
-    seeds: Sequence[Seeds],
-    seconds: float,
-    start: Seeds | None = None,
-) -> list[Trial]:
-    """Where the runner can, the earlier tests run once for all the trials, from the seeds `start`."""
-    if seeds and trials.can(Resume):
-        solo = condition.solo or not trials.slow  # Each job would run the earlier tests again.
-        condition = replace(condition, isolation=Isolation.FORK, solo=solo).plus(
-            Resume((start or seeds[0]).test)
-        )
-    return trials.run_on([revision], condition, seeds, seconds)[0]

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from flakebot.method.gate import Pairs
+from flakebot.method.gate import FEWEST, Pairs
 from flakebot.method.search import Reproduction
 from flakebot.method.verdict import EARLY, FULL_COMPARISON, MODEST_RISE, Counted, Decision, judge, looks
 from flakebot.model.condition import Condition
@@ -25,8 +25,6 @@ CONTROLS_FOR_ALWAYS = 8
 SLOWER = 1.25
 # A second, rarer fault can hide behind a common flake. So none is excused while the next look is this cheap.
 CHEAP_SECONDS, MOST_CHEAP_TRIALS = 0.5, 1600
-# The fewest trials of head that can satisfy the gate.
-FEWEST = 25
 
 
 @dataclass(frozen=True, slots=True)

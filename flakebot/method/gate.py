@@ -22,6 +22,8 @@ from flakebot.trials.counts import Counts
 # A rise from 2% to 20% fails, on head alone, at least this share of any seeds. So does a new failure in one
 # run in five.
 RISE_TO_SEE = 0.18
+# The fewest trials of head that can show that.
+FEWEST = 25
 # Where no seed replays a failure, the trials must rule out that it is this many times as common.
 RATIO_TO_SEE = 3.0
 # Errors that say that something around the test is missing, and that its own checks were never reached.

@@ -19,10 +19,12 @@ def judge_change(
     # As CI runs it, each commit has its own order. Only an order that we chose is the same for both.
     condition = found.count.condition if found.as_ci is None else narrowed
     comparison = _compare(circumstances, search, found, condition)
-    if comparison.decision.verdict.blocks:
+    # A few tests of head's usual order say nothing of what base's own order does.
+    stands_in = comparison.decision.verdict.blames and search.scopes.narrowed and found.as_ci is None
+    if comparison.decision.verdict.blocks and not stands_in:
         return Judged(comparison, None, found.as_ci)
     in_order = check_ci_order(circumstances, search, comparison)
-    if in_order and in_order.decision.verdict.blames:
+    if in_order and (in_order.decision.verdict.blames or (stands_in and in_order.pairs.enough)):
         return Judged(in_order, in_order, None)
     return Judged(comparison, in_order, found.as_ci)
 
@@ -34,7 +36,8 @@ def check_ci_order(circumstances: Circumstances, search: Search, earlier: Compar
     condition = ci_condition(trials, replay, search.scopes, earlier.condition)
     if condition is None:
         return None
-    return compare_in_order(trials, replace(condition, solo=earlier.condition.solo), replay, earlier)
+    condition = replace(condition, solo=earlier.condition.solo)
+    return compare_in_order(trials, condition, replay, earlier, search.scopes.ci_order)
 
 
 def _compare(

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
 
-from flakebot.method.ci_order import in_ci_order, run_in_order
 from flakebot.method.gate import Excuse, through_gate
+from flakebot.method.replay import in_ci_order, run_in_order
 from flakebot.model.condition import After, Condition
 from flakebot.model.failure import BUILD, Failure, Signature
 from flakebot.model.quarantine import QuarantineEntry

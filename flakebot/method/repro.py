@@ -18,6 +18,7 @@ from flakebot.probe.seeding import ENTROPY, INSTANCES
 from flakebot.probe.states import NUMPY, RANDOM, TORCH
 from flakebot.runners.launcher import Finished
 from flakebot.runners.protocol import Recipe
+from flakebot.runners.shell import in_a_copy
 from flakebot.stats.intervals import lower_bound, runs_to_see
 from flakebot.trials.trials import Trials
 
@@ -167,6 +168,13 @@ def _run(trials: Trials, command: str, variables: Mapping[str, str]) -> Finished
 
 
 def _shows(evidence: Evidence, command: str) -> bool:
-    trials = evidence.trials
     failure = replace(evidence.witness.failure or Failure(evidence.signature), signature=evidence.signature)
-    return trials.runner.shows(command, failure, evidence.condition, partial(_run, trials))
+    return run_repro(evidence.trials, command, failure, evidence.condition, evidence.leaves_files)
+
+
+def run_repro(
+    trials: Trials, command: str, failure: Failure, condition: Condition, leaves_files: bool
+) -> bool:
+    """Whether the command shows that failure."""
+    command = in_a_copy(command) if leaves_files else command
+    return trials.runner.shows(command, failure, condition, partial(_run, trials))

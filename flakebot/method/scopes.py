@@ -2,16 +2,26 @@
 
 from dataclasses import dataclass, field
 
-from flakebot.model.condition import InOrder
+from flakebot.model.condition import Condition, InOrder
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Signature
-from flakebot.model.trial import Isolation
+from flakebot.model.trial import Isolation, Trial
 from flakebot.trials.counting import AuditedCount
 
 SHARE = 0.2
 """Of the budget."""
 # A quick suite is run this often, but never for longer than this many seconds.
 REPEATS, LONGEST_REPEATS = 30, 3.0
+
+
+@dataclass(frozen=True, slots=True)
+class CiOrder:
+    """One run of the tests that CI ran first, with the trials that followed it. It is too dear to repeat."""
+
+    condition: Condition
+    trials: tuple[Trial, ...]
+    narrowed: AuditedCount | None = None
+    """After just those of the tests that make it fail every time, if some do."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +33,11 @@ class Scopes:
     accompanied: bool = False
     """Whether another test runs or is imported first. If not, the test is as good as alone."""
     notes: tuple[str, ...] = ()
+    ci_order: CiOrder | None = None
+
+    @property
+    def narrowed(self) -> AuditedCount | None:
+        return self.ci_order.narrowed if self.ci_order else None
 
 
 def widen(alone: AuditedCount, signature: Signature | None) -> Scopes:

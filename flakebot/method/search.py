@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flakebot.causes.amplify import HEAVY_LOAD, loaded
 from flakebot.causes.evidence import Evidence
+from flakebot.method.replay import replay_order
 from flakebot.method.scopes import Scopes, widen
 from flakebot.method.search_plan import Option, choose_options, pressures
+from flakebot.method.side_by_side import find_collision, takes_turns
 from flakebot.method.survey import Survey
 from flakebot.model.failure import Signature
 from flakebot.model.interventions import RaceDetector
@@ -64,6 +66,8 @@ class Search:
         if first:
             self.alone.include(first)
         self._trials.show("running it alone")
+        if takes_turns(self._trials, first):
+            self.alone.go_solo()
         self.alone.extend(FIRST_TRIALS, 1.5, until=self._wanted, step="running it alone")
         self._try_the_cheapest()
         # Only now, because a plain seed makes a shorter repro than a generator's whole state.
@@ -73,7 +77,8 @@ class Search:
                 self.alone.include(trial)
         self._confirmed(self.alone)  # Other conditions start from the isolation that this settles on.
         self._seek_a_pass()
-        self.scopes = widen(self.alone, self._signature)
+        if narrowed := self._among_others():
+            return narrowed
         for reproduction in filter(None, self._reproductions()):
             reproduction = self._made_common(reproduction) if reproduction.as_ci is None else reproduction
             # More trials may have shown that the failure was flakebot's own doing.
@@ -81,10 +86,35 @@ class Search:
                 return reproduction
         return None
 
+    def _among_others(self) -> Reproduction | None:
+        """Sets `scopes`. Where a few of the tests that CI ran first make it fail, no scope needs to run."""
+        alone, ci_order = self.alone, None
+        if not alone.tally(self._signature).failures:
+            ci_order = replay_order(alone, self._signature, self._replay, self._left / 3)
+        if not (ci_order and ci_order.narrowed):
+            self.scopes = replace(widen(alone, self._signature), ci_order=ci_order)
+            return None
+        self.scopes = Scopes(accompanied=True, ci_order=ci_order)
+        signature = ci_order.narrowed.counts().signatures(self._signature)[0]
+        as_usual = ci_order.condition.order is Order.SUITE
+        return Reproduction(ci_order.narrowed, signature, None if as_usual else alone.tally(signature))
+
+    def _side_by_side(self) -> Reproduction | None:
+        if not (self._replay.distribution or self.alone.startup.get("distributed")):
+            return None
+        time = self._budget.part(self._left * 2 / 3)
+        if not (condition := find_collision(self._trials, self._replay, self._wanted, time)):
+            return None
+        count = AuditedCount(self._trials, condition, cheapest=Isolation.FORK, controls=Controls(0))
+        count.extend(FEW, limit=self._left)
+        found = count.counts().signatures(self._signature)
+        return self._amplified(count, found[0]) if found else None
+
     def _reproductions(self) -> Iterator[Reproduction | None]:
         yield self._found_naturally()
         if self._signature and self.unamplified().runs > 1 and not self.unamplified().passing:
             return  # It never gets as far as CI's failure.
+        yield self._side_by_side()
         self._options = choose_options(self.alone, self.scopes, self._replay)
         while self._left > 0 and (options := [g for g in self._options if g.spent < math.inf]):
             option = min(options, key=lambda option: option.due)

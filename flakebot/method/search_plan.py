@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from flakebot.causes.amplify import loaded
 from flakebot.causes.samples import readings
 from flakebot.method.scopes import Scopes
-from flakebot.model.condition import After, Condition, InOrder, Shuffled, company
+from flakebot.model.condition import After, AfterAFew, Condition, InOrder, Shuffled, company
 from flakebot.model.errors import CannotRun
 from flakebot.model.interventions import SlowClock
 from flakebot.model.question import Replay
@@ -100,7 +100,23 @@ def _among_others(alone: AuditedCount, scopes: Scopes) -> list[Option]:
         options.append(Option(scopes.suite, weight, amplifies=False))
     for option in options:
         option.wait = max(scopes.costs[option.count.condition.scope] - CHEAP_SECONDS, 0) / 2
-    return options
+    return [*options, *_after_a_few(alone, scopes)]
+
+
+def _after_a_few(alone: AuditedCount, scopes: Scopes) -> list[Option]:
+    """In a suite that is too long to run whole, this is the only way to a polluter in a distant file."""
+    trials = alone.trials
+    widest = trials.runner.scopes(trials.test, trials.source.changed)[-1]
+    if not trials.can(AfterAFew) or (widest in scopes.costs and not _reordered(alone, widest)):
+        return []
+    weights = {widest: 1.0} if widest in scopes.costs else {**dict.fromkeys(scopes.costs, 0.3), widest: 3.0}
+    conditions = [
+        (trials.natural().plus(AfterAFew(scope=scope)), weight) for scope, weight in weights.items()
+    ]
+    return [
+        Option(alone.successor(condition=condition, cheapest=Isolation.FORK), weight, wait=CHEAP_SECONDS / 2)
+        for condition, weight in conditions
+    ]
 
 
 def _reordered(alone: AuditedCount, scope: tuple[str, ...]) -> list[tuple[Condition, float]]:

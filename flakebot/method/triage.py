@@ -56,7 +56,7 @@ def _after(
     """The comparison's trials are many, and fresh: causes start from them."""
     comparison = judged.comparison
     counts, condition, signature = comparison.pairs.head, comparison.condition, comparison.signature
-    if comparison is judged.in_order or signature != found.signature:
+    if (comparison is judged.in_order and not search.scopes.narrowed) or signature != found.signature:
         evidence = explain(
             Evidence.of(evidence.trials, budget, condition, counts, signature, judged.as_ci), ORDER
         )

@@ -9,12 +9,16 @@ from flakebot.method.gate import flaws_that_matter
 from flakebot.method.loosening import loosening
 from flakebot.method.proof import Judgement, judge, skips_more
 from flakebot.method.search import Reproduction, Search
+from flakebot.method.side_by_side import find_collision
 from flakebot.method.survey import WAYS
 from flakebot.method.verdict import looks
+from flakebot.method.weaknesses import second_run_failures
 from flakebot.model.ambient import variation_of
+from flakebot.model.beside import Beside
 from flakebot.model.errors import CannotRun
+from flakebot.model.question import Replay
 from flakebot.model.result import Proof, Result
-from flakebot.model.trial import Outcome, Tally
+from flakebot.model.trial import Isolation, Outcome, Tally
 from flakebot.trials.counting import AuditedCount, Controls
 from flakebot.trials.counts import Counts
 from flakebot.trials.source import Revision
@@ -31,7 +35,7 @@ def verify(trials: Trials) -> Result:
         return early
 
     search = Search(trials)
-    found = search.run(first.base)
+    found = search.run(first.base) or _on_a_second_run(trials)
     if found is None:
         return _base_never_fails(trials, search)
     found.count.extend(found.count.tally().runs + 40, 0.5)
@@ -65,6 +69,14 @@ def verify(trials: Trials) -> Result:
         loosened=bool(weakened) and judgement.proof is not Proof.STILL_FAILING,
         notes=(*weakened, *search.scopes.notes),
     )
+
+
+def _on_a_second_run(trials: Trials) -> Reproduction | None:
+    if not (found := second_run_failures(trials, trials.budget.part(trials.budget.left / 3))):
+        return None
+    count = AuditedCount(trials, found[0], cheapest=Isolation.FORK, controls=Controls(0))
+    count.extend(2, limit=trials.budget.left / 3)
+    return next((Reproduction(count, signature) for signature in count.counts().signatures()), None)
 
 
 def _without_trials(trials: Trials, first: FirstTrials) -> Result | None:
@@ -136,7 +148,21 @@ def _fails_elsewhere(found: Reproduction, search: Search, evidence: Evidence) ->
             return count
     time = trials.budget.part(trials.budget.left / 2)
     moved = search.survey.on_head(causes, evidence.witness, time) if causes else None
-    return moved.count if moved else None
+    return moved.count if moved else _collides_elsewhere(found)
+
+
+def _collides_elsewhere(found: Reproduction) -> AuditedCount | None:
+    """The change may only have moved the line at which a test was held."""
+    if not found.count.condition.get(Beside):
+        return None
+    trials = found.count.trials
+    on_head = Trials(trials.source, trials.test, trials.budget.left or 1e-3)
+    condition = find_collision(on_head, Replay(), lambda trial: bool(trial.failure), on_head.budget)
+    if not condition:
+        return None
+    count = AuditedCount(on_head, condition, cheapest=Isolation.FORK, controls=Controls(0))
+    count.extend(1)
+    return count if count.tally().failures else None
 
 
 def _base_never_fails(trials: Trials, search: Search) -> Result:

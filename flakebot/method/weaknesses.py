@@ -6,9 +6,11 @@ from flakebot.causes.evidence import Evidence
 from flakebot.causes.left_state import LeftState, trace_state
 from flakebot.causes.samples import named
 from flakebot.method.repro import find_repro
+from flakebot.model.condition import Condition
 from flakebot.model.result import Result, Verdict, Weakness, WeaknessFinding
 from flakebot.model.second_run import SecondRun
 from flakebot.model.trial import Outcome, Trial
+from flakebot.trials.budget import Budget
 from flakebot.trials.counts import Counts
 from flakebot.trials.trials import Trials
 
@@ -27,22 +29,14 @@ def with_weaknesses(result: Result, trials: Trials) -> Result:
 
 
 def leftover_state(trials: Trials) -> WeaknessFinding | None:
-    if not trials.can(SecondRun):
+    time = trials.budget.part(trials.budget.left * SHARE)
+    if not (found := second_run_failures(trials, time)):
         return None
-    trials.show("running it a second time")
-    return _fails_again(trials, SecondRun()) or _fails_again(trials, SecondRun(new_process=True))
-
-
-def _fails_again(trials: Trials, again: SecondRun) -> WeaknessFinding | None:
-    once = replace(trials.natural(), isolation=trials.source.profile.isolation or trials.unbatched, solo=True)
-    once, time = once.unbatched(), trials.budget.part(trials.budget.left * SHARE)
-    twice = once.plus(again)
-    ran = trials.run(twice, IN_A_ROW, time.left, lambda trial: not _only_the_second_fails(trial))
-    if not ran or not all(map(_only_the_second_fails, ran)):
-        return None
-    counts = Counts.of(ran)
+    twice, counts = found
+    again = twice.get(SecondRun)
+    assert again
     evidence = Evidence.of(trials, time, twice, counts, counts.signatures()[0])
-    if not (contrast := evidence.contrast(twice, once)).removed:
+    if not (contrast := evidence.contrast(twice, twice.without(SecondRun))).removed:
         return None
     evidence = evidence.under(twice, contrast.control)
     state = _files_left(evidence.witness) if again.new_process else trace_state(evidence, twice)
@@ -53,8 +47,22 @@ def _fails_again(trials: Trials, again: SecondRun) -> WeaknessFinding | None:
         (*contrast.arms("on the second run", "on the first"), *state.arms),
         state.details,
         evidence.witness.failure,
-        find_repro(evidence)[0],
+        find_repro(replace(evidence, leaves_files=state.files or again.new_process))[0],
     )
+
+
+def second_run_failures(trials: Trials, time: Budget) -> tuple[Condition, Counts] | None:
+    """The first kind of second run that failed in each of a few trials."""
+    once = replace(trials.natural(), isolation=trials.source.profile.isolation or trials.unbatched, solo=True)
+    for again in (SecondRun(), SecondRun(new_process=True)) if trials.can(SecondRun) else ():
+        trials.show(f"running it {again.words}")
+        twice = once.unbatched().plus(again)
+        ran = trials.run(twice, 1, time.left)
+        if ran and _only_the_second_fails(ran[0]):
+            ran += trials.run(twice, IN_A_ROW - 1, time.left)
+            if all(map(_only_the_second_fails, ran)):
+                return twice, Counts.of(ran)
+    return None
 
 
 def _only_the_second_fails(trial: Trial) -> bool:

@@ -82,6 +82,17 @@ class Shuffled(Company):
 
 
 @dataclass(frozen=True)
+class AfterAFew(Shuffled):
+    """From 1 to 32 tests. In a longer order, a later test often cleans up after the polluter."""
+
+    instrument = "few"
+
+    @property
+    def words(self) -> str:
+        return f"after a few random tests of {self._place}"
+
+
+@dataclass(frozen=True)
 class After(Company):
     """Where the runner has threads, the tests may also run beside it."""
 

@@ -24,6 +24,8 @@ class Replay:
     """The same for all the tests in `before`."""
     time: float | None = field(default=None, compare=False)
     """About when the test ran, in seconds since 1970."""
+    distribution: str = field(default="", compare=False)
+    """xdist's `--dist` mode, or `no` if there was one process. Empty if that is not known."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .channel import Channel
 from .file_changes import FileChanges
 from .patching import Instrument
+from .targets import Targets
 
 RunTest = Callable[[Any, Any, bool], "dict[str, Any]"]
 """From an item, the one that follows it, and whether instruments watch, to the trial's result."""
@@ -18,10 +19,12 @@ class Stage(NamedTuple):
     """The trial that is running."""
 
     request: dict[str, Any]
-    items: list[Any]
-    """Those that the test's name stands for."""
+    targets: Targets
     channel: Channel
     changes: FileChanges
+
+    def named(self, test: str) -> list[Any]:
+        return [self.targets.items[each] for each in self.targets.named(test, self.request["aliases"])]
 
     @contextlib.contextmanager
     def off_the_clock(self) -> Iterator[None]:

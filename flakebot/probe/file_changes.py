@@ -102,7 +102,7 @@ class FileChanges:
             return
         self._busy, paths = True, []
         with contextlib.suppress(Exception):
-            paths = [_named(args[at], None if fd is None else args[fd]) for at, fd in EVENTS[event]]
+            paths = [entry_named(args[at], None if fd is None else args[fd]) for at, fd in EVENTS[event]]
             if event in IN_PLACE:
                 paths = [self._followed(paths[0], emptied=event == "open" and args[2] & os.O_TRUNC)]
             self._note(event, paths)
@@ -129,7 +129,7 @@ class FileChanges:
                 break
             text = os.readlink(path)
             if not (text.startswith(self._shared) and path.startswith(self._folders)):
-                path = _named(os.path.join(os.path.dirname(path), text), None)
+                path = entry_named(os.path.join(os.path.dirname(path), text), None)
                 continue
             self._steps.append((path, functools.partial(_share_again, path, text)))
             self._noted.add(path)
@@ -192,7 +192,7 @@ def _harmless(event: str, path: str) -> bool:
     return "__pycache__" in path or (event == "os.mkdir" and os.path.exists(path))
 
 
-def _named(path: Any, folder_fd: int | None) -> str:
+def entry_named(path: Any, folder_fd: int | None) -> str:
     """The entry that a call names, by a path with no link above it."""
     name = os.fsdecode(path)
     if folder_fd not in (None, -1):

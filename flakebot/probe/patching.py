@@ -22,6 +22,8 @@ class Context:
         self.project, self.seeding = project, seeding
         self.item: Any = None
         """The pytest item that is running."""
+        self.setup: dict[str, Any] = {}
+        """What the worker was started with."""
         self._replaced: dict[int, tuple[object, object]] = {}
         self._inside: set[int] = set()
 
@@ -87,6 +89,10 @@ class Instrument:
     def __init__(self, options: Any, context: Context) -> None:
         self.options, self.context, self.project = options, context, context.project
         self.install()
+
+    @classmethod
+    def prepare(cls, context: Context) -> None:
+        """Called in the process that is forked for trials. What it starts there outlives them."""
 
     def install(self) -> None:
         pass

@@ -33,7 +33,7 @@ class ProjectCode:
 
     def shown_path(self, path: str) -> str:
         """The same in every copy of the project."""
-        if path.startswith(self.temporary + os.sep) and not path.startswith(self.tree):
+        if (path + os.sep).startswith(self.temporary + os.sep) and not path.startswith(self.tree):
             return "$TMPDIR" + path[len(self.temporary) :]
         return self.relative(path) if (path + os.sep).startswith(self.tree) else path
 

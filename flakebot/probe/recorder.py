@@ -61,6 +61,7 @@ class Recorder:
         self._write(
             session=worker.get("flakebot", self._name),
             worker=worker.get("workerid", ""),
+            distribution=config.option.dist if len(getattr(config.option, "tx", ())) > 1 else "no",
             pid=os.getpid(),
             drawn_hash_seed=self._own_hash_seed or "TOX_ENV_NAME" in environ,
             python=sys.executable,

@@ -42,7 +42,7 @@ class SessionPlugin:
         footprint: Footprint,
     ) -> None:
         self._channel, self._context, self._setup, self._keeper = channel, context, setup, keeper
-        self._project = context.project
+        self._project, context.setup = context.project, setup
         self._trials = TrialPlugin(channel, context, footprint)
         self._distributed = self._holding = False
         self._session: Any = None
@@ -98,7 +98,6 @@ class SessionPlugin:
                     self._id(os.path.join(root, n.split("::")[0]), n): t for n, t in self._skipped.items()
                 },
                 "masks": masks.stop_retries(session.config),
-                "distributed": self._distributed,
                 "startup": self._startup(session.config),
             }
         )
@@ -132,6 +131,7 @@ class SessionPlugin:
             "threads": self._threads.any_running(),
             "compiled": any(file_of(module).endswith(extensions) for module in self._project.modules()),
             "foreign": [name for name in self._setup["foreign"] if name in sys.modules],
+            "distributed": self._distributed,
             "randomly": hasattr(config.option, "randomly_seed"),
         }
 
@@ -146,7 +146,8 @@ class SessionPlugin:
             if "seeds" not in request:
                 continue  # An interrupt that came too late.
             for name in instruments.INSTRUMENTS.keys() & request["instruments"]:
-                instruments.kind(name)
+                instruments.kind(name).prepare(self._context)
+                supervisor.spare_children()
             if request["hold"] is not None:
                 self._hold(request)
             seeds = request["seeds"]

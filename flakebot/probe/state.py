@@ -58,7 +58,9 @@ class StateTracing(Conductor):
         if self._snapshot is None or fixturedef.scope == "function" or not fixturedef.cached_result:
             return
         # What the test's own fixtures make is there when it runs alone too.
-        if any(fixturedef.argname in item.fixturenames for item in self.stage.items):
+        if any(
+            fixturedef.argname in item.fixturenames for item in self.stage.named(self.stage.request["test"])
+        ):
             self._files.accept(set(self._files.paths) - known)
         records = self._snapshot.records
         count = len(records)

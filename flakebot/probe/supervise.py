@@ -41,6 +41,10 @@ class Supervisor:
         if sys.platform == "linux":
             # Orphans become our children, even those that started a session of their own.
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self.spare_children()
+
+    def spare_children(self) -> None:
+        """Those that exist now are no strays."""
         self._spared = _children()
 
     def run(self, work: Callable[[], str]) -> ChildExit:

@@ -30,6 +30,7 @@ from .targets import Targets
 
 # A process that has grown by this much is replaced, so a leaking test cannot exhaust the machine.
 GROWTH_LIMIT = (256 << 20) // (1 if sys.platform == "darwin" else 1024)
+FEW_DOUBLINGS = 6
 OUTCOMES = ("failed", "passed", "skipped")
 
 _now = time.perf_counter
@@ -101,10 +102,8 @@ class TrialPlugin:
     def _set_stage(self, request: dict[str, Any], changes: FileChanges) -> None:
         self._conductors = [one for one in self.instruments.values() if isinstance(one, Conductor)]
         for conductor in self._conductors:
-            items = self.targets.items
-            own = [items[test] for test in self.targets.named(request["test"], request["aliases"])]
-            conductor.stage = Stage(request, own, self._channel, changes)
-            next(iter(items.values())).config.pluginmanager.register(conductor)
+            conductor.stage = Stage(request, self.targets, self._channel, changes)
+            next(iter(self.targets.items.values())).config.pluginmanager.register(conductor)
 
     def _changes(self) -> FileChanges:
         changes = FileChanges(self._context.project.tree, tempfile.gettempdir())
@@ -206,8 +205,9 @@ class TrialPlugin:
 
     def _before(self, request: dict[str, Any], own: list[str], seed: int) -> list[str]:
         if request["order"] not in ("alone", "listed"):
-            return _until(self._order(request, seed), own)
-        before: list[str] = []
+            before = _until(self._order(request, seed), own)
+            return before[-(1 << seed % FEW_DOUBLINGS) :] if "few" in request["instruments"] else before
+        before = []
         for name in request["siblings"]:
             if "::" not in name:  # A file stands for its tests, as far as the target.
                 before += _until([test for test in self.targets.items if test.startswith(f"{name}::")], own)

@@ -133,6 +133,7 @@ def _merge_replays(first: Case, second: Case) -> Replay:
         a.seconds or b.seconds,
         a.seconds_before,
         a.time or b.time,
+        a.distribution or b.distribution,
     )
 
 

@@ -43,3 +43,10 @@ def under_load(command: str, condition: Condition) -> str:
 
 def in_folder(command: str, root: str) -> str:
     return command if root == "." else f"(cd {shlex.quote(root)} && {command})"
+
+
+def in_a_copy(command: str) -> str:
+    """For a folder that must stay as it is. pytest's bytecode holds the path that it was compiled at."""
+    copy = 'mkdir "$TMPDIR/tree" && cp -pPRx . "$TMPDIR/tree" && cd "$TMPDIR/tree"'
+    prepare = f"{copy} && find . -name '*-pytest-*.pyc' -delete"
+    return f"TMPDIR=$(mktemp -d) && export TMPDIR && trap 'rm -rf \"$TMPDIR\"' EXIT && {prepare} && {command}"

@@ -112,7 +112,12 @@ class Outcomes:
             before = tuple(filter(None, names[:position]))
             seconds = sum(each.seconds for each in process.tests[:position])
             replay = Replay(
-                before, test.seed, seconds=test.seconds, seconds_before=seconds, time=test.time or None
+                before,
+                test.seed,
+                seconds=test.seconds,
+                seconds_before=seconds,
+                time=test.time or None,
+                distribution=leader.distribution,
             )
             name, seeds = failure.signature.test, process.seeds_of(test)
             question = Question(name, failure.signature, replay, message=failure.message, seeds=seeds)

@@ -48,6 +48,8 @@ class RecordedProcess:
     worker: str
     pid: int
     start: PytestStart
+    distribution: str = ""
+    """As in `Replay`. Only the controller knows it."""
     tests: list[RecordedTest] = field(default_factory=list)
     """In the order in which they ran. A module that does not import stands as a test."""
     collected: int = 0
@@ -72,7 +74,7 @@ def _process(file: Path) -> RecordedProcess | None:
     start = PytestStart(
         first["python"], Path(first["cwd"]), tuple(first["args"]), first["environ"], first["drawn_hash_seed"]
     )
-    process = RecordedProcess(first["session"], first["worker"], first["pid"], start)
+    process = RecordedProcess(first["session"], first["worker"], first["pid"], start, first["distribution"])
     tests = process.tests
     for line in lines:
         if "test" in line:

@@ -13,7 +13,7 @@ CASES = [
         "environment-leaks",
         {"test-order"},
         {"test_a.py": BYSTANDERS, "test_it.py": READS_THE_ENVIRONMENT, "test_z.py": SETS_THE_ENVIRONMENT},
-        says=("test_z.py::test_debug",),
+        says=("test_z.py::test_debug", "the environment variable `SHOP_MODE`", "test_z.py:4 in test_debug"),
         fix={"test_z.py": "def test_debug(monkeypatch):\n    monkeypatch.setenv('SHOP_MODE', 'debug')\n"},
     ),
     Case(
@@ -34,7 +34,7 @@ CASES = [
                 POOL.append(2)
             """,
         },
-        says=("test_one", "test_two"),
+        says=("test_one", "test_two", "the global `test_it.POOL`"),
     ),
     Case(
         "needs-an-earlier-test",
@@ -53,7 +53,7 @@ CASES = [
                 assert "model" in REGISTRY
             """
         },
-        says=("only after `test_it.py::test_registers`",),
+        says=("only after running `test_it.py::test_registers`", "test_it.REGISTRY['model']"),
     ),
     Case(
         "change-adds-an-import-that-pollutes",

@@ -6,6 +6,7 @@ import subprocess
 import textwrap
 import threading
 import time
+from contextlib import closing, contextmanager
 
 from flakebot.model.condition import Condition
 from flakebot.model.profile import Profile
@@ -46,6 +47,12 @@ class Project:
             return list(worker.run(request(test, condition, **more)))
         finally:
             worker.close()
+
+    @contextmanager
+    def worker(self):
+        """For many single trials, which then share their collected processes."""
+        with closing(self.runner.worker(self.tree, self.checkout.scratch / "worker")) as worker:
+            yield lambda test, condition: list(worker.run(request(test, condition)))[0]  # noqa: RUF015
 
     def trial(self, test, condition=None, **more):
         [trial] = self.trials(test, condition, **more)

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
+from flakebot.model.beside import Beside
 from flakebot.model.script import Script, code_of, indent
 from flakebot.model.second_run import SecondRun
 from flakebot.model.trial import Isolation, Order
@@ -78,7 +79,8 @@ def pytest_repro(
 
     arguments = [*script.options, *arguments]
     scripted = script.first or script.before or script.collected or script.hooks
-    if (scripted or condition.order is not Order.ALONE) and any(known.said("distributed")):
+    serial = (scripted or condition.order is not Order.ALONE) and not condition.get(Beside)
+    if serial and any(startup.get("distributed") for startup in known.said("startup")):
         arguments.append("-n0")  # xdist's workers would not get the script, or keep to the order.
     command = shlex.join(
         [python, "-c", script.text(arguments)] if scripted else [python, "-m", "pytest", *arguments]

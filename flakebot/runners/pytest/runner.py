@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from flakebot.model.condition import Condition
+from flakebot.model.condition import AfterAFew, Condition
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure
 from flakebot.model.interventions import Resume, WholeSuite
@@ -34,7 +34,7 @@ COLLECTION_LIMIT = 600.0
 class PytestRunner:
     name = "pytest"
     isolations: tuple[Isolation, ...] = tuple(Isolation)
-    instruments = frozenset({*INSTRUMENTS, WholeSuite.instrument, Resume.instrument})
+    instruments = frozenset({*INSTRUMENTS, WholeSuite.instrument, Resume.instrument, AfterAFew.instrument})
     serial = seeded = sees_reads = True
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 
+from flakebot.model.beside import Beside
 from flakebot.model.script import Script
 from flakebot.model.trial import Order
 from flakebot.probe import masks
@@ -44,6 +45,8 @@ def select(recipe: Recipe, script: Script, known: CollectionCache) -> list[str]:
     condition = recipe.condition
     if condition.order is Order.SUITE:
         return paths_to_collect(recipe.test, condition)
+    if beside := condition.get(Beside):
+        return [*beside.arguments, recipe.test]
     tests = [_first_copy(test, known) for test in (*condition.siblings, recipe.test)]
     aliases = known.aliases(tests)
     if aliases and not condition.scope and not condition.siblings:

@@ -13,9 +13,10 @@ from flakebot.causes.registry import ORDER, explain
 from flakebot.causes.samples import readings
 from flakebot.executors.local import LocalExecutor
 from flakebot.method.change import Change
-from flakebot.method.ci_order import as_in_ci, ci_condition, in_ci_order, run_in_order
+from flakebot.method.ci_order import ci_condition
 from flakebot.method.engine import Engine, replay_of
 from flakebot.method.first_trials import does_not_build, first_trials, why_not_run
+from flakebot.method.replay import as_in_ci, in_ci_order, run_in_order
 from flakebot.method.repro import find_repro
 from flakebot.method.search import Reproduction, Search
 from flakebot.method.triage import CAUSES_SHARE

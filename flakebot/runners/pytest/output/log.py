@@ -254,6 +254,7 @@ class PytestLog:
         )
         seconds = session.seconds.get(test, 0.0)
         replay = Replay(before, session.seed, self._hash_seed, self._options(), seconds, seconds_before)
+        replay = replace(replay, distribution=session.progress.distribution)
         self._transcript.add(replace(_case(test, outcome_of(failure), failure, replay), ordered=ordered))
 
     def _files(self, test: str) -> tuple[str, ...]:

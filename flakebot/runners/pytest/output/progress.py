@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from flakebot.probe.distribution import SERIAL
 from flakebot.reports.transcript import MAX_PASSES
 
 COLLECTED = re.compile(r"(?:collecting \.\.\. )?collected (\d{1,9}) items?((?: / \d{1,9} \w+)*)")
 ON_WORKERS = re.compile(r"(?:\d+ workers?|gw\d+) \[(\d{1,9})(?: items?)?\]")
+SCHEDULING = re.compile(r"scheduling tests via (Load(?:File|Scope|Group))Scheduling")
 COUNT = re.compile(r"(\d{1,9}) ([a-z]+)")
 ALL_DONE = re.compile(r"\[(?:100%|(\d+)/\1)\]$|^\[gw\d+\] \[(?:100%|(\d+)/\2)\] ")
 MARKS = re.compile(r"([.FEsxXRu,-]*)(?: *\[[ \d%/]+\]| +[\d.]+\w?s)?")
@@ -18,6 +20,8 @@ FILE = re.compile(r"((?:[^\s:]*/)?[^\s:/]*test[^\s:/]*\.py)(?: (.*))?")
 class PytestProgress:
     selected: int | None = None
     """How many tests were to run."""
+    distribution: str = ""
+    """As in `Replay`. Only a verbose run names xdist's mode."""
     all_done: bool = False
     ended: int = 0
     """At least this many tests have ended."""
@@ -33,8 +37,12 @@ class PytestProgress:
         if line.startswith("collect") and (collected := COLLECTED.fullmatch(line)):
             self._uncollected = counts(collected[2])
             self.selected = int(collected[1]) - self._uncollected["deselected"]
+            self.distribution = SERIAL
         elif workers := ON_WORKERS.match(line):
             self.selected = int(workers[1])
+            self.distribution = SERIAL if line.startswith("1 worker") else "load"
+        elif self.distribution == "load" and (mode := SCHEDULING.fullmatch(line)):
+            self.distribution = mode[1].lower()
         elif file := FILE.fullmatch(line) if ".py" in line else None:
             marks = self._marks(file[2] or "")
             if len(self._files) < MAX_PASSES:

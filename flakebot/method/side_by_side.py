@@ -1,0 +1,180 @@
+"""Looking for a test that uses the same port or path, and that breaks this one when xdist overlaps them."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from flakebot.causes.samples import readings
+from flakebot.method.repro import run_repro
+from flakebot.model.beside import Beside, Hold, Resource, WatchResources
+from flakebot.model.condition import After, Condition, InOrder
+from flakebot.model.errors import CannotRun
+from flakebot.model.interventions import WholeSuite
+from flakebot.model.question import Replay
+from flakebot.model.trial import Outcome, Trial
+from flakebot.probe.distribution import PORT, SERIAL
+from flakebot.reports.sites import files_of
+from flakebot.runners.protocol import Recipe
+from flakebot.trials.budget import Budget
+from flakebot.trials.trials import Trials
+
+MOST_OTHERS, MOST_HOLDS = 6, 12
+ASKS_FOR_WORKERS = re.compile(r"\s-n[ =]?(auto|logical|\d|\$)|--numprocesses|--dist\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What one run of a test used."""
+
+    test: str
+    seconds: float
+    uses: Mapping[str, Any]
+    lines: list[Any]
+    unit: str | None
+    """Tests with the same one go to one worker. None if there is only one worker."""
+    has_workers: bool
+    """Whether the project's settings ask for them."""
+
+    @classmethod
+    def of(cls, test: str, trial: Trial) -> "Usage | None":
+        try:
+            return cls(test, trial.seconds, **readings([trial], WatchResources)[0])
+        except (LookupError, TypeError):
+            return None
+
+    @property
+    def exclusive(self) -> bool:
+        """Whether it takes something that every copy of the project has in common."""
+        return any(use["writes"] and name.startswith((PORT, "/")) for name, use in self.uses.items())
+
+    @property
+    def writes_in_tree(self) -> bool:
+        return any(use["writes"] and not name.startswith((PORT, "/", "$")) for name, use in self.uses.items())
+
+    def shared_with(self, other: "Usage") -> dict[str, str]:
+        """For each of its resources, the one of the other's that is the same, holds it or lies in it."""
+        return {
+            ours: theirs
+            for ours, use in self.uses.items()
+            for theirs, their_use in other.uses.items()
+            if (ours == theirs and (use["writes"] or their_use["writes"] or ours.startswith(PORT)))
+            or (their_use["writes"] and (theirs.rpartition("/")[0] or ".") == ours)
+            or (their_use["writes"] and ours.startswith(f"{theirs}/"))
+        }
+
+    def holds(self, names: list[str]) -> Iterator[tuple[int, Hold]]:
+        """The lines that follow a use of these, each with its distance from the last."""
+        uses = [at for name in names for at in self.uses[name]["after"]]
+        for at, (file, line, statement) in enumerate(self.lines):
+            if distances := [at - use for use in uses if use <= at]:
+                yield min(distances), Hold(self.test, str(file), int(line), str(statement))
+
+
+def takes_turns(trials: Trials, first: Trial | None) -> bool:
+    """Whether trials of the test would disturb each other. For a slow test, the counts must show that."""
+    if trials.source.jobs == 1 or trials.slow or not first or first.outcome is Outcome.TIMED_OUT:
+        return False
+    own = _own_usage(trials, WatchResources(), trials.budget.left / 10)
+    return own is not None and own.exclusive
+
+
+def _own_usage(trials: Trials, watch: WatchResources, seconds: float) -> Usage | None:
+    alone = replace(trials.natural(), isolation=trials.unbatched).plus(watch)
+    ran = trials.run(alone, 1, seconds) if trials.can(WatchResources) else []
+    return Usage.of(trials.test, ran[0]) if ran else None
+
+
+def find_collision(
+    trials: Trials, replay: Replay, wanted: Callable[[Trial], bool], time: Budget
+) -> Condition | None:
+    """A condition under which the test has failed, with xdist itself too."""
+    if replay.distribution == SERIAL:
+        return None
+    in_ci = "" if _may_change_the_command(trials) else replay.distribution
+    own = _own_usage(trials, WatchResources(in_ci, lines=True), time.left)
+    if not own or own.unit is None or not own.uses:
+        return None
+    # Where the settings decide, each commit follows its own.
+    in_ci = "" if own.has_workers else in_ci
+    trials.show("looking for tests that use the same ports and paths")
+    natural = replace(trials.natural(), isolation=trials.unbatched, solo=True)
+
+    def failure(condition: Condition) -> Trial | None:
+        ran = trials.run(condition, 1, time.left)
+        return next((each for each in ran if wanted(each) and each.outcome is Outcome.FAILED), None)
+
+    for test in _sharers(trials, own, in_ci, time):
+        if failure(in_turn := natural.plus(After((test,)))):
+            return in_turn
+        other = _in_turn(
+            trials, [test], (test.partition("::")[0],), WatchResources(in_ci, lines=True), time.left
+        )
+        for beside in _overlaps(own, other[0], in_ci) if other else ():
+            if not (trial := failure(natural.plus(beside))):
+                continue
+            # Being held may be all that it takes to fail a test that has a time limit.
+            if beside.hold.test != test and failure(
+                natural.plus(replace(beside, test="", seconds=trial.seconds))
+            ):
+                continue
+            if _fails_under_xdist(
+                trials, natural.plus(beside), trial, own.writes_in_tree or other[0].writes_in_tree
+            ):
+                return natural.plus(beside)
+            break
+    return None
+
+
+def _may_change_the_command(trials: Trials) -> bool:
+    """A change that makes CI use xdist must not be excused by running base with it too."""
+    text_of = files_of(trials.checkout.tree)
+    scripts = (path for path in trials.source.changed if not path.endswith((".py", ".md", ".rst")))
+    return any(ASKS_FOR_WORKERS.search(text_of(path) or "") for path in scripts)
+
+
+def _in_turn(
+    trials: Trials, tests: list[str], scope: tuple[str, ...], watch: WatchResources, seconds: float
+) -> list[Usage]:
+    seeds = trials.seeds(1, trials.unbatched)
+    condition = replace(trials.natural(), isolation=trials.unbatched, solo=True)
+    suite = WholeSuite({seeds[0].test: tuple(tests)})
+    ran = trials.run(condition.plus(InOrder(scope=scope), suite, watch), seeds, seconds)
+    return [usage for trial in ran for part in trial.parts if (usage := Usage.of(*part))]
+
+
+def _sharers(trials: Trials, own: Usage, in_ci: str, time: Budget) -> Iterator[str]:
+    """From the nearest. But tests in changed files come first: an old collision must not excuse a new one."""
+    scopes, done, found = trials.runner.scopes(trials.test, trials.source.changed), {trials.test}, 0
+    changed = {path.rpartition("/")[2] for path in trials.source.changed}
+    for scope in scopes[1:] or scopes:
+        try:
+            tests = [test for test in trials.runner.tests(scope) if test not in done] if time.left else []
+        except CannotRun:
+            return
+        done.update(tests)
+        tests.sort(key=lambda test: test.partition("::")[0].rpartition("/")[2] not in changed)
+        for other in _in_turn(trials, tests, scope, WatchResources(in_ci), time.left / 2) if tests else ():
+            if other.unit != own.unit and own.shared_with(other) and (found := found + 1) <= MOST_OTHERS:
+                yield other.test
+
+
+def _overlaps(own: Usage, other: Usage, in_ci: str) -> Iterator[Beside]:
+    """The lines nearest to a use come first: there the resource is most surely in use."""
+    shared = own.shared_with(other)
+    resources = tuple(
+        Resource(max(pair, key=len), (str(own.uses[pair[0]]["site"]), str(other.uses[pair[1]]["site"])))
+        for pair in shared.items()
+    )
+    holds = sorted([*other.holds(list(shared.values())), *own.holds(list(shared))], key=lambda each: each[0])
+    for _, hold in holds[:MOST_HOLDS]:
+        seconds = round(1 + 2 * (own if hold.test == other.test else other).seconds, 1)
+        yield Beside(other.test, resources, hold, seconds, in_ci, scope=(other.test.partition("::")[0],))
+
+
+def _fails_under_xdist(trials: Trials, condition: Condition, trial: Trial, leaves_files: bool) -> bool:
+    """Our second process is not quite a worker, and a project may tell its workers apart in other ways."""
+    command = trials.runner.repro(Recipe(trials.test, condition.fresh()))
+    return bool(
+        command and trial.failure and run_repro(trials, command, trial.failure, condition, leaves_files)
+    )
