@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from flakebot.causes.evidence import Answer, Evidence, Unsettled
 from flakebot.causes.samples import readings
+from flakebot.causes.windows import any_window
 from flakebot.executors.cores import allowed_cores
 from flakebot.model.condition import Condition, Load
 from flakebot.model.interventions import RaceDetector
-from flakebot.model.schedules import Jitter, Schedule, Stagger
+from flakebot.model.schedules import Schedule, Stagger
 from flakebot.stats.compare import p_higher
 from flakebot.stats.intervals import lower_bound
 
@@ -37,13 +38,16 @@ def investigate(evidence: Evidence, enough: float = COMMON) -> Answer:
     # The race detector takes long to build, and finds failures of its own.
     candidates = [c for c in candidates if c.get(RaceDetector) == start.get(RaceDetector)]
     if evidence.trials.can(Schedule) and evidence.once(threads_used):
-        candidates = [start.plus(Stagger()), *candidates, start.plus(Jitter())]
+        candidates = [start.plus(Stagger()), start.plus(any_window(evidence.trials, start)), *candidates]
     candidates += [loaded(start, n) for n in (2, HEAVY_LOAD) if n > start.load]
     seconds = min(evidence.left / 5 / max(len(candidates), 1), 0.8 if evidence.tally.rate > 0.01 else 4)
 
     tried = []
     for candidate in (c for c in candidates if c != start):
         sample = evidence.sample(candidate, failures=10, seconds=seconds)
+        # A candidate that looks better gets the trials to show it, or the choice would be left to luck.
+        if sample.tally.rate > 1.5 * evidence.tally.rate and p_higher(sample.tally, evidence.tally) >= 0.05:
+            sample += evidence.sample(candidate, failures=8, seconds=2 * seconds)
         if p_higher(sample.tally, evidence.tally) < 0.05:
             tried.append((lower_bound(sample.tally, 0.8) * sample.tally.runs / sample.seconds, candidate))
             if lower_bound(sample.tally) > max(enough, 0.3):

@@ -1,6 +1,7 @@
 """What is known about one failure, and the experiments that causes share."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -18,6 +19,9 @@ from flakebot.trials.trials import Trials
 
 # One experiment may use this share of the time that is left.
 SHARE = 0.3
+TIME_WORDS = re.compile(
+    r"time(out|d out|delta)|elapsed|deadline|duration|total_seconds|\.now\(", re.IGNORECASE
+)
 
 Observed = TypeVar("Observed")
 
@@ -140,6 +144,11 @@ class Evidence:
         """What to call `condition` in a contrast. It may hold pressure that no ordinary run has."""
         pressed = self.condition.load > self.trials.natural().load or self.condition.get(Schedule)
         return "under pressure" if pressed else "as it is"
+
+    @property
+    def speaks_of_time(self) -> bool:
+        failure = self.witness.failure
+        return bool(failure and TIME_WORDS.search(f"{failure.signature.statement} {failure.message}"))
 
     def found(self, *causes: Cause) -> bool:
         return any(finding.cause in causes for finding in self.findings)

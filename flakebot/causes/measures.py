@@ -13,6 +13,7 @@ from flakebot.causes.samples import Sample, readings
 from flakebot.model.condition import Intervention
 from flakebot.model.interventions import WatchChecks
 from flakebot.model.result import CEILING, FLOOR, Cause
+from flakebot.model.trial import Trial
 from flakebot.probe.project import DISTANCE
 from flakebot.stats.scales import DOWN, UP
 
@@ -119,9 +120,13 @@ def _of_threshold(
         touches = bool(seen["strict"] and seen[varying] == bound)
         return float(seen[varying]) + touches * way * 1e-12 * (abs(bound) or 1)
 
-    def read(sample: Sample) -> list[float]:
-        seen = (checks.get(key) for checks in readings(sample.failing + sample.passing, WatchThresholds))
+    def values(trials: Sequence[Trial]) -> list[float]:
+        seen = (checks.get(key) for checks in readings(trials, WatchThresholds))
         return [value(each) for each in seen if each and each[fixed] == bound]
+
+    def read(sample: Sample) -> list[float]:
+        """Without the trials that fail on the statement's other bound."""
+        return [each for each in values(sample.failing) if way * each > way * bound] + values(sample.passing)
 
     def is_noise(values: Sequence[float]) -> bool:
         return is_statistic(

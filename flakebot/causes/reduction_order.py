@@ -8,6 +8,7 @@ from flakebot.causes.amplify import threads_used
 from flakebot.causes.errors import failing_check, is_rounding
 from flakebot.causes.evidence import SHARE, Answer, Evidence, Found, Unsettled
 from flakebot.causes.samples import SIGNIFICANT_AT_LAST, Contrast, readings
+from flakebot.causes.task_order import overtakings
 from flakebot.causes.thread_race import follows_schedule
 from flakebot.causes.tie import decisive_tie
 from flakebot.diverge.first_operation import first_difference, in_words
@@ -38,6 +39,8 @@ def investigate(evidence: Evidence) -> Answer:
     condition, threads = evidence.separately(), evidence.once(threads_used)
     if threads and (arms := evidence.once(follows_schedule)):
         return _found(evidence, size, "Add the parts in a fixed order", arms)
+    if pairs := evidence.once(overtakings):
+        return _found(evidence, size, "Add the parts in a fixed order", pairs[0].contrast)
     for remedy, advice in REMEDIES:
         contrast = evidence.contrast(condition, condition.plus(remedy))
         if arms := _removed_by(evidence, remedy, contrast):

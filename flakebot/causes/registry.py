@@ -13,12 +13,14 @@ from flakebot.causes import (
     rng_race,
     shared_resource,
     siblings,
+    task_order,
     test_order,
     thread_race,
     tie,
     timing,
     tolerance,
     unseeded_rng,
+    windows,
 )
 from flakebot.causes.ambient import investigation as ambient
 from flakebot.causes.evidence import Answer, Evidence, Unsettled
@@ -52,6 +54,7 @@ class Step:
 ANY = tuple(Cause)
 NOT_ROUNDING = (Cause.RNG_RACE, Cause.TIMING)
 IN_THREADS = (*NOT_ROUNDING, Cause.TIE, Cause.REDUCTION_ORDER)
+IN_TASKS = (*IN_THREADS, Cause.THREAD_RACE)
 NOT_NOISE = (*NOT_ROUNDING, Cause.TIE, Cause.THREAD_RACE)
 
 ORDER = (
@@ -63,25 +66,30 @@ ORDER = (
 
 _SEEDS = Step("replaying seeds", unseeded_rng.investigate)
 _AMPLIFY = Step("raising the failure rate", amplify.investigate)
+_WINDOW = Step("looking for the window", windows.narrow, Schedule)
 _RNG_RACE = Step("watching the generators", rng_race.investigate, WatchDraws)
 _AMBIENT = Step(
     "varying the clock, the zone, the locale and orders", ambient.investigate, varying=False, provoked=True
 )
 
 STEPS = (
+    _WINDOW,
     _SEEDS,
     Step("replaying hash seeds", hash_order.investigate, varying=False),
     _AMBIENT,
     Step("fixing the order of maps", map_order.investigate, SeededMaps, unless=ANY),
     _AMPLIFY,
+    _WINDOW,
     Step("varying time and load", timing.investigate_without_threads, SlowClock),
     _RNG_RACE,
     Step("bisecting the tests that run beside it", siblings.investigate_race, unless=ANY),
     Step("varying the schedule", own_threads.investigate, Pause, unless=ANY, varying=False),
     Step("looking for ties", tie.investigate, tie.WatchChoices, unless=NOT_ROUNDING, varying=False),
     Step("looking for rounding", reduction_order.investigate, WatchChecks, unless=NOT_ROUNDING),
-    Step("varying time and load", timing.investigate, SlowClock, unless=IN_THREADS),
-    Step("varying the schedule", thread_race.investigate, Schedule, unless=IN_THREADS),
+    Step("watching the order of tasks", task_order.investigate, task_order.WatchTasks, unless=IN_THREADS),
+    Step("varying time and load", timing.investigate, SlowClock, unless=IN_TASKS),
+    Step("varying the schedule", thread_race.investigate, Schedule, unless=IN_TASKS),
+    Step("forcing the order of tasks", task_order.force, task_order.WatchTasks),
     Step("forcing the order of threads", finishing_order.force, Schedule),
     Step("measuring the error", tolerance.investigate, unless=NOT_NOISE, varying=False),
 )

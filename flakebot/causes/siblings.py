@@ -23,7 +23,7 @@ from flakebot.stats.intervals import runs_to_see
 MOST_THREADS = 256
 PAUSE = 0.01
 FORCED_RUNS = 16
-FORCED_RATE = 0.15
+FORCED_RATE, GOOD_RATE = 0.15, 0.4
 
 
 def investigate_order(evidence: Evidence) -> Answer:
@@ -70,7 +70,8 @@ def investigate_race(evidence: Evidence) -> Answer:
     if not suspects and isinstance(late := timing(evidence, _beside(evidence.condition, ())), Found):
         return late
     forced = _force(evidence)
-    seeding = forced and (pause := forced[0].get(Pause)) and pause.after
+    pause = forced[0].get(Pause) if forced else None
+    seeding = pause and pause.after
     start, rate = (forced[0], forced[1].rate) if forced else (evidence.condition, evidence.tally.rate)
     culprits = _culprits(evidence, start, rate, siblings, suspects)
     innocent = [sibling for sibling in siblings if sibling not in culprits]
@@ -85,9 +86,7 @@ def investigate_race(evidence: Evidence) -> Answer:
         return Unsettled()
     leaves = replace(evidence, forced=forced)
 
-    waits = (
-        "" if not forced else "waiting after it seeds, " if seeding else "waiting between its statements, "
-    )
+    waits = _in_words(pause) if pause else ""
     measured = [
         *([Arm(evidence.untreated, evidence.tally)] if forced else []),
         *contrast.arms(f"{waits}beside {company}", waits + without),
@@ -122,6 +121,12 @@ def force(evidence: Evidence) -> Answer:
     return Unsettled(replace(evidence, forced=_force(evidence)) if _may_race(evidence) else None)
 
 
+def _in_words(pause: Pause) -> str:
+    if pause.within:
+        return "with the others waiting between their statements, "
+    return "waiting after it seeds, " if pause.after else "waiting between its statements, "
+
+
 def _may_race(evidence: Evidence) -> bool:
     beside = evidence.condition.order is not Order.ALONE and evidence.witness.siblings
     return bool(beside and not evidence.trials.runner.serial)
@@ -146,19 +151,29 @@ def _force(evidence: Evidence) -> tuple[Condition, Tally] | None:
     drawn = any(how.generator and how.unguarded for how in evidence.once(_shared).values())
     seeding = seeders(evidence.once(outline_of).reach(evidence.trials.test)) if drawn else []
     longer = round(min(max(2 * evidence.witness.seconds, 4 * PAUSE), 2), 2)
-    for after, seconds in itertools.product([seeding, []] if seeding else [[]], (PAUSE, longer)):
-        forced = together.plus(Pause(tuple(after), seconds))
+    # A sibling that changes a setting and puts it back has the window, and the test has none.
+    suspects = [sibling for sibling, how in evidence.once(_shared).items() if how.unguarded]
+    within = tuple(suspects or evidence.witness.siblings)
+    places = dict.fromkeys([(tuple(seeding), ()), ((), ()), ((), within)])
+    best: tuple[Condition, Tally] | None = None
+    for seconds, (after, waiting) in itertools.product((PAUSE, longer), places):
+        forced = together.plus(Pause(after, seconds, waiting))
         # The first trial waits for a build, and nothing else that could be done is worth as much.
         evidence.trials.run(forced, 1, evidence.trials.budget.left / 2)
         first = evidence.trials.run(forced, FORCED_RUNS, evidence.trials.budget.left / 4)
         tally = Tally(sum(map(evidence.fails, first)), sum(trial.ran for trial in first))
         if not tally.runs:
             break
-        if tally.rate >= max(FORCED_RATE, evidence.tally.rate):
+        if tally.rate >= max(FORCED_RATE, best[1].rate if best else evidence.tally.rate):
             # A test that watches the clock fails from the waits themselves.
             alone = evidence.trials.run(_beside(forced, ()), 4, evidence.trials.budget.left / 4)
-            return None if any(trial.failure for trial in alone) else (forced, tally)
-    return None
+            if any(trial.failure for trial in alone):
+                break
+            best = forced, tally
+        # A few failures may be luck, and would leave the contrast to luck too.
+        if best and (best[1].rate >= GOOD_RATE or evidence.left < evidence.trials.budget.total / 3):
+            break
+    return best
 
 
 def _culprits(

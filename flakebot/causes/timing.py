@@ -1,26 +1,24 @@
 """`timing`: the check is on a clock, a sleep or a timeout, and a busy machine misses it."""
 
-import re
 from dataclasses import replace
 
 from flakebot.causes.amplify import HEAVY_LOAD, loaded, threads_used
 from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled
 from flakebot.causes.samples import SIGNIFICANT_AT_LAST, Contrast, readings, removes
+from flakebot.causes.task_order import task_sites
+from flakebot.causes.windows import find_window
 from flakebot.model.condition import Condition
 from flakebot.model.interventions import SlowClock
 from flakebot.model.result import Arm, Cause, Finding
 
-TIME_WORDS = re.compile(
-    r"time(out|d out|delta)|elapsed|deadline|duration|total_seconds|\.now\(", re.IGNORECASE
-)
 LONGER = 20
 MOST_SITES = 4
 LOADS = (0, 2, HEAVY_LOAD)
 
 
 def investigate_without_threads(evidence: Evidence) -> Answer:
-    """With no thread to race with, time is the first suspect, and it spares the dearer probes."""
-    suspect = not evidence.once(threads_used) and evidence.once(_clocks)
+    """With no thread or task to race with, time is the first suspect, and it spares the dearer probes."""
+    suspect = not evidence.once(threads_used) and evidence.once(_clocks) and not evidence.once(task_sites)
     return investigate(evidence) if suspect and evidence.once(_with_more_time).removed else Unsettled()
 
 
@@ -34,12 +32,19 @@ def _with_more_time(evidence: Evidence) -> Contrast:
     return evidence.contrast(evidence.condition, evidence.condition.plus(SlowClock(LONGER)))
 
 
+def _waits_in_vain(evidence: Evidence) -> bool:
+    """Whether a pause makes it run out a limit many times as long, as a lost wake-up does."""
+    opened = evidence.once(find_window)
+    failing = opened.contrast.control.failing if opened and opened.contrast.removed else []
+    return any(opened and trial.seconds > 2 * opened.window.delay for trial in failing[:1])
+
+
 def investigate(evidence: Evidence) -> Answer:
     failure = evidence.witness.failure
     assert failure
     # The probe cannot see a socket's or a lock's time limit, nor `datetime.now`.
-    speaks_of_time = bool(TIME_WORDS.search(f"{failure.signature.statement} {failure.message}"))
-    clocks = evidence.once(_clocks) or [f"{failure.file}:{failure.line}"] * speaks_of_time
+    worded = evidence.speaks_of_time
+    clocks = evidence.once(_clocks) or [f"{failure.file}:{failure.line}"] * worded
     if not clocks:
         return Unsettled()
 
@@ -47,11 +52,11 @@ def investigate(evidence: Evidence) -> Answer:
     longer = f"with {LONGER} times as long"
     cured = contrast.arms("with the time it allows", longer) if contrast and contrast.removed else ()
     # Load also makes races between threads commoner, so with threads it proves little.
-    load_tells = speaks_of_time or not evidence.once(threads_used)
+    load_tells = not evidence.once(threads_used) or (worded and (bool(cured) or not _waits_in_vain(evidence)))
     by_load, leaves = _by_load(evidence) if cured or load_tells else ([], evidence)
     follows_load = bool(by_load) and removes(by_load[-1].tally, by_load[0].tally, SIGNIFICANT_AT_LAST)
     if not cured and not (follows_load and load_tells):
-        if not contrast or speaks_of_time:  # Its limit may be one that the instrument cannot lengthen.
+        if not contrast or worded:  # Its limit may be one that the instrument cannot lengthen.
             return Unsettled(leaves)
         return replace(evidence.outlasted(Cause.TIMING, contrast, longer), leaves=leaves)
     # Of several places, no experiment tells which one is too impatient.

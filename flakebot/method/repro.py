@@ -12,7 +12,7 @@ from flakebot.model.condition import After, Condition
 from flakebot.model.failure import HANG, Failure
 from flakebot.model.interventions import Pause, WatchDraws
 from flakebot.model.result import Cause, Finding, Repro
-from flakebot.model.schedules import Stagger
+from flakebot.model.schedules import Paused
 from flakebot.model.trial import Isolation, Order, Seeds, Tally
 from flakebot.probe.seeding import ENTROPY, INSTANCES
 from flakebot.probe.states import NUMPY, RANDOM, TORCH
@@ -72,7 +72,7 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
     for replay in evidence.replays:
         yield Candidate(command(replace(recipe, condition=recipe.condition.plus(replay), pins=frozenset())))
     # A busy machine can upset a forced order of threads, so that gets a loop.
-    sure = forced and not condition.get(Stagger)
+    sure = forced and not condition.get(Paused)
     # A command that sets no seed could pass its checks by luck.
     unpinned = (
         evidence.found(Cause.UNSEEDED_RNG)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from flakebot.causes.amplify import loaded
 from flakebot.causes.samples import readings
+from flakebot.causes.windows import any_window
 from flakebot.method.scopes import Scopes
 from flakebot.model.condition import After, AfterAFew, Condition, InOrder, Shuffled, company
 from flakebot.model.errors import CannotRun
@@ -61,6 +62,8 @@ def pressures(alone: AuditedCount, scopes: Scopes) -> list[Option]:
     weighted.append((loaded(natural), 6.0 if clocks else 1.0))
     if threads and not clocks:
         weighted.append((natural.plus(Stagger()), 1.0))
+    if threads and (window := any_window(alone.trials, alone.condition)):
+        weighted.append((natural.plus(window), 2.0))
     blind = not (clocks or threads)
     return [Option(alone.successor(condition=each), weight, blind=blind) for each, weight in weighted]
 

@@ -78,6 +78,8 @@ class Pause(Intervention):
     instrument = "pause"
     after: tuple[str, ...]
     seconds: float
+    within: tuple[str, ...] = ()
+    """The siblings that wait. With none, the test itself does."""
 
     @property
     def words(self) -> str:

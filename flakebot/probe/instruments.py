@@ -23,9 +23,11 @@ INSTRUMENTS = {
     "slow_clock": "slow_clock.ClockSlowing",
     "schedule": "schedule.ThreadScheduling",
     "state": "state.StateTracing",
+    "tasks": "tasks.TaskOrder",
     "thresholds": "thresholds.Thresholds",
     "trace": "tracing.instrument.Tracing",
     "values": "values.ValueRecording",
+    "windows": "windows.Windows",
 }
 
 

@@ -201,7 +201,8 @@ class Seeding:
         other, drawn = self.on_entropy(name), self._take(name, size)
         for effect in self._effects:
             effect.taken.append((name, size))
-            if self._project.caller() is not None:
+            # Most processes that a fixture starts are servers, which draw nothing that matters.
+            if name != CHILDREN and self._project.caller() is not None:
                 effect.digest = zlib.crc32(drawn, effect.digest)
         return other.randbytes(size) if other else drawn
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from flakebot.model.condition import Condition
 from flakebot.model.failure import BUILD, CRASH, HANG, Signature
 from flakebot.model.interventions import WatchDraws
+from flakebot.model.schedules import Paused
 from flakebot.model.trial import Isolation, Order, Outcome, Seeds, Tally, Trial
 from flakebot.trials.audit import Agreement, agreement, cached_draws, draws_unseeded
 from flakebot.trials.counts import Counts
@@ -215,6 +216,10 @@ class AuditedCount:
         return usual
 
     @property
+    def _pressed(self) -> bool:
+        return self._condition.load > self.trials.natural().load or bool(self._condition.get(Paused))
+
+    @property
     def _crowded(self) -> bool:
         return not self._condition.solo and self.trials.source.jobs > 1
 
@@ -333,8 +338,8 @@ class AuditedCount:
         if seen_in is Isolation.PROCESS and all(in_a_row):
             self._replayed[signature] = True
             self.leave(Isolation.FORK, "a failure repeats in a fresh process, and not in a fork")
-        # Under added load no seed repeats a failure, and batches have been tried without that load.
-        elif seen_in is Isolation.BATCH and self._condition.load <= self.trials.natural().load:
+        # Under added load or pauses no seed repeats a failure, and batches have been tried without them.
+        elif seen_in is Isolation.BATCH and not self._pressed:
             self.leave(Isolation.BATCH, "a failure in a batch did not repeat in a process of its own")
 
     def _replay_a_pass(self) -> None:

@@ -54,6 +54,27 @@ def total(parts, zero=0.0):
         zero = zero + part
     return zero
 """
+WRITER = """
+import queue, threading
+
+def written(row):
+    waiting, rows = queue.Queue(), []
+
+    def write():
+        row = waiting.get()
+        {}
+        {}
+
+    waiting.put(row)
+    worker = threading.Thread(target=write)
+    worker.start()
+    waiting.join()
+    seen = list(rows)
+    worker.join()
+    return seen
+"""
+DONE_LAST = ("rows.append(row)", "waiting.task_done()")
+FLUSHES = "from writer import written\n\ndef test_it():\n    assert written(7) == [7]\n"
 STDLIB_RACE = {"module": "random", "seed": "random.seed", "draw": "random.random()", "use": "random.random()"}
 TORCH_RACE = {
     "module": "torch",
@@ -181,6 +202,44 @@ CASES = [
                 assert log == ["a", "b"]
             """,
         },
+    ),
+    Case(
+        "reports-done-before-it-is",
+        {"thread-race"},
+        {"writer.py": WRITER.format(*DONE_LAST[::-1]), "test_it.py": FLUSHES},
+        says=("window", "writer.py:"),
+        fix={"writer.py": WRITER.format(*DONE_LAST)},
+    ),
+    Case(
+        "decoy-change-opens-a-window",
+        {"thread-race"},
+        {"writer.py": WRITER.format(*DONE_LAST), "test_it.py": FLUSHES},
+        {"writer.py": WRITER.format(*DONE_LAST[::-1])},
+        "new-flake",
+    ),
+    Case(
+        "tasks-finish-out-of-order",
+        {"thread-race"},
+        {
+            "uneven.py": UNEVEN,
+            "test_it.py": """
+            import asyncio
+            from uneven import sometimes
+
+            async def fetch(name, log):
+                for _ in range(3 if name == "a" and sometimes() else 1):
+                    await asyncio.sleep(0)
+                log.append(name)
+
+            async def both(log):
+                await asyncio.gather(fetch("a", log), fetch("b", log))
+                return log
+
+            def test_it():
+                assert asyncio.run(both([])) == ["a", "b"]
+            """,
+        },
+        says=("fetch('b')` overtakes `fetch('a')",),
     ),
     Case(
         "sleeps-for-a-worker",

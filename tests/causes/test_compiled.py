@@ -53,6 +53,23 @@ RUST = {
         #[test] fn triples() { nap(2); set_scale(3); }
         #[test] fn apart() { next(); }
     """,
+    "tests/restoring.rs": """
+        use demo::*;
+        #[test] fn borrows_it() {
+            set_scale(3);
+            if coin() { nap(20); }
+            set_scale(1);
+        }
+        #[test] fn reads_the_default() { nap(2); assert_eq!(scale(), 1); }
+    """,
+    "tests/noisy.rs": """
+        const TOLERANCE: f64 = 0.1;
+        #[test] fn near_one() {
+            let noise = (std::process::id().wrapping_mul(2654435761) >> 16) as f64 / 65536.0;
+            let mean = 1.0 - 0.1 * (1.0 - noise).ln();
+            assert!((mean - 1.0).abs() < TOLERANCE, "the mean was {mean}");
+        }
+    """,
     "tests/ordering.rs": """
         #[test] fn starts_at_one() { assert_eq!(demo::scale(), 1); }
         #[test] fn then_changes_it() { demo::set_scale(5); }
@@ -153,6 +170,17 @@ def test_a_sibling_that_changes_a_setting(rust):
     found = finding(rust, "doubles", TOGETHER)
     assert (found.cause, found.culprits) == (Cause.THREAD_RACE, ("triples",))
     assert "`SCALE`" in found.summary
+
+
+def test_a_sibling_that_changes_a_setting_and_puts_it_back(rust):
+    found = finding(rust, "reads_the_default", TOGETHER)
+    assert (found.cause, found.culprits) == (Cause.THREAD_RACE, ("borrows_it",))
+
+
+def test_a_tolerance_from_the_message_and_the_source(rust):
+    found = finding(rust, "near_one", Condition())
+    assert (found.cause, found.errors.bound) == (Cause.TOLERANCE, 0.1)
+    assert found.errors.suggested > 0.1
 
 
 def test_a_sibling_that_only_has_to_run_first(rust):

@@ -146,16 +146,16 @@ class CargoRunner(CompiledRunner):
 
     def _edited(self, session: ShellSession, binary: Binary, name: str, condition: Condition) -> Binary:
         checkout = self._checkout
-        after = pause.after if (pause := condition.get(Pause)) else None
+        pause = condition.get(Pause)
 
         def make(own: ShellSession) -> list[Binary]:
-            if after is None:
+            if not pause:
                 edits = maps.with_seeded_maps(binary.source, self._source(binary.source) or "")
             else:
-                edits = pauses.with_pauses(own_files(checkout.tree, checkout.root, ".rs"), name, after)
+                edits = pauses.with_pauses(own_files(checkout.tree, checkout.root, ".rs"), name, pause)
             return build.build_edited(own, checkout, self._args_for(binary), self._profile.env, edits)
 
-        built = self._builds.get((binary.path, after is not None and name, after), make, session)
+        built = self._builds.get((binary.path, pause and (name, pause.after, pause.within)), make, session)
         return next(edited for edited in built if edited.source == binary.source)
 
     def _args_for(self, binary: Binary) -> list[str]:

@@ -1,8 +1,9 @@
 """The `Pause` intervention: a copy of the source in which a test waits where its siblings could disturb it.
 
 Its `after` names functions, such as the one that seeds: the test waits after each call of them or,
-with none, after each of its own statements. Every other test starts late, so as to run during a wait. A
-wait changes nothing for code that is properly locked. Edits keep every line's number.
+with none, after each of its own statements. Or the siblings that are `within` it do. Every other test
+starts late, so as to run during a wait. A wait changes nothing for code that is properly locked.
+Edits keep every line's number.
 """
 
 import posixpath
@@ -50,10 +51,11 @@ def variables(asked: Pause, seeds: Seeds) -> dict[str, str]:
     return {PAUSE: str(pause), DELAY: str(pause // 4 + seeds.test % latest * 3 // 4)}
 
 
-def with_pauses(files: Mapping[str, str], test: str, after: Sequence[str]) -> dict[str, str]:
+def with_pauses(files: Mapping[str, str], test: str, asked: Pause) -> dict[str, str]:
     """The files that change or are new."""
-    outline = SourceOutline(files)
-    own, reached = outline.tests(test), outline.reach(test).functions
+    outline, after = SourceOutline(files), asked.after
+    own = [function for waiting in asked.within or [test] for function in outline.tests(waiting)]
+    reached = outline.reach(test).functions
     pauses = [(f.file, at) for f in reached if after for at in _statement_ends(f, after)]
     pauses = pauses or [(f.file, at) for f in own for at in _statement_ends(f, ())[:MOST_STATEMENTS]]
     others = (f for named in outline.functions.values() for f in named if f.is_test and f not in own)

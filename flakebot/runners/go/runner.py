@@ -101,14 +101,14 @@ class GoRunner(CompiledRunner):
         return self._builds.get((package.folder, args), make, session)
 
     def _edited(self, session: ShellSession, package: GoPackage, test: str, condition: Condition) -> str:
-        after = pause.after if (pause := condition.get(Pause)) else None
+        pause = condition.get(Pause)
 
         def make(own: ShellSession) -> str:
             go = self._go()
             files = own_files(self._checkout.tree, self._checkout.root, ".go")
             attempt = partial(build.build_edited, own, go, self._checkout, package.folder, self._build_args)
-            if after is not None:
-                return attempt(pauses.with_pauses(files, test, after))
+            if pause:
+                return attempt(pauses.with_pauses(files, test, pause))
             not_maps: set[tuple[str, int]] = set()
             while True:  # A package's errors show only once those that it imports compile.
                 try:
@@ -118,7 +118,7 @@ class GoRunner(CompiledRunner):
                         raise
                     not_maps |= maps.complaints(str(error))
 
-        return self._builds.get((package.folder, after, test if after is not None else ""), make, session)
+        return self._builds.get((package.folder, pause and (test, pause.after, pause.within)), make, session)
 
     def _find(self, test: str, session: ShellSession) -> list[tuple[GoPackage, str]]:
         packages = self._packages(session)
