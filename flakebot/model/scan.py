@@ -47,7 +47,7 @@ class Scan:
     rounds: int = 0
     """How many times a test ran, on average."""
     entries: tuple[Entry, ...] = ()
-    """One for each test that both passed and failed, the likeliest to fail in CI first."""
+    """One for each test that failed and can pass, the likeliest to fail in CI first."""
     not_reproduced: tuple[Entry, ...] = ()
     """Tests that failed in the suite, and not in the triage that followed."""
     always_fail: tuple[Failure, ...] = ()

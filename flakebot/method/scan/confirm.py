@@ -7,47 +7,36 @@ from flakebot.causes.registry import ORDER, explain
 from flakebot.method.gate import Excuse, Findings, Pairs, through_gate
 from flakebot.method.repro import find_repro
 from flakebot.method.scan.suspects import Kind, Lead, Suspect
-from flakebot.method.triage import CAUSES_SHARE, triage
+from flakebot.method.triage import triage
 from flakebot.method.weaknesses import leftover_state
 from flakebot.model.condition import Shuffled
 from flakebot.model.errors import CannotRun
 from flakebot.model.question import Question, Replay
-from flakebot.model.result import Finding, Result, Verdict, WeaknessFinding
+from flakebot.model.result import Result, Verdict, WeaknessFinding
 from flakebot.model.trial import Order, Tally
 from flakebot.trials.counts import Counts
 from flakebot.trials.trials import Trials
 
+# Of the time for one suspect. The rest is for the repro, which is all that a lead still lacks.
+CAUSES_SHARE = 0.65
 IN_THE_SCAN = "in all the ways of the scan"
 
 
 def confirm(trials: Trials, suspect: Suspect) -> Result | None:
     """None if the time was too short to add anything."""
+    lead = suspect.lead
     try:
-        lead = suspect.lead
         if lead and isinstance(lead.finding, WeaknessFinding):
-            found = leftover_state(trials)
-            weaknesses = (found,) if found else ()
-            return (
-                replace(unconfirmed(suspect), weakness_findings=weaknesses)
-                if found or _ample(trials)
-                else None
+            result = replace(
+                unconfirmed(suspect), weakness_findings=tuple(filter(None, [leftover_state(trials)]))
             )
-        if (
-            lead
-            and isinstance(lead.finding, Finding)
-            and (result := _follow(trials, suspect, lead, lead.finding))
-        ):
-            return result
-        result = triage(trials, _question(suspect)) if trials.budget.left else None
+        else:
+            result = (_follow(trials, suspect, lead) if lead else None) or triage(trials, _question(suspect))
     except CannotRun:
         return None
-    # A lead is better than a search that was cut short.
-    cut_short = trials.source.stop.is_set() or (lead and not _ample(trials))
-    return None if result and cut_short and not result.repro else result
-
-
-def _ample(trials: Trials) -> bool:
-    return trials.budget.left > trials.budget.total / 2
+    # What the scan knows is better than a search that was cut short.
+    cut_short = trials.source.stop.is_set() or (lead and trials.budget.left < trials.budget.total / 2)
+    return None if cut_short and not (result.repro or result.weaknesses) else result
 
 
 def unconfirmed(suspect: Suspect) -> Result:
@@ -74,7 +63,7 @@ def _question(suspect: Suspect) -> Question:
     return Question(suspect.test, suspect.failure.signature, replay, seeds=seeds)
 
 
-def _follow(trials: Trials, suspect: Suspect, lead: Lead, finding: Finding) -> Result | None:
+def _follow(trials: Trials, suspect: Suspect, lead: Lead) -> Result | None:
     """None unless a fresh process fails too."""
     signature, history = suspect.failure.signature, suspect.history
     without = None if lead.condition.order is Order.LISTED else Tally(0, len(lead.passing))
@@ -86,11 +75,12 @@ def _follow(trials: Trials, suspect: Suspect, lead: Lead, finding: Finding) -> R
     if not repro:
         return None
     broken = suspect.kind is Kind.PLAIN and history.fails_as_usual
+    known = unconfirmed(suspect)
     result = replace(
-        unconfirmed(suspect),
+        known,
         verdict=Verdict.BROKEN if broken else Verdict.FLAKE,
         reason="It fails in the usual order." if broken else "It both passes and fails on the same commit.",
-        findings=findings or (finding,),
+        findings=findings or known.findings,
         ruled_out=evidence.ruled_out,
         repro=repro,
         notes=evidence.notes,

@@ -13,6 +13,7 @@ from flakebot.method.scan.suspects import Kind, Suspect, suspects_in
 from flakebot.method.scan.sweep import Sweep
 from flakebot.model.result import Finding, Progress
 from flakebot.model.scan import Scan
+from flakebot.trials.budget import Budget
 from flakebot.trials.trials import Trials
 
 # Shares of the budget. The suite runs for the first at a stretch, and while more than the second is left.
@@ -38,13 +39,20 @@ class Scanner:
             if (spare := budget.left - self._reserve()) > 0:
                 stretch = min(spare, STRETCH_SHARE * budget.total)
                 self._sweep.run(budget.part(stretch), budget.part(spare + LAST_SHARE * budget.total / 2))
-                separate(self._suite, self._ranked(), budget.part(budget.left / 2))
             elif not self._confirm_next():
                 break
-        separate(self._suite, self._ranked(), budget)
-        while self._confirm_next():
-            pass
+            self._separate(budget.part(budget.left / 2))
+        for hopeless in (False, True):
+            self._separate(budget, hopeless)
+            while self._confirm_next():
+                pass
         return report(self._suite, self._record, self._sweep.strands, self._ranked())
+
+    def _separate(self, time: Budget, hopeless: bool = False) -> None:
+        """Those that have failed in every order so far are many and show little, so they wait to the end."""
+        suspects = [suspect for suspect in self._ranked() if hopeless or not suspect.always_fails]
+        suspects.sort(key=lambda each: (each.rank[:2], self._suite.seconds.get(each.test, 0.0)))
+        separate(self._suite, suspects, time)
 
     def _ranked(self) -> list[Suspect]:
         """With those that the latest runs have added."""
@@ -84,11 +92,9 @@ class Scanner:
         slow = SLOW_RUNS * self._suite.seconds.get(suspect.test, 0.0)
         seconds = min(max(min(left / len(waiting), LONGEST_TRIAGE), SHORTEST_TRIAGE, slow), left)
         trials = Trials(self._trials.source, suspect.test, seconds, watch=self._show)
-        result = confirm(trials, suspect)
-        suspect.triaged, suspect.result = (
-            True,
-            result and replace(result, seconds=round(trials.budget.spent, 2)),
-        )
+        suspect.triaged = True
+        if result := confirm(trials, suspect):
+            suspect.result = replace(result, seconds=round(trials.budget.spent, 2))
         return True
 
     def _show(self, progress: Progress) -> None:

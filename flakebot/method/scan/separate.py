@@ -29,8 +29,8 @@ from flakebot.trials.source import TrialSource
 
 # On each side of a contrast, each with a new seed. All must agree, which chance does at most 1 time in 256.
 RUNS = 4
-# The share of the time that one list of tests may take to shrink.
-SHRINKING_SHARE = 0.15
+# The share of the budget that one list of tests may take to shrink.
+SHRINKING_SHARE = 0.08
 
 
 class OutOfTime(Exception):
@@ -182,7 +182,9 @@ class _Separation:
     def _needs_earlier_tests(self, suspect: Suspect) -> Lead | None:
         test, passed, tests = suspect.test, suspect.history.passed, self.suite.tests
         usual = tuple(each for each in tests[: tests.index(test)] if file_of(each) == file_of(test))
-        needed = self._least(test, [passed.before if passed else (), usual], _passes)
+        needed = self._least(
+            test, [passed.before if passed else (), () if suspect.history.usual else usual], _passes
+        )
         passing = self._every_time((*needed, test), _passes) if needed else []
         if not (failing := self._every_time((test,), lambda trial: bool(trial.failure)) if passing else []):
             return None
@@ -208,7 +210,7 @@ class _Separation:
                 enough.append(tuple(before))
             return worked
 
-        shrinking = self.time.part(self.time.total * SHRINKING_SHARE)
+        shrinking = self.time.part(self.suite.trials.budget.total * SHRINKING_SHARE)
         if any(map(works, filter(None, dict.fromkeys(guesses)))):
             with contextlib.suppress(ShrunkEnough):
                 minimise(enough[0], works)

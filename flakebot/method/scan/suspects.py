@@ -7,7 +7,7 @@ from enum import IntEnum
 from flakebot.method.scan.record import History
 from flakebot.method.scan.suite import Sighting
 from flakebot.model.condition import Condition
-from flakebot.model.failure import Failure
+from flakebot.model.failure import HANG, Failure
 from flakebot.model.result import Finding, Result, WeaknessFinding
 from flakebot.model.trial import Trial
 
@@ -55,6 +55,7 @@ class Suspect:
     def always_fails(self) -> bool:
         """A test that failed in the one order that it had may only be that order's victim."""
         tried = self.separated or (self.history.fails_as_usual and self.history.tally.runs > 1)
+        tried |= self.failure.signature.kind == HANG
         return tried and not (self.lead or self.history.tally.passes or self.kind is Kind.SECOND_RUN)
 
     @property

@@ -1,13 +1,17 @@
 """What a scan says, in words that every view shares. Strings here are prose: `backticks` mark code."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from flakebot.model.failure import Failure
-from flakebot.model.result import Repro
+from flakebot.model.result import Repro, Verdict
 from flakebot.model.scan import Entry, Margin, Scan
 from flakebot.render import wording
 from flakebot.render.text import bound, clip, duration, number, one_line, plural, sentence
 from flakebot.stats.intervals import percent
+
+WEAKNESS = "weakness"
+"""In place of a verdict, for a test that no ordinary run failed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +31,12 @@ class Row:
 def summary(scan: Scan) -> str:
     if not scan.tests:
         return "There is no test to scan."
-    weak = sum(not result.failure for result in scan.results)
+    verdicts = Counter(row.verdict for row in rows(scan))
     found = [
-        (len(scan.entries) - weak, "both passed and failed"),
-        (weak, "failed only on a second run"),
+        (verdicts[Verdict.FLAKE], "flaked"),
+        (verdicts[Verdict.BROKEN], "failed as usual but can pass"),
+        (verdicts[Verdict.INCONCLUSIVE], "failed with no verdict yet"),
+        (verdicts[WEAKNESS], "failed only on a second run"),
         (len(scan.always_fail), "always failed"),
     ]
     said = ", ".join(f"{count:,} {what}" for count, what in found if count) or "none was shown to be flaky"
@@ -49,7 +55,7 @@ def _row(entry: Entry) -> Row:
     return Row(
         result.test,
         str(entry.seen),
-        str(result.verdict) if result.failure else "weakness",
+        str(result.verdict) if result.failure else WEAKNESS,
         ", ".join([*(each.cause for each in wording.findings(result)), *result.weaknesses]),
         sentence(findings[0].summary) if findings else gist(result.failure),
         tuple(filter(None, repros)),

@@ -61,7 +61,8 @@ def listed(condition: Condition, seeds: Seeds) -> Sequence[str]:
 
 def lost_at_import(tests: Sequence[str], collected: dict[str, Any], seeds: Seeds) -> list[tuple[str, Trial]]:
     """The parts of a suite's trial whose modules do not load."""
-    errors = ((test, import_error(test, collected)) for test in tests if collected["broken"])
+    present = set(collected["tests"] if collected["broken"] else tests)
+    errors = ((test, import_error(test, collected)) for test in tests if test not in present)
     return [(test, _does_not_import(test, error, seeds)) for test, error in errors if error]
 
 
