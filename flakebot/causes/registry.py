@@ -58,6 +58,7 @@ IN_TASKS = (*IN_THREADS, Cause.THREAD_RACE)
 NOT_NOISE = (*NOT_ROUNDING, Cause.TIE, Cause.THREAD_RACE)
 
 ORDER = (
+    Step("finding what the variation changes", ambient.investigate_variation, varying=False, provoked=True),
     Step("running the two tests in turn", shared_resource.investigate, varying=False),
     Step("minimising the tests that ran before", test_order.investigate, varying=False),
     Step("minimising the tests that ran before", siblings.investigate_order, varying=False),
@@ -68,9 +69,7 @@ _SEEDS = Step("replaying seeds", unseeded_rng.investigate)
 _AMPLIFY = Step("raising the failure rate", amplify.investigate)
 _WINDOW = Step("looking for the window", windows.narrow, Schedule)
 _RNG_RACE = Step("watching the generators", rng_race.investigate, WatchDraws)
-_AMBIENT = Step(
-    "varying the clock, the zone, the locale and orders", ambient.investigate, varying=False, provoked=True
-)
+_AMBIENT = Step("varying the clock, the zone and orders", ambient.investigate, unless=ANY, varying=False)
 
 STEPS = (
     _WINDOW,

@@ -16,7 +16,7 @@ from flakebot.model.ambient import Variation, near
 from flakebot.model.failure import Signature
 from flakebot.model.question import Replay
 from flakebot.model.result import Cause
-from flakebot.model.trial import Tally, Trial
+from flakebot.model.trial import Isolation, Tally, Trial
 from flakebot.trials.budget import Budget
 from flakebot.trials.counting import NO_CONTROLS, AuditedCount
 from flakebot.trials.source import Revision
@@ -89,8 +89,8 @@ class Survey:
         head = Bench(self._trials, self._alone.condition, failing.seeds, budget, Revision.HEAD)
         base = head.on(Revision.BASE)
         for variation in filter(base.passes, base.variations.likely_to_pass()):
-            if signature := head.failure(variation):
-                return self._counted(head, variation, signature)
+            if head.failure(variation) and (fresh := head.again(variation)):
+                return self._counted(head, variation, fresh)
         return None
 
     def on_head(self, causes: Collection[Cause], witness: Trial, budget: Budget) -> Provoked | None:
@@ -106,11 +106,16 @@ class Survey:
         passed, trials = next(iter(self._alone.counts().passing), None), self._trials
         if passed is None:
             return None
-        return Bench(trials, self._alone.condition, passed.seeds, self._budget, trials.subject)
+        bench = Bench(trials, self._alone.condition, passed.seeds, self._budget, trials.subject)
+        bench.know((), passed)
+        return bench
 
     @cached_property
     def _suggested(self) -> bool:
-        return bool(self._bench and not self._trials.slow and self._bench.glance().places)
+        if not (bench := self._bench):
+            return False
+        fresh = bench.condition.isolation is Isolation.PROCESS  # Then a glance would save nothing.
+        return bool((bench.variations.signs if fresh else bench.glance()).places)
 
     @cached_property
     def _waiting(self) -> dict[Variation, float]:
@@ -129,22 +134,20 @@ class Survey:
             return None
         variation = bench.variations.signs.faithful(variation)
         signature = bench.failure(variation)
-        if signature is None or (like and not like.matches(signature)) or not bench.confirmed(variation):
-            return None
-        return self._counted(bench, variation, signature)
+        wanted = signature and (not like or like.matches(signature))
+        fresh = bench.again(variation) if wanted and any(bench.pairs(variation)) else None
+        return self._counted(bench, variation, fresh) if fresh else None
 
-    def _counted(self, bench: Bench, variation: Variation, signature: Signature) -> Provoked | None:
-        condition = bench.condition.plus(*variation)
+    def _counted(self, bench: Bench, variation: Variation, fresh: Trial) -> Provoked:
+        assert fresh.failure
+        condition, signature = bench.condition.plus(*variation), fresh.failure.signature
         count = AuditedCount(
-            self._trials,
-            condition,
-            [bench.revision],
-            cheapest=condition.isolation,
-            controls=NO_CONTROLS,
-            first=bench.seeds,
+            self._trials, condition, [bench.revision], cheapest=condition.isolation, controls=NO_CONTROLS
         )
-        count.extend(1 if self._trials.slow else COUNTED, limit=self._trials.budget.left / 2)
-        return Provoked(count, signature) if count.tally(signature).failures else None
+        count.include(fresh)
+        if not self._trials.slow:
+            count.extend(COUNTED, limit=self._trials.budget.left / 2)
+        return Provoked(count, signature)
 
     def _worst(self, head: Bench, found: Provoked, variation: Variation) -> Provoked:
         """Both commits may fail on the 31st, and only head at weekends. The comparison must be made there."""

@@ -185,6 +185,10 @@ class RowOrder(Ambient, Hooked):
             script.first += [f'reverse_in_postgresql("{driver}", "{m}")' for m in rows.POSTGRESQL[driver]]
 
 
+HOOKS = tuple(kind.instrument for kind in (Glance, Clock, FileOrder, RowOrder))
+"""These instruments all record the same: where the test uses what."""
+
+
 def variation_of(condition: Condition) -> Variation:
     return tuple(each for each in condition.interventions if isinstance(each, Ambient))
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from flakebot.causes.registry import explain
+from flakebot.causes.registry import ORDER, explain
 from flakebot.executors.local import LocalExecutor
 from flakebot.method.repro import find_repro
 from flakebot.method.search import Reproduction, Search
@@ -47,7 +47,7 @@ def test_the_cause_is_named_and_its_repro_fails(cause, tmp_path, monkeypatch):
         search.alone.extend(1)
         while not (provoked := search.survey.turn()):
             assert search.survey.due < 1000
-        evidence = explain(Reproduction(provoked.count, provoked.signature).evidence(trials.budget))
+        evidence = explain(Reproduction(provoked.count, provoked.signature).evidence(trials.budget), ORDER)
         repro, findings = find_repro(evidence)
     assert [finding.cause for finding in findings] == [cause]
     assert repro and not repro.needs_flakebot

@@ -1,13 +1,13 @@
 """Single trials that differ only in a variation. They all have the same seeds."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
 from flakebot.causes.ambient.signs import Signs
 from flakebot.causes.ambient.variations import Variations
-from flakebot.model.ambient import Ambient, Glance, PreloadedClock, Variation, WatchAmbient
+from flakebot.model.ambient import Ambient, Glance, Hooked, PreloadedClock, Variation, WatchAmbient
 from flakebot.model.condition import Condition, Intervention
 from flakebot.model.failure import Signature
 from flakebot.model.result import Cause
@@ -16,6 +16,7 @@ from flakebot.trials.budget import Budget
 from flakebot.trials.source import Revision
 from flakebot.trials.trials import Trials
 
+LEAST_SECONDS = 10.0
 LOCALES = "locale -a"
 LIBFAKETIME = "faketime -m -f +0 printenv LD_PRELOAD"
 
@@ -39,6 +40,13 @@ class Bench:
         shared = trials.seeds(1, Isolation.FORK)[0]._replace(test=seeds.test)
         self.seeds = seeds if self.condition.isolation is Isolation.PROCESS else shared
         self._ran: dict[tuple[Intervention, ...], Trial | None] = {}
+        self._signs: Signs | None = None
+
+    def know(self, variation: Variation, trial: Trial) -> None:
+        """Spare a trial that has already run with this test seed, and the watch if it had the hooks."""
+        self._ran[variation] = trial
+        if any(isinstance(each, Hooked) for each in variation) and Signs.of(trial).watched:
+            self._signs = Signs.of(trial)
 
     def on(self, revision: Revision) -> "Bench":
         return Bench(self.trials, self.condition, self.seeds, self.budget, revision)
@@ -49,19 +57,14 @@ class Bench:
     @cached_property
     def variations(self) -> Variations:
         """Costs a process, from which the variations are then forked."""
-        signs = Signs.of(self.trial((WatchAmbient(),))) if self.trials.can(WatchAmbient) else Signs()
+        watch = self.trials.can(WatchAmbient)
+        signs = self._signs or (Signs.of(self.trial((WatchAmbient(),))) if watch else Signs())
         library = self._ask(LIBFAKETIME) if self.trials.can(PreloadedClock) else []
         return Variations(signs, datetime.now(UTC), self._ask(LOCALES), "".join(library[-1:]))
 
-    def run(self, condition: Condition, times: int = 1) -> list[Trial]:
-        """A test that waits for a moment may never end under another, and must not use up the time."""
-        limit = 3 + 6 * (self.trials.startup + times * self.trials.slowest)
-        seeds = [self.seeds] * times
-        return self.trials.run_on([self.revision], condition, seeds, min(limit, self.budget.left))[0]
-
     def trial(self, variation: tuple[Intervention, ...]) -> Trial | None:
         if variation not in self._ran:
-            self._ran[variation] = next(iter(self.run(self.condition.plus(*variation))), None)
+            self._ran[variation] = self._run(self.condition.plus(*variation))
         return self._ran[variation]
 
     def failure(self, variation: Variation) -> Signature | None:
@@ -85,17 +88,17 @@ class Bench:
                     yield Pair(varied.cause, failing, passing)
                     break
 
-    def confirmed(self, variation: Variation) -> Trial | None:
-        """A failure in a fresh process, if the test fails again and again and the variation is why."""
-        signature = self.failure(variation)
-        if signature is None or not any(self.pairs(variation)):
-            return None
-        condition = self.condition.plus(*variation)
-        for kind in (condition, replace(condition.fresh(), solo=True)):
-            again = next(iter(self.run(kind)), None)
-            if not (again and again.failure and signature.matches(again.failure.signature)):
-                return None
-        return again
+    def again(self, variation: Variation) -> Trial | None:
+        """A trial in a fresh process, if it fails in the same way."""
+        fresh = self._run(self.condition.plus(*variation).fresh())
+        return fresh if fresh and fresh.failure and self.fails(variation, fresh.failure.signature) else None
+
+    def _run(self, condition: Condition) -> Trial | None:
+        """A test that waits for a moment may never end under another, and must not use up the time."""
+        trials = self.trials
+        enough = LEAST_SECONDS + trials.shortest_batch + 8 * (trials.startup + trials.slowest)
+        limit = min(enough, self.budget.left)
+        return next(iter(trials.run_on([self.revision], condition, [self.seeds], limit)[0]), None)
 
     def _ask(self, command: str) -> list[str]:
         finished = self.trials.source.shell(self.revision, command, {}, self.budget.left)

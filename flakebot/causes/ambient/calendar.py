@@ -42,7 +42,7 @@ class _Calendar:
     def __init__(self, bench: Bench, variation: Variation, moment: Moment, signature: Signature) -> None:
         self._bench, self._variation, self._moment, self._signature = bench, variation, moment, signature
         self._at, self._now = moment.at, bench.variations.now
-        self._time = bench.budget.part(min(SECONDS, bench.budget.left / 2))
+        self._time = bench.budget.part(min(SECONDS, bench.budget.left / 5))
 
     def turn(self) -> Iterator[str]:
         turn = self._at + INSTANT

@@ -5,9 +5,10 @@ from dataclasses import replace
 from flakebot.causes.ambient import calendar
 from flakebot.causes.ambient.bench import Bench, Pair
 from flakebot.causes.evidence import Evidence
-from flakebot.causes.samples import Contrast, culprit
+from flakebot.causes.samples import culprit
 from flakebot.model.ambient import Clock, FileOrder, Variation
-from flakebot.model.result import Cause, Finding
+from flakebot.model.result import Arm, Cause, Finding
+from flakebot.model.trial import Tally
 
 MOST_PLACES = 4
 # What the outcome follows, what a place in the code does, and the advice.
@@ -44,7 +45,7 @@ WORDS = {
 READ_ONCE = "Read the clock once and pass the value on, or freeze it for the test."
 
 
-def describe(bench: Bench, pair: Pair, contrast: Contrast, evidence: Evidence) -> Finding:
+def describe(bench: Bench, pair: Pair, contrast: tuple[Tally, Tally], evidence: Evidence) -> Finding:
     follows, does, advice = WORDS[pair.cause]
     places = _places(bench, pair, evidence)
     said = [f"`{place}` {does}{f' `{query}`' * bool(query)}." for place, query in places.items()]
@@ -58,7 +59,7 @@ def describe(bench: Bench, pair: Pair, contrast: Contrast, evidence: Evidence) -
         pair.cause,
         " ".join([f"The outcome follows {follows}: it fails {failing}.", *said[:leads]]),
         advice,
-        contrast.arms(failing, passing),
+        (Arm(failing, contrast[0]), Arm(passing, contrast[1])),
         (*dates, *said[leads:]),
         tuple(culprit(place) for place in places if leads and ":" in place),
     )

@@ -7,11 +7,11 @@ from flakebot.causes.ambient.bench import Bench, Pair
 from flakebot.causes.ambient.findings import describe
 from flakebot.causes.ambient.variations import ORDERS, Variations
 from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled
-from flakebot.causes.samples import SIGNIFICANT_AT_LAST, Contrast, removes
+from flakebot.causes.samples import SIGNIFICANT_AT_LAST, Sample, removes
 from flakebot.model.ambient import Clock, FileOrder, Moment, Variation, Zone, variation_of
 from flakebot.model.moments import DAY, HOUR
 from flakebot.model.result import Cause
-from flakebot.model.trial import Isolation
+from flakebot.model.trial import Isolation, Tally
 
 SHARE = 0.6
 """Of the time that is left."""
@@ -20,28 +20,39 @@ RUNS, DEAR_RUNS = 7, 4
 QUICK_SECONDS = 0.05
 
 
-def investigate(evidence: Evidence) -> Answer:
-    """Where two things are needed, as a zone and the night on which its clocks change, both are named."""
-    provoked = variation_of(evidence.condition)
-    if evidence.findings and not provoked:
+def investigate_variation(evidence: Evidence) -> Answer:
+    """For a failure that a variation provoked. It may need two things, as a zone and a certain night."""
+    if not (variation := variation_of(evidence.condition)):
         return Unsettled()
-    trials, budget = evidence.trials, evidence.budget.part(evidence.left * SHARE)
-    bench = Bench(trials, evidence.condition, evidence.witness.seeds, budget, trials.subject)
-    if provoked:
-        pairs = bench.pairs(provoked)
-    else:
-        pairs = _by_chance(bench, evidence) if evidence.passed else _cured(bench, evidence)
+    bench = _bench(evidence)
+    bench.know(variation, evidence.witness)
+    answers = list(_answers(bench, evidence, bench.pairs(variation)))
+    if not answers:
+        return Unsettled()
+    *others, last = answers
+    assert last.leaves
+    earlier = (*evidence.answers, *(Found(each.finding) for each in others))
+    return replace(last, leaves=replace(last.leaves, answers=earlier))
 
-    found: list[Found] = []
+
+def investigate(evidence: Evidence) -> Answer:
+    """For a failure that came with things as they are."""
+    bench = _bench(evidence)
+    pairs = _by_chance(bench, evidence) if evidence.passed else _cured(bench, evidence)
+    return next(_answers(bench, evidence, pairs), Unsettled())
+
+
+def _bench(evidence: Evidence) -> Bench:
+    trials, budget = evidence.trials, evidence.budget.part(evidence.left * SHARE)
+    return Bench(trials, evidence.condition, evidence.witness.seeds, budget, trials.subject)
+
+
+def _answers(bench: Bench, evidence: Evidence, pairs: Iterator[Pair]) -> Iterator[Found]:
     for pair in pairs:
         if contrast := _contrast(bench, evidence, pair):
-            found.append(Found(describe(bench, pair, contrast, evidence)))
-            evidence = _pinned(bench, evidence, pair, contrast)
-            if not provoked:
-                break
-    if not found:
-        return Unsettled()
-    return replace(found[-1], leaves=replace(evidence, answers=(*evidence.answers, *found[:-1])))
+            yield Found(
+                describe(bench, pair, contrast, evidence), _pinned(bench, evidence, pair, contrast[0])
+            )
 
 
 def _by_chance(bench: Bench, evidence: Evidence) -> Iterator[Pair]:
@@ -76,18 +87,25 @@ def _as_now(variations: Variations, passing: Variation) -> list[Variation]:
     return [(replace(varied, order=order),) for order in ORDERS] if isinstance(varied, FileOrder) else []
 
 
-def _contrast(bench: Bench, evidence: Evidence, pair: Pair) -> Contrast | None:
+def _contrast(bench: Bench, evidence: Evidence, pair: Pair) -> tuple[Tally, Tally] | None:
+    """The search's counts will do, if it was the search that set one against the other."""
+    provoked = pair.failing == variation_of(evidence.condition) and not pair.passing
+    if provoked and evidence.unamplified and removes(evidence.tally, evidence.unamplified):
+        return evidence.tally, evidence.unamplified
     dear = bench.trials.slow or bench.condition.isolation is Isolation.PROCESS
     seeds = [bench.seeds] * (DEAR_RUNS if dear else RUNS)
-    failing = evidence.run(bench.condition.plus(*pair.failing), seeds)
-    if failing.passing:
+    failing = evidence.run(bench.condition.plus(*pair.failing), seeds).tally
+    if failing.passes:
         return None
-    passing = evidence.run(bench.condition.plus(*pair.passing), seeds)
-    holds = not passing.failing and removes(failing.tally, passing.tally, SIGNIFICANT_AT_LAST)
-    return Contrast(failing, passing, removed=True) if holds else None
+    passing = evidence.run(bench.condition.plus(*pair.passing), seeds).tally
+    return (
+        (failing, passing)
+        if not passing.failures and removes(failing, passing, SIGNIFICANT_AT_LAST)
+        else None
+    )
 
 
-def _pinned(bench: Bench, evidence: Evidence, pair: Pair, contrast: Contrast) -> Evidence:
+def _pinned(bench: Bench, evidence: Evidence, pair: Pair, tally: Tally) -> Evidence:
     """With the condition from which the repro is made."""
     if variation_of(evidence.condition) and evidence.tally.passes:
         return evidence  # The seeds have a part too.
@@ -101,4 +119,5 @@ def _pinned(bench: Bench, evidence: Evidence, pair: Pair, contrast: Contrast) ->
         )
         if any(map(bench.passes, later)) and bench.fails(now, evidence.signature):
             condition = condition.plus(*now)
-    return evidence.under(condition, contrast.control)
+    witness = bench.trial(pair.failing) if pair.failing else None
+    return replace(evidence.under(condition, Sample([witness or evidence.witness])), tally=tally)

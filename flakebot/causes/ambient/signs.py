@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from flakebot.model.ambient import Ambient, Glance, Hooked, Variation
+from flakebot.model.ambient import HOOKS, Ambient, Hooked, Variation
 from flakebot.model.result import Cause
 from flakebot.model.trial import Trial
 from flakebot.probe.ambient import calls
@@ -36,7 +36,7 @@ class Signs:
 
     @classmethod
     def of(cls, trial: Trial | None) -> "Signs":
-        seen: Any = trial.seen.get(Glance.instrument) if trial else None
+        seen: Any = next(filter(None, map(trial.seen.get, HOOKS)), None) if trial else None
         try:
             return cls(
                 True,

@@ -57,6 +57,7 @@ class Hooks:
         return ROWS in self.options
 
     def _on_query(self, driver: str, query: str) -> bool:
+        self.calls.other_clocks |= self.calls.testing
         if UNORDERED.match(query):
             self.calls.drivers.add(driver)
             self.calls.note(ROWS, query)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from flakebot.model.ambient import HOOKS
 from flakebot.model.condition import Condition
 from flakebot.model.interventions import WholeSuite
 from flakebot.model.second_run import SecondRun
@@ -16,6 +17,8 @@ DEAR_SECONDS = 0.02
 SUITE_SECONDS = 0.2
 # Any other instrument may change what a fixture does, so the fixture must be set up under it.
 SPARE_FIXTURES = {"checks", "choices", "draws", "schedule", "slow_clock", "thresholds", "values"}
+# These act from the start of the process, if a held fixture was seen to use what they change.
+SPARE_FIXTURES |= set(HOOKS)
 
 
 class Fixture(NamedTuple):
