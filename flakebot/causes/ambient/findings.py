@@ -10,7 +10,7 @@ from flakebot.model.ambient import Clock, FileOrder, Variation
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Tally
 
-MOST_PLACES = 4
+MOST_PLACES = 3
 # What the outcome follows, what a place in the code does, and the advice.
 WORDS = {
     Cause.CLOCK: (
@@ -70,7 +70,7 @@ def _words(variation: Variation) -> str:
 
 
 def _places(bench: Bench, pair: Pair, evidence: Evidence) -> dict[str, str]:
-    """The last before the failure are the likeliest."""
+    """The last before the failure comes first, as the likeliest."""
     places = list(bench.variations.signs.places.get(pair.cause, {}).items())
     if len(places) > 1:
         places = list(bench.glance(pair.failing).places.get(pair.cause, {}).items()) or places
@@ -78,7 +78,7 @@ def _places(bench: Bench, pair: Pair, evidence: Evidence) -> dict[str, str]:
         places = places[-1:]
     if len(places) > 1 and pair.cause is Cause.FILE_ORDER:
         places = [each for each in places if _decides(bench, pair, each[0], evidence)] or places
-    return {place: query.replace("`", "") for place, query in places[-MOST_PLACES:]}
+    return {place: query.replace("`", "") for place, query in places[::-1][:MOST_PLACES]}
 
 
 def _decides(bench: Bench, pair: Pair, place: str, evidence: Evidence) -> bool:

@@ -7,6 +7,7 @@ import datetime
 import io
 import locale
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from .clock import put
 
 CLOCK, ZONE, LOCALE, LISTINGS, ROWS = "clock", "zone", "locale", "listings", "rows"
 MOST_CALLS, LONGEST_QUERY = 12, 300
+COLUMNS = re.compile(r"(?i)^SELECT (?:(?! FROM ).){60,} FROM")
 # What these read or list on the project's behalf does not reach its results.
 BYSTANDERS = ("_pytest", "logging", "importlib", "pkgutil", "shutil", "tempfile", "linecache")
 OTHER_CLOCKS = {"subprocess.Popen", "os.system", "os.posix_spawn", "socket.connect", "sqlite3.connect"}
@@ -45,7 +47,7 @@ class Calls:
             return ""
         known = self.places.setdefault(kind, {})
         known.pop(place, None)
-        known[place] = " ".join(query.split())[:LONGEST_QUERY]
+        known[place] = query and COLUMNS.sub("SELECT … FROM", " ".join(query.split()))[:LONGEST_QUERY]
         if len(known) > MOST_CALLS:
             known.pop(next(iter(known)), None)
         if not self.testing:
