@@ -33,6 +33,8 @@ class Found:
     """What the next cause starts from, if this one has learnt something that it can use."""
     with_seeds: Callable[[str], Finding] | None = None
     """For a finding that can name seeds: its wording, given a command that failed with just those set."""
+    with_state: "Callable[[Evidence], Found] | None" = None
+    """For an order: the same with the state that was left. That can wait until the verdict is known."""
 
 
 @dataclass(frozen=True, slots=True)

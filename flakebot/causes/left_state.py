@@ -13,6 +13,7 @@ from flakebot.model.trial import Tally
 
 # The search among the changes may take this many seconds, or as long as this many runs of the test.
 SECONDS, RUNS = 5.0, 20
+SOMETHING = "leaves state behind"
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class TraceState(Intervention):
 
 @dataclass(frozen=True, slots=True)
 class LeftState:
-    words: str = ""
-    """Completes a sentence about what ran earlier. Empty unless an experiment has shown the state."""
+    words: str = SOMETHING
+    """Completes a sentence about what ran earlier."""
     details: tuple[str, ...] = ()
     arms: tuple[Arm, ...] = ()
     files: bool = False

@@ -72,6 +72,7 @@ _RNG_RACE = Step("watching the generators", rng_race.investigate, WatchDraws)
 _AMBIENT = Step("varying the clock, the zone and orders", ambient.investigate, unless=ANY, varying=False)
 
 STEPS = (
+    Step("looking for the state that was left", test_order.name_the_state, varying=False),
     _WINDOW,
     _SEEDS,
     Step("replaying hash seeds", hash_order.investigate, varying=False),

@@ -3,12 +3,14 @@
 import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from flakebot.causes.evidence import Answer, Evidence, Found, RuledOut, Unsettled
-from flakebot.causes.left_state import LeftState, trace_state
+from flakebot.causes.left_state import SOMETHING, trace_state
 from flakebot.causes.samples import named
 from flakebot.model.beside import Beside
 from flakebot.model.condition import After, Company, Condition
+from flakebot.model.failure import Signature
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order
 from flakebot.probe.minimise import minimise
@@ -24,6 +26,24 @@ def investigate(evidence: Evidence) -> Answer:
     if evidence.condition.order is Order.ALONE:
         return _needs_an_earlier_test(evidence)
     return _polluted(evidence)
+
+
+def name_the_state(evidence: Evidence) -> Answer:
+    for answer in evidence.answers:
+        if isinstance(answer, Found) and answer.with_state:
+            others = tuple(each for each in evidence.answers if each is not answer)
+            fuller = answer.with_state(evidence)
+            return Found(fuller.finding, replace(fuller.leaves or evidence, answers=others))
+    return Unsettled()
+
+
+def _with_state(finding: Finding, condition: Condition, alone: Signature | None, evidence: Evidence) -> Found:
+    state = trace_state(evidence, condition, alone)
+    summary = finding.summary.removesuffix(f"{SOMETHING}.") + f"{state.words}."
+    fuller = replace(
+        finding, summary=summary, contrast=(*finding.contrast, *state.arms), details=state.details
+    )
+    return Found(fuller, replace(evidence, leaves_files=state.files))
 
 
 def _listed(evidence: Evidence, siblings: Sequence[str], scope: Sequence[str] = ()) -> Condition:
@@ -68,17 +88,16 @@ def _polluted(evidence: Evidence) -> Answer:
     if not earlier or not (contrast := evidence.contrast(earlier.condition, alone)).removed:
         return Unsettled()
     narrowed = evidence.under(earlier.condition, contrast.control)
-    state = trace_state(narrowed, earlier.condition) if earlier.run and narrowed.certain else LeftState()
     advice = "restore what it changes, with a fixture or `monkeypatch`, or work on a copy"
     finding = Finding(
         Cause.TEST_ORDER,
-        f"It fails after {earlier.words}, which {state.words or 'leaves state behind'}.",
+        f"It fails after {earlier.words}, which {SOMETHING}.",
         f"Make {named(earlier.culprits)} {advice if earlier.run else 'make its changes in a fixture'}.",
-        (*contrast.arms(f"after {earlier.words}", "alone"), *state.arms),
-        state.details,
-        earlier.culprits,
+        contrast.arms(f"after {earlier.words}", "alone"),
+        culprits=earlier.culprits,
     )
-    return Found(finding, replace(narrowed, leaves_files=state.files))
+    later = partial(_with_state, finding, earlier.condition, None)
+    return Found(finding, narrowed, with_state=later if earlier.run and narrowed.certain else None)
 
 
 def _needs_an_earlier_test(evidence: Evidence) -> Answer:
@@ -96,18 +115,15 @@ def _needs_an_earlier_test(evidence: Evidence) -> Answer:
             continue
         earlier = _narrow(evidence, before, scope, passes)
         if earlier and (contrast := evidence.contrast(evidence.separately(), earlier.condition)).removed:
-            state = (
-                trace_state(evidence, earlier.condition, evidence.signature) if earlier.run else LeftState()
-            )
             finding = Finding(
                 Cause.TEST_ORDER,
-                f"It passes only after {earlier.words}, which {state.words or 'leaves state behind'}.",
+                f"It passes only after {earlier.words}, which {SOMETHING}.",
                 "Set that state up in a fixture that this test asks for.",
-                (*contrast.arms("alone", f"after {earlier.words}"), *state.arms),
-                state.details,
-                earlier.culprits,
+                contrast.arms("alone", f"after {earlier.words}"),
+                culprits=earlier.culprits,
             )
-            return Found(finding, replace(evidence, certain=True))
+            later = partial(_with_state, finding, earlier.condition, evidence.signature)
+            return Found(finding, replace(evidence, certain=True), with_state=later if earlier.run else None)
     return Unsettled()
 
 

@@ -12,6 +12,8 @@ SHARE = 0.2
 """Of the budget."""
 # A quick suite is run this often, but never for longer than this many seconds.
 REPEATS, LONGEST_REPEATS = 30, 3.0
+# A test that has failed this often alone, and never passed, needs no wider scope than one that it passes in.
+ALWAYS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ class Scopes:
 
 
 def widen(alone: AuditedCount, signature: Signature | None) -> Scopes:
-    trials, suite, costs = alone.trials, None, {}
+    trials, suite, costs, explained = alone.trials, None, {}, False
     scopes = trials.runner.scopes(trials.test, trials.source.changed)
     time = trials.budget.part(max(trials.budget.total * SHARE, 3 * alone.pace))
     for scope in scopes:
@@ -54,7 +56,9 @@ def widen(alone: AuditedCount, signature: Signature | None) -> Scopes:
         if not count.tally().runs:
             break
         suite, costs[scope] = count, time.spent - started
-        explained = not count.tally(signature).passes and alone.tally().passes
+        polluted = not count.tally(signature).passes and alone.tally().passes
+        brittle = not count.tally().failures and alone.tally().runs >= ALWAYS and not alone.tally().passes
+        explained = bool(polluted or brittle)
         # The next scope costs more than this one did.
         if explained or time.left < 1.5 * costs[scope]:
             break
@@ -62,7 +66,7 @@ def widen(alone: AuditedCount, signature: Signature | None) -> Scopes:
     accompanied = suite is not None and _accompanied(suite)
     if suite and suite.pace < 0.2 and (accompanied or not suite.tally().passes):
         suite.extend(REPEATS, 0.4, limit=LONGEST_REPEATS)
-    if list(costs) == scopes or (suite and suite.tally().failures):
+    if list(costs) == scopes or explained or (suite and suite.tally().failures):
         return Scopes(suite, costs, accompanied)
     far = suite.condition.words if suite else "alone"
     return Scopes(

@@ -1,8 +1,11 @@
 """Looking for a test that uses the same port or path, and that breaks this one when xdist overlaps them."""
 
+import posixpath
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from flakebot.causes.samples import readings
@@ -19,7 +22,8 @@ from flakebot.runners.protocol import Recipe
 from flakebot.trials.budget import Budget
 from flakebot.trials.trials import Trials
 
-MOST_OTHERS, MOST_HOLDS = 6, 12
+# Of the tests that share the same resources with this one, and of the lines at which a pair is held.
+MOST_ALIKE, MOST_HOLDS = 4, 12
 ASKS_FOR_WORKERS = re.compile(r"\s-n[ =]?(auto|logical|\d|\$)|--numprocesses|--dist\b")
 
 
@@ -53,14 +57,18 @@ class Usage:
         return any(use["writes"] and not name.startswith((PORT, "/", "$")) for name, use in self.uses.items())
 
     def shared_with(self, other: "Usage") -> dict[str, str]:
-        """For each of its resources, the one of the other's that is the same, holds it or lies in it."""
-        return {
+        """Its resources, each with the same one of the other's or, failing any, one above or below it."""
+        written = [name for name, use in other.uses.items() if use["writes"]]
+        same = {
+            name: name
+            for name, use in self.uses.items()
+            if name in other.uses and (use["writes"] or name in written or name.startswith(PORT))
+        }
+        return same or {
             ours: theirs
-            for ours, use in self.uses.items()
-            for theirs, their_use in other.uses.items()
-            if (ours == theirs and (use["writes"] or their_use["writes"] or ours.startswith(PORT)))
-            or (their_use["writes"] and (theirs.rpartition("/")[0] or ".") == ours)
-            or (their_use["writes"] and ours.startswith(f"{theirs}/"))
+            for ours in self.uses
+            for theirs in written
+            if (theirs.rpartition("/")[0] or ".") == ours or ours.startswith(f"{theirs}/")
         }
 
     def holds(self, names: list[str]) -> Iterator[tuple[int, Hold]]:
@@ -104,7 +112,7 @@ def find_collision(
         ran = trials.run(condition, 1, time.left)
         return next((each for each in ran if wanted(each) and each.outcome is Outcome.FAILED), None)
 
-    for test in _sharers(trials, own, in_ci, time):
+    for test in takewhile(lambda _: time.left, _sharers(trials, own, in_ci, time)):
         if failure(in_turn := natural.plus(After((test,)))):
             return in_turn
         other = _in_turn(
@@ -145,17 +153,24 @@ def _in_turn(
 
 def _sharers(trials: Trials, own: Usage, in_ci: str, time: Budget) -> Iterator[str]:
     """From the nearest. But tests in changed files come first: an old collision must not excuse a new one."""
-    scopes, done, found = trials.runner.scopes(trials.test, trials.source.changed), {trials.test}, 0
-    changed = {path.rpartition("/")[2] for path in trials.source.changed}
+    scopes, done = trials.runner.scopes(trials.test, trials.source.changed), {trials.test}
+    changed = {posixpath.basename(path) for path in trials.source.changed}
+    tried: Counter[frozenset[str]] = Counter()
+
+    def rank(other: Usage) -> tuple[bool, int]:
+        return posixpath.basename(other.test.partition("::")[0]) not in changed, -len(own.shared_with(other))
+
     for scope in scopes[1:] or scopes:
         try:
             tests = [test for test in trials.runner.tests(scope) if test not in done] if time.left else []
         except CannotRun:
             return
         done.update(tests)
-        tests.sort(key=lambda test: test.partition("::")[0].rpartition("/")[2] not in changed)
-        for other in _in_turn(trials, tests, scope, WatchResources(in_ci), time.left / 2) if tests else ():
-            if other.unit != own.unit and own.shared_with(other) and (found := found + 1) <= MOST_OTHERS:
+        usages = _in_turn(trials, tests, scope, WatchResources(in_ci), time.left / 2) if tests else []
+        for other in sorted(usages, key=rank):
+            shared = frozenset(own.shared_with(other))
+            if shared and other.unit != own.unit and tried[shared] < MOST_ALIKE:
+                tried[shared] += 1
                 yield other.test
 
 

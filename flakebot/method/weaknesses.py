@@ -42,7 +42,7 @@ def leftover_state(trials: Trials) -> WeaknessFinding | None:
     state = _files_left(evidence.witness) if again.new_process else trace_state(evidence, twice)
     return WeaknessFinding(
         Weakness.LEFTOVER_STATE,
-        f"It fails when it runs {again.words}, because its first run {state.words or 'leaves state behind'}.",
+        f"It fails when it runs {again.words}, because its first run {state.words}.",
         "Have the test undo what it changes, or work on a fresh copy from a fixture of its own.",
         (*contrast.arms("on the second run", "on the first"), *state.arms),
         state.details,
