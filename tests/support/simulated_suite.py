@@ -118,7 +118,9 @@ class SimulatedSuite(Simulation):
         self.ran.append(test)
         if said is True:
             return Trial(Outcome.PASSED, seeds, seconds, seen=seen)
-        failure = Failure(Signature(test, said or "AssertionError", "test", "check()"), "it failed")
+        failure = Failure(
+            Signature(test, said or "AssertionError", "test", "check()"), said or f"{test} failed"
+        )
         return Trial(
             DEATHS.get(said, Outcome.FAILED), seeds, seconds, failure, siblings=tuple(before), seen=seen
         )

@@ -74,7 +74,9 @@ def _follow(trials: Trials, suspect: Suspect, lead: Lead) -> Result | None:
     repro, findings = find_repro(evidence)
     if not repro:
         return None
-    broken = suspect.kind is Kind.PLAIN and history.fails_as_usual
+    # Under pytest-randomly, the usual order is only one of many.
+    shuffled = suspect.sighting.trial.seen.get("startup", {}).get("randomly")
+    broken = suspect.kind is Kind.PLAIN and history.fails_as_usual and not shuffled
     known = unconfirmed(suspect)
     result = replace(
         known,

@@ -1,7 +1,6 @@
 """The ways in which a scan runs the suite, and how they share the time."""
 
 import itertools
-import math
 import random
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -20,7 +19,7 @@ from flakebot.method.scan.suite import Run, Suite, Tests
 from flakebot.model import moments
 from flakebot.model.ambient import Glance, for_a_suite
 from flakebot.model.condition import Condition, InOrder, Intervention, Shuffled
-from flakebot.model.interventions import SlowClock, WatchDraws, WholeSuite
+from flakebot.model.interventions import RaceDetector, SlowClock, WatchDraws, WholeSuite
 from flakebot.model.result import Cause
 from flakebot.model.second_run import SecondRun
 from flakebot.model.trial import Isolation
@@ -33,6 +32,12 @@ HASH_SEEDS = 7
 LOADED_RUNS, BURNERS = 3, 4
 # Tests that each get a process are handed out so many at a time, for so many seconds.
 HANDFUL, TURN = 25, 1.0
+
+# Shares of the budget after which a run is cut, so that a suite that is too big still runs in several ways.
+# The rest of the run then has another process, and no pair across the cut is covered.
+STRETCH, LONG_STRETCH = 0.15, 0.35
+# The weight of the two runs that come first.
+FIRST = 4
 
 USUAL = "usual"
 
@@ -52,6 +57,7 @@ class Strand:
     """Whether slow tests sit out some of its runs."""
     after: "Strand | None" = None
     """The one that chooses its tests."""
+    stretch: float = STRETCH
     unfinished: deque[Run] = field(default_factory=deque)
     exhausted: bool = False
     began: int = 0
@@ -76,14 +82,19 @@ def plan(suite: Suite, record: Record) -> list[Strand]:
     focus = tuple(test for test in suite.tests if test in suite.focus)
     first = [usual(suite)]
     if suite.trials.runner.serial and len(suite.tests) > 1:
-        first.insert(0, Strand("reversed", "in reverse order", iter([Run((suite.tests[::-1],))]), math.inf))
+        first.insert(
+            0,
+            Strand(
+                "reversed", "in reverse order", iter([Run((suite.tests[::-1],))]), FIRST, stretch=LONG_STRETCH
+            ),
+        )
     watched = suite.trials.can(WatchDraws, SlowClock, Glance)
     rest = _watched(suite, record, focus) if watched else _unwatched(suite, focus)
     return [*first, *_orders(suite), *_apart(suite, focus), *_processes(suite, focus), *rest]
 
 
-def usual(suite: Suite) -> Strand:
-    return Strand(USUAL, "in the usual order", iter([Run((suite.tests,))]), math.inf)
+def usual(suite: Suite, stretch: float = LONG_STRETCH) -> Strand:
+    return Strand(USUAL, "in the usual order", iter([Run((suite.tests,))]), FIRST, stretch=stretch)
 
 
 def _orders(suite: Suite) -> Iterator[Strand]:
@@ -95,7 +106,9 @@ def _orders(suite: Suite) -> Iterator[Strand]:
     if not runner.serial:
         # Where tests run side by side, their number matters as much as their order.
         shuffled = Condition().plus(Shuffled(scope=suite.scope))
-        conditions = itertools.islice(itertools.cycle([shuffled, *runner.amplifiers(shuffled)]), MOST_SEEDS)
+        # The race detector takes long to build, and finds failures of its own.
+        threads = (each for each in runner.amplifiers(shuffled) if not each.get(RaceDetector))
+        conditions = itertools.islice(itertools.cycle([shuffled, *threads]), MOST_SEEDS)
         yield Strand("shuffled", "shuffled", (Run((tests,), each.interventions) for each in conditions), 3)
         return
 
@@ -134,7 +147,7 @@ def _processes(suite: Suite, tests: Tests) -> Iterator[Strand]:
     variations = [able for each in for_a_suite(datetime.now(UTC)) if (able := _if_able(suite, *each))]
     causes = dict.fromkeys(f"`{each.cause}`" for variation in variations for each in variation)
     runs = (Run((tests,), variation, fresh=True) for variation in variations)
-    yield Strand("surroundings", f"with changes to {', '.join(causes)}", runs, 2)
+    yield Strand("surroundings", f"with changes to {', '.join(causes)}", runs, 3)
     if suite.trials.unbatched is not Isolation.PROCESS:
         runs = (Run((tests,), fresh=True) for _ in range(HASH_SEEDS))
         yield Strand("hash-seeds", "with other hash seeds", runs, 0.7)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from flakebot.causes.ambient.signs import Signs
 from flakebot.method.scan.margins import Margins
-from flakebot.method.scan.orders import file_of
+from flakebot.method.scan.orders import by_file, file_of
 from flakebot.method.scan.suite import Run, Sighting, Suite
 from flakebot.model.failure import Failure, Signature
 from flakebot.model.interventions import SlowClock, WatchDraws
@@ -54,6 +54,7 @@ class History:
 class Record:
     def __init__(self, suite: Suite) -> None:
         self._suite = suite
+        self._openers = {own[0] for own in by_file(suite.tests).values()}
         self.histories = {test: History() for test in suite.tests}
         self.margins = Margins()
         self.tally = Tally()
@@ -80,8 +81,13 @@ class Record:
             elif SecondRun() in each.run.under:
                 self._add_second_run(history, each)
             else:
-                history.usual = each if usual else history.usual
+                if usual and self._follows_its_file(each):
+                    history.usual = each
                 self._count(history, each)
+
+    def _follows_its_file(self, each: Sighting) -> bool:
+        """A run that was cut goes on in the middle of a file, whose tests may need the earlier ones."""
+        return each.order[0] in self._openers or file_of(each.order[0]) != file_of(each.test)
 
     def _add_second_run(self, history: History, each: Sighting) -> None:
         first = each.trial.seen.get(SecondRun.instrument)

@@ -91,9 +91,9 @@ def _covered(strand: Strand) -> Covered:
 
 def _neighbours(record: Record, groups: Sequence[Sequence[str]]) -> float | None:
     """Among the tests that can run."""
-    ran = pairs = 0
+    ran, pairs, left_out = 0, 0, record.left_out()
     for group in groups:
-        tests = {test for test in group if "::" in test and not record.histories[test].skipped}
+        tests = {test for test in group if "::" in test and not record.histories[test].skipped} - left_out
         pairs += len(tests) * (len(tests) - 1)
         ran += sum(len(record.followed[test] & tests) for test in tests)
     return ran / pairs if pairs else None

@@ -21,7 +21,7 @@ STRETCH_SHARE, LAST_SHARE = 0.2, 0.1
 # Up to this share is kept for the triages that wait. One takes about so long with a lead, and without.
 RESERVE_SHARE, LED_SECONDS, UNLED_SECONDS = 0.4, 3.0, 10.0
 # Seconds for one triage. With less than the first, none begins.
-TOO_SHORT, SHORTEST_TRIAGE, LONGEST_TRIAGE = 2.0, 15.0, 45.0
+TOO_SHORT, SHORTEST_TRIAGE, LONGEST_TRIAGE = 2.0, 20.0, 40.0
 # A slow test gets the time for this many runs.
 SLOW_RUNS = 20
 
@@ -41,7 +41,7 @@ class Scanner:
                 self._sweep.run(budget.part(stretch), budget.part(spare + LAST_SHARE * budget.total / 2))
             elif not self._confirm_next():
                 break
-            self._separate(budget.part(budget.left / 2))
+            self._separate(budget.part(min(budget.left / 2, STRETCH_SHARE * budget.total)))
         for hopeless in (False, True):
             self._separate(budget, hopeless)
             while self._confirm_next():
@@ -61,6 +61,9 @@ class Scanner:
                 known = self._suspects.setdefault((test, suspect.kind), suspect)
                 if not (known.lead or known.triaged) and known.never_passed != suspect.never_passed:
                     self._suspects[test, suspect.kind] = suspect
+        errors = {each.failure.message for each in self._suspects.values() if each.always_fails} - {""}
+        for suspect in self._suspects.values():
+            suspect.like_the_hopeless = suspect.failure.message in errors
         return sorted(filter(self._matters, self._suspects.values()), key=lambda suspect: suspect.rank)
 
     def _matters(self, suspect: Suspect) -> bool:
@@ -92,6 +95,7 @@ class Scanner:
         slow = SLOW_RUNS * self._suite.seconds.get(suspect.test, 0.0)
         seconds = min(max(min(left / len(waiting), LONGEST_TRIAGE), SHORTEST_TRIAGE, slow), left)
         trials = Trials(self._trials.source, suspect.test, seconds, watch=self._show)
+        trials.startup = self._suite.startup if suspect.lead else 0.0  # A whole triage measures its own.
         suspect.triaged = True
         if result := confirm(trials, suspect):
             suspect.result = replace(result, seconds=round(trials.budget.spent, 2))

@@ -19,10 +19,10 @@ from flakebot.method.scan.orders import file_of
 from flakebot.method.scan.suite import Run, Suite, Tests
 from flakebot.method.scan.suspects import Kind, Lead, Suspect
 from flakebot.model.ambient import Ambient, Variation, variation_of
-from flakebot.model.condition import After, Company, Intervention
+from flakebot.model.condition import After, Condition, Intervention
 from flakebot.model.result import Arm, Cause, Finding, Weakness, WeaknessFinding
 from flakebot.model.second_run import SecondRun
-from flakebot.model.trial import Outcome, Seeds, Tally, Trial
+from flakebot.model.trial import Isolation, Outcome, Seeds, Tally, Trial
 from flakebot.probe.minimise import minimise
 from flakebot.trials.budget import Budget
 from flakebot.trials.source import TrialSource
@@ -51,7 +51,7 @@ def separate(suite: Suite, suspects: Sequence[Suspect], time: Budget) -> None:
             by_variation[variation_of(suite.condition(suspect.sighting.run))].append(suspect)
         else:
             tasks.append(partial(_Separation.one, suspect=suspect))
-    tasks[:0] = (partial(_Separation.many, variation=v, suspects=s) for v, s in by_variation.items())
+    tasks += (partial(_Separation.many, variation=v, suspects=s) for v, s in by_variation.items())
     waiting = iter(tasks)
 
     def work(lane: TrialSource) -> None:
@@ -84,7 +84,7 @@ class _Separation:
     def many(self, variation: Variation, suspects: list[Suspect]) -> None:
         """Each part of a variation needs fresh processes, so all that failed under it share them."""
         first = suspects[0].sighting.trial.seeds
-        seeds = [first, *self.lane.dice.seeds(1, self.suite.condition(Run((), fresh=True)).isolation)]
+        seeds = [first, *self.lane.dice.seeds(1, Isolation.PROCESS)]
         for change in variation:
             self.suite.trials.show(f"running what failed {change.words}")
             unled = [suspect for suspect in suspects if not suspect.lead]
@@ -94,9 +94,7 @@ class _Separation:
                 without = control[0].words if control else "without that"
                 contrast = _contrast(change.words, failing[suspect], without, passing)
                 finding = Finding(change.cause, f"It fails {change.words}.", WORDS[change.cause][2], contrast)
-                suspect.lead = Lead(
-                    self.suite.trials.natural().plus(change), failing[suspect], passing, finding
-                )
+                suspect.lead = Lead(self._condition(change), failing[suspect], passing, finding)
         for suspect in suspects:
             suspect.separated = True
 
@@ -128,7 +126,7 @@ class _Separation:
             contrast,
             failure=failing[0].failure,
         )
-        return Lead(self.suite.condition(Run((), (SecondRun(),))).without(Company), failing, [], finding)
+        return Lead(self._condition(SecondRun()), failing, [], finding)
 
     def _order(self, suspect: Suspect) -> Lead | None:
         if not self.suite.trials.runner.serial:
@@ -172,12 +170,7 @@ class _Separation:
             culprits=culprits,
         )
         failing = [replace(trial, siblings=culprits) for trial in failing]
-        return Lead(
-            self.suite.condition(Run((), (After(culprits, scope=self.suite.scope),))),
-            failing,
-            passing,
-            finding,
-        )
+        return Lead(self._condition(After(culprits, scope=self.suite.scope)), failing, passing, finding)
 
     def _needs_earlier_tests(self, suspect: Suspect) -> Lead | None:
         test, passed, tests = suspect.test, suspect.history.passed, self.suite.tests
@@ -197,7 +190,10 @@ class _Separation:
             contrast,
             culprits=needed,
         )
-        return Lead(self.suite.condition(Run(())).without(Company), failing, passing, finding)
+        return Lead(self._condition(), failing, passing, finding)
+
+    def _condition(self, *under: Intervention) -> Condition:
+        return replace(self.suite.trials.natural(), isolation=self.suite.trials.unbatched).plus(*under)
 
     def _least(self, test: str, guesses: Sequence[Tests], wanted: Callable[[Trial], bool]) -> Tests:
         """The first list after which the test ends as wanted, shrunk as far as time allows."""

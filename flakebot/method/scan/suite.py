@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from flakebot.method.scan.orders import file_of
 from flakebot.model.condition import Company, Condition, InOrder, Intervention
+from flakebot.model.errors import CannotRun
 from flakebot.model.interventions import WholeSuite
 from flakebot.model.trial import Isolation, Outcome, Seeds, Trial
 from flakebot.trials.budget import Budget
@@ -16,6 +17,8 @@ from flakebot.trials.trials import Trials
 
 # A test has hung after this share of the budget, within these bounds in seconds.
 LIMIT_SHARE, SHORTEST_LIMIT, LONGEST_LIMIT = 1 / 12, 5.0, 120.0
+# A fixture that many tests share gets so many times as long.
+FIXTURE_PATIENCE = 4
 
 Tests = tuple[str, ...]
 Narrow = Callable[[list[str]], list[str]]
@@ -68,6 +71,8 @@ class Suite:
         self.trials, self._limit_share = trials, limit_share
         trials.show("collecting the tests")
         tests = trials.runner.tests(selection)
+        self.startup = trials.budget.spent if trials.runner.serial else 0.0
+        """About the seconds that a fresh process takes to start."""
         self.focus = frozenset(narrow(tests) if narrow else tests)
         """The tests that are asked about."""
         files = set(map(file_of, self.focus))
@@ -82,10 +87,8 @@ class Suite:
     def limit(self) -> float:
         """Seconds after which a test that was never seen to end has hung."""
         share = min(max(self.trials.budget.total * self._limit_share, SHORTEST_LIMIT), LONGEST_LIMIT)
-        # The first test pays for the fixtures that all share.
-        return self.trials.source.profile.timeout or max(
-            share if self.seconds else 3 * share, 3 * self._slowest
-        )
+        whole_binary = 1 if self.trials.runner.serial else 3
+        return self.trials.source.profile.timeout or max(share * whole_binary, 3 * self._slowest)
 
     def condition(self, run: Run) -> Condition:
         isolation = Isolation.PROCESS if run.fresh else self.trials.unbatched
@@ -153,8 +156,15 @@ class Suite:
             timeout=lambda: limit * (1 + condition.load),
             on_trial=lambda _: False,
             on_tick=self.trials.tick,
+            set_up_timeout=FIXTURE_PATIENCE * self.limit,
         )
-        return lane.run(batch)[0] if time.left else []
+        try:
+            return lane.run(batch)[0] if time.left else []
+        except CannotRun as error:
+            if not run.under:
+                raise
+            # What a variation does to the runner itself must not end the scan.
+            return [Trial(Outcome.NOT_RUN, own, note=str(error)) for own in seeds]
 
     def _learn(self, sightings: Sequence[Sighting], condition: Condition) -> None:
         for each in () if condition.load else sightings:

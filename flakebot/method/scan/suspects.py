@@ -39,6 +39,8 @@ class Suspect:
     history: History
     never_passed: bool
     """As it became a suspect. A pass gives the separation more to go on."""
+    like_the_hopeless: bool = False
+    """Whether a test that always fails has the same error. Such tests come in thousands."""
     separated: bool = False
     lead: Lead | None = None
     triaged: bool = False
@@ -53,10 +55,11 @@ class Suspect:
 
     @property
     def always_fails(self) -> bool:
-        """A test that failed in the one order that it had may only be that order's victim."""
-        tried = self.separated or (self.history.fails_as_usual and self.history.tally.runs > 1)
-        tried |= self.failure.signature.kind == HANG
-        return tried and not (self.lead or self.history.tally.passes or self.kind is Kind.SECOND_RUN)
+        """A test that failed only in orders of ours may be their victim."""
+        tried = self.separated or self.history.fails_as_usual or self.failure.signature.kind == HANG
+        return (tried or self.like_the_hopeless) and not (
+            self.lead or self.history.tally.passes or self.kind is Kind.SECOND_RUN
+        )
 
     @property
     def worth_a_triage(self) -> bool:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Mapping
 from dataclasses import replace
 
-from flakebot.method.scan.plan import USUAL, Strand, usual
+from flakebot.method.scan.plan import STRETCH, USUAL, Strand, usual
 from flakebot.method.scan.record import Record
 from flakebot.method.scan.suite import Run, Suite
 from flakebot.model.failure import BUILD, Failure
@@ -34,10 +34,12 @@ class Sweep:
         def work(lane: TrialSource) -> None:
             while starting.left and (chosen := self._choose(lane.now())):
                 strand, run, began = chosen
-                ran = self._suite.run(lane, run, ending)
+                seconds = strand.stretch * self._suite.trials.budget.total + 2 * self._suite.startup
+                ran = self._suite.run(lane, run, ending.part(seconds))
                 with self._lock:
                     self._record.add(ran.sightings, usual=strand.name == USUAL)
                     strand.reached.update(each.test for each in ran.sightings if each.trial.ran)
+                    strand.stretch *= 2 if ran.rest and not ran.sightings else 1  # A fixture needs more.
                     strand.running.remove(began)
                     strand.spent += lane.now() - began
                     strand.unfinished += [replace(run, groups=ran.rest)] * bool(ran.rest)
@@ -46,7 +48,9 @@ class Sweep:
 
     def _choose(self, now: float) -> tuple[Strand, Run, float] | None:
         with self._lock:
-            one_run = sum(list(self._suite.seconds.values())) or 1.0
+            one_run = min(
+                sum(list(self._suite.seconds.values())) or 1.0, STRETCH * self._suite.trials.budget.total
+            )
             for strand in sorted(self.strands, key=lambda strand: strand.due(now, one_run)):
                 if (not strand.after or strand.after.complete) and (run := self._next_of(strand)):
                     strand.running.append(now)
@@ -93,7 +97,7 @@ def failures_of_one_run(trials: Trials) -> list[Failure] | None:
     """In the usual order. None if the budget ends first."""
     suite = Suite(trials, limit_share=0.5)
     record = Record(suite)
-    sweep = Sweep(suite, record, [usual(suite)])
+    sweep = Sweep(suite, record, [usual(suite, stretch=1)])
     sweep.run(suite.trials.budget, suite.trials.budget)
     failures = [history.failure for history in record.histories.values() if history.failure]
     return failures if sweep.complete or any(each.signature.kind == BUILD for each in failures) else None

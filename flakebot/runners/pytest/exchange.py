@@ -74,7 +74,8 @@ class Exchange:
             return None  # The signal that asks for its stack wakes a sleep in C, and the test then goes on.
         if "part" in message:
             self._sharing.learn_from_suite(self._at, message["fixtures"])
-            self._parts.append((self._at, _read_trial(self._at, message["part"], self._seeds[self._count])))
+            part = _read_trial(self._at, message["part"], self._seeds[self._count])
+            self._parts.append((self._at, replace(part, seen={**part.seen, "startup": self._startup})))
             self._at = ""
             return None
         if "outcome" in message:

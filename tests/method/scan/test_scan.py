@@ -93,6 +93,15 @@ def test_what_never_passes_stands_apart_and_hides_nothing():
     assert [gap for gap in scanned.not_covered if "o.py::hangs" in gap and "--timeout" in gap]
 
 
+def test_a_crash_does_not_make_the_next_test_look_broken():
+    suite = {
+        "a.py::first": sets("x"),
+        "a.py::crashes": lambda _: CRASH,
+        VICTIM: lambda process: "x" in process.state,
+    }
+    assert found(scan(suite)) == {VICTIM: (Verdict.FLAKE, ("test-order",), ("a.py::first",))}
+
+
 def test_a_file_whose_tests_all_hang_is_given_up():
     source = SimulatedSuite(
         {VICTIM: minds("x"), **filler(40, test=lambda _: HANG), POLLUTER: sets("x")}, 0, 120, {}
@@ -114,6 +123,18 @@ def test_a_suite_too_slow_for_the_budget_says_what_it_left_out():
     assert list(found(scanned)) == ["z.py::victim"]
     assert scanned.seconds <= 60 and scanned.not_covered[0].startswith("Never reached")
     assert not any(each.complete and each.tests for each in scanned.covered)
+
+
+def test_a_suite_too_slow_for_the_budget_still_runs_in_other_surroundings():
+    suite = {VICTIM: lambda process: not process.zone} | filler(400)
+    scanned = scan(suite, budget=120, seconds=dict.fromkeys(filler(400), 1.0))
+    assert found(scanned)[VICTIM][1] == ("timezone",)
+
+
+def test_tests_that_share_a_hopeless_error_do_not_crowd_the_table():
+    offline = filler(600, test=lambda _: "ConnectionError")
+    scanned = scan(offline, budget=60, seconds=dict.fromkeys(offline, 0.5))
+    assert not scanned.entries and len(scanned.always_fail) > 50
 
 
 def test_a_slow_test_does_not_keep_the_quick_ones_from_their_orders():
