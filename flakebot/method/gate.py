@@ -303,9 +303,9 @@ def _beyond_the_variation(found: Findings) -> Iterator[Gap]:
             f"Both commits fail {words}, and head had only {found.unvaried.runs:,} trials without that.",
             _more_time(3 * found.compared.seconds),
         )
-    if not question.signature or (question.in_history and question.passed_on_same_tree):
-        return
     time = question.replay.time
+    if not (question.signature or time) or (question.in_history and question.passed_on_same_tree):
+        return
     if time and not near(variation, time):
         yield Gap(
             Requirement.SAME_FAILURE,

@@ -5,14 +5,15 @@ Each variation gives the same outcome every time, so it gets one trial, and only
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from flakebot.causes.ambient.bench import Bench
+from flakebot.causes.evidence import Evidence
 from flakebot.method.change import Change
 from flakebot.method.search_plan import Option
-from flakebot.model.ambient import Variation, near
+from flakebot.model.ambient import Variation, WatchAmbient, is_hooked, is_instant, near, variation_of
 from flakebot.model.failure import Signature
 from flakebot.model.question import Replay
 from flakebot.model.result import Cause
@@ -73,7 +74,7 @@ class Survey:
             weight = self._waiting.pop(variation)
             if found := self._provoked(bench, variation, self._signature):
                 return self._worst(bench, found, variation)
-            self._passed[variation[-1].cause] += bench.passes(variation)
+            self._note(bench, variation)
             if not time.left:
                 self.due += time.spent / weight
                 return None
@@ -93,12 +94,16 @@ class Survey:
                 return self._counted(head, variation, fresh)
         return None
 
-    def on_head(self, causes: Collection[Cause], witness: Trial, budget: Budget) -> Provoked | None:
-        """For a fix, which may only have moved the failure to another day or zone."""
+    def on_head(self, evidence: Evidence, budget: Budget) -> Provoked | None:
+        """For a fix, which may only have moved the failure to another day, zone or order."""
+        was = variation_of(evidence.condition)
+        causes = {each.cause for each in was} | set(filter(evidence.found, WAYS))
+        if not causes:
+            return None
         self._trials.show("trying the fix under the other variations")
-        head = Bench(self._trials, self._alone.condition, witness.seeds, budget, Revision.HEAD)
-        variations = (*head.variations.likely_to_fail(), *head.variations.unlikely_to_fail())
-        same_kind = (each for each in variations if any(part.cause in causes for part in each))
+        head = Bench(self._trials, self._alone.condition, evidence.witness.seeds, budget, Revision.HEAD)
+        variations = _like(was, [*head.variations.likely_to_fail(), *head.variations.unlikely_to_fail()])
+        same_kind = (each for each in variations if all(part.cause in causes for part in each))
         return next(filter(None, (self._provoked(head, each) for each in same_kind)), None)
 
     @cached_property
@@ -127,7 +132,16 @@ class Survey:
         waiting = dict.fromkeys(sooner, LIKELY if variations.signs.watched else 1.0)
         for later in (*variations.unlikely_to_fail(), *likely):
             waiting.setdefault(later, UNLIKELY)
-        return waiting
+        # A test that minds the hooks themselves would fail under all that need them.
+        minds = variations.signs.watched and not self._bench.passes((WatchAmbient(),))
+        return {each: weight for each, weight in waiting.items() if not (minds and is_hooked(each))}
+
+    def _note(self, bench: Bench, variation: Variation) -> None:
+        self._passed[variation[-1].cause] += bench.passes(variation)
+        faithful = bench.variations.signs.faithful
+        if bench.failure(variation) and bench.passes(faithful(variation)):
+            # The test sets its own time against that of the imports, so it is no use to move only one.
+            self._waiting = {each: weight for each, weight in self._waiting.items() if each == faithful(each)}
 
     def _provoked(self, bench: Bench, variation: Variation, like: Signature | None = None) -> Provoked | None:
         if not bench.failure(variation):
@@ -155,7 +169,7 @@ class Survey:
             return found
         self._trials.show("looking for a variation under which only head fails")
         head.budget = head.budget.part(head.budget.left / 2)
-        for each in self._only_head_fails(head, [variation, *self._waiting]):
+        for each in self._only_head_fails(head, _like(variation, [variation, *self._waiting])):
             if worse := found if each == variation else self._provoked(head, each):
                 return worse
         return found
@@ -170,3 +184,8 @@ class Survey:
             signature = head.failure(variation) and head.failure(faithful)
             if signature and base.trial(faithful) and not base.fails(faithful, signature):
                 yield variation
+
+
+def _like(known: Variation, variations: Iterable[Variation]) -> list[Variation]:
+    """A failure at one instant is too rare to hold against a change, unless that is the failure at issue."""
+    return [each for each in variations if is_instant(known) or not is_instant(each)]

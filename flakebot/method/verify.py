@@ -10,7 +10,6 @@ from flakebot.method.loosening import loosening
 from flakebot.method.proof import Judgement, judge, skips_more
 from flakebot.method.search import Reproduction, Search
 from flakebot.method.side_by_side import find_collision
-from flakebot.method.survey import WAYS
 from flakebot.method.verdict import looks
 from flakebot.method.weaknesses import second_run_failures
 from flakebot.model.ambient import variation_of
@@ -132,11 +131,8 @@ def _fails_elsewhere(found: Reproduction, search: Search, evidence: Evidence) ->
     One for the clock, the zone, the locale or an order must hold under all variations of that kind.
     """
     trials = found.count.trials
-    causes = {each.cause for each in variation_of(evidence.condition)} | {f.cause for f in evidence.findings}
-    causes &= WAYS.keys()
-    for origin in dict.fromkeys(
-        filter(None, (found.count, search.scopes.suite, search.alone if causes else None))
-    ):
+    unvaried = search.alone if variation_of(evidence.condition) else None
+    for origin in dict.fromkeys(filter(None, (found.count, search.scopes.suite, unvaried))):
         count = origin.successor([Revision.HEAD], controls=Controls(4, 1.0))
         count.extend(
             100,
@@ -146,8 +142,7 @@ def _fails_elsewhere(found: Reproduction, search: Search, evidence: Evidence) ->
         )
         if count.tally().failures:
             return count
-    time = trials.budget.part(trials.budget.left / 2)
-    moved = search.survey.on_head(causes, evidence.witness, time) if causes else None
+    moved = search.survey.on_head(evidence, trials.budget.part(trials.budget.left / 2))
     return moved.count if moved else _collides_elsewhere(found)
 
 

@@ -193,6 +193,15 @@ def variation_of(condition: Condition) -> Variation:
     return tuple(each for each in condition.interventions if isinstance(each, Ambient))
 
 
+def is_hooked(variation: Variation) -> bool:
+    return any(isinstance(each, Hooked) for each in variation)
+
+
+def is_instant(variation: Variation) -> bool:
+    """Whether it holds the clock, for a failure that needs one very moment."""
+    return any(isinstance(each, Clock) and each.held is not None for each in variation)
+
+
 def near(variation: Variation, time: float) -> bool:
     """Whether its clock, if it sets one, is about at this time."""
     gaps = (abs(each.at.timestamp() - time) for each in variation if isinstance(each, Moment))

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakebot.model import moments
-from flakebot.model.ambient import Clock, FileOrder, Locale, RowOrder, Zone
+from flakebot.model.ambient import Clock, FileOrder, Hooked, Locale, RowOrder, Zone
 from flakebot.model.failure import Signature
 from flakebot.model.gap import Requirement
 from flakebot.model.question import Question, Replay
@@ -73,6 +73,11 @@ def test_a_test_that_minds_any_move_of_its_clock_is_sound():
         assert (result.verdict, result.causes) == ("not-reproduced", ())
 
 
+def test_one_that_minds_the_hooks_is_sound():
+    commit = under(Hooked, ("rows", "listings"))
+    assert triage(commit, commit, budget=20).verdict == "not-reproduced"
+
+
 def test_an_expired_date_is_broken_and_its_day_is_found():
     end = (datetime.now(UTC) - timedelta(days=500)).replace(hour=0, minute=0)
     expired = red(lambda at: at >= end, today=True)
@@ -118,6 +123,13 @@ def test_a_fix_must_hold_at_every_moment():
     assert prove(SOUND, MONTH_END).verdict == "fixed"
     assert prove(MONTH_END, MONTH_END).verdict == "still-failing"
     assert prove(red(lambda at: (at.month, at.day) == (2, 29)), MONTH_END).verdict == "still-failing"
+
+
+def test_a_failure_across_midnight_counts_only_where_nothing_commoner_is_at_issue():
+    midnight = FLAKES["midnight"][0]
+    assert prove(midnight, MONTH_END).verdict == "fixed"
+    both = Commit(fails_under=lambda c: crosses_midnight(c) or c.get(Zone), calls=("clock", "zone"))
+    assert triage(both, both).causes == ("timezone",)
 
 
 def test_expecting_the_other_order_is_no_fix():

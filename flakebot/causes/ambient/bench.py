@@ -7,7 +7,7 @@ from functools import cached_property
 
 from flakebot.causes.ambient.signs import Signs
 from flakebot.causes.ambient.variations import Variations
-from flakebot.model.ambient import Ambient, Glance, Hooked, PreloadedClock, Variation, WatchAmbient
+from flakebot.model.ambient import Ambient, Glance, PreloadedClock, Variation, WatchAmbient, is_hooked
 from flakebot.model.condition import Condition, Intervention
 from flakebot.model.failure import Signature
 from flakebot.model.result import Cause
@@ -45,7 +45,7 @@ class Bench:
     def know(self, variation: Variation, trial: Trial) -> None:
         """Spare a trial that has already run with this test seed, and the watch if it had the hooks."""
         self._ran[variation] = trial
-        if any(isinstance(each, Hooked) for each in variation) and Signs.of(trial).watched:
+        if is_hooked(variation) and Signs.of(trial).watched:
             self._signs = Signs.of(trial)
 
     def on(self, revision: Revision) -> "Bench":
@@ -75,7 +75,7 @@ class Bench:
         found = self.failure(variation)
         return found is not None and signature.matches(found)
 
-    def passes(self, variation: Variation) -> bool:
+    def passes(self, variation: tuple[Intervention, ...]) -> bool:
         trial = self.trial(variation)
         return trial is not None and trial.outcome is Outcome.PASSED
 

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from flakebot.causes.ambient.bench import Bench, Pair
 from flakebot.causes.ambient.variations import INSTANT
-from flakebot.model.ambient import Clock, Moment, Variation
+from flakebot.model.ambient import Moment, Variation, is_instant
 from flakebot.model.failure import Signature
 from flakebot.model.moments import DAY, HOUR
 
@@ -29,7 +29,7 @@ def dates(bench: Bench, pair: Pair, signature: Signature) -> list[str]:
     if not failing or not passing:
         return []
     calendar = _Calendar(bench, pair.failing, failing, signature)
-    if isinstance(failing, Clock) and failing.held is not None:
+    if is_instant(pair.failing):
         return list(calendar.turn())
     return list(calendar.expiry(passing.at)) or [*calendar.hours(), *calendar.days()]
 

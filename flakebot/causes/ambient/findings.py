@@ -6,7 +6,7 @@ from flakebot.causes.ambient import calendar
 from flakebot.causes.ambient.bench import Bench, Pair
 from flakebot.causes.evidence import Evidence
 from flakebot.causes.samples import culprit
-from flakebot.model.ambient import Clock, FileOrder, Variation
+from flakebot.model.ambient import FileOrder, Variation, is_instant
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Tally
 
@@ -51,7 +51,7 @@ def describe(bench: Bench, pair: Pair, contrast: tuple[Tally, Tally], evidence: 
     said = [f"`{place}` {does}{f' `{query}`' * bool(query)}." for place, query in places.items()]
     dates = calendar.dates(bench, pair, evidence.signature) if pair.cause is Cause.CLOCK else []
     failing, passing = _words(pair.failing), _words(pair.passing)
-    if any(isinstance(each, Clock) and each.held is not None for each in pair.failing):
+    if is_instant(pair.failing):
         advice = READ_ONCE
     # Of several places, no experiment has told which one decides.
     leads = len(said) == 1

@@ -55,9 +55,9 @@ class Variations:
         """For a test that passes. Where nothing was watched, this is all that can be applied."""
         signs, now = self.signs, self.now
         reads_the_clock = Cause.CLOCK in signs.places
-        first = [*self.orders(), *self.at(*moments.likeliest(now)), *self.turns()]
+        first = [*self.orders(), *self.at(*moments.likeliest(now))]
         dates = self.at(*moments.others(now))
-        places: list[Variation] = [*((Zone(name),) for name in ZONES), *self._locales()]
+        zones: list[Variation] = [(Zone(name),) for name in ZONES]
         changes: list[Variation] = [
             (*moment, Zone(zone))
             for zone in moments.CHANGES
@@ -69,9 +69,13 @@ class Variations:
         apart = signs.places.get(Cause.TIMEZONE, {}).keys() - signs.places.get(Cause.CLOCK, {}).keys()
         wanted = [
             *map(signs.faithful, [*self._as_in_ci(ci_time), *first]),
-            *(places[:2] if apart else []),
+            *(zones[:2] if apart else []),
             *screens,
-            *places,
+            *zones[:4],
+            *self._locales(),
+            # Many a test fails across midnight, and is red far more often for one of the reasons above.
+            *map(signs.faithful, self.turns()),
+            *zones,
             *map(signs.faithful, [*dates, *changes]),
         ]
         return [each for each in dict.fromkeys(wanted) if signs.suggest(each) or not signs.watched]
