@@ -1,3 +1,10 @@
-from tests.cases import numerical, ordering, seeds, threads, verdicts
+from tests.cases import numerical, ordering, seeds, surroundings, threads, verdicts
 
-CASES = [*seeds.CASES, *numerical.CASES, *ordering.CASES, *threads.CASES, *verdicts.CASES]
+CASES = [
+    *seeds.CASES,
+    *numerical.CASES,
+    *ordering.CASES,
+    *threads.CASES,
+    *surroundings.CASES,
+    *verdicts.CASES,
+]
