@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from flakebot.causes.evidence import Evidence, Found
+from flakebot.model.ambient import variation_of
 from flakebot.model.condition import After, Condition
 from flakebot.model.failure import HANG, Failure
 from flakebot.model.interventions import Pause, WatchDraws
@@ -92,7 +93,7 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
         }
         for pins in [everything] if unpinned else [{"hash"}, everything]:
             yield Candidate(command(replace(recipe, pins=evidence.pins | pins)))
-        if condition.order is Order.ALONE and not witness.seeds.states:
+        if condition.order is Order.ALONE and not (witness.seeds.states or variation_of(condition)):
             yield Candidate(replay_command(trials.test, witness.seeds), needs_flakebot=True)
         recipe, tally = replace(recipe, pins=frozenset()), evidence.tally
 

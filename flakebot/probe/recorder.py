@@ -118,7 +118,7 @@ class Recorder:
         self._failed_reports += report.failed
         if report.failed:
             path = os.path.join(self._config.rootpath, report.nodeid.partition("::")[0])
-            self._write(broken=path, message=str(report.longrepr)[-2000:])
+            self._write(broken=path, time=_time(), message=str(report.longrepr)[-2000:])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> None:

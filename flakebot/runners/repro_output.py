@@ -47,7 +47,9 @@ class ExpectedFailure(ABC):
             return False
         if wanted.kind in (CRASH, HANG):
             return failure.signature.kind == wanted.kind  # Where it is caught is a matter of chance.
-        return wanted.matches(replace(failure.signature, test=wanted.test))
+        # Where its output cannot hold a character, pytest escapes the whole line.
+        escaped = replace(wanted, statement=wanted.statement.encode("unicode-escape").decode())
+        return any(each.matches(replace(failure.signature, test=wanted.test)) for each in (wanted, escaped))
 
     @abstractmethod
     def _completed(self, failed: Sequence[Case]) -> Sequence[Case]:

@@ -121,7 +121,8 @@ class Outcomes:
             )
             name, seeds = failure.signature.test, process.seeds_of(test)
             question = Question(name, failure.signature, replay, message=failure.message, seeds=seeds)
-            question = Question(name) if failure.signature.kind == BUILD else question
+            if failure.signature.kind == BUILD:
+                question = Question(name, replay=Replay(time=replay.time))
             yield Failed(place, question, failure, process.worker, test.time, test)
 
     def _failure(self, test: RecordedTest, cwd: Path, root: Path) -> Failure:

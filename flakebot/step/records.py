@@ -90,7 +90,7 @@ def _process(file: Path) -> RecordedProcess | None:
             tests[-1].states = line["states"]
         elif "broken" in line:
             failure = Failure(Signature(line["broken"], BUILD), line["message"], line["broken"])
-            tests.append(RecordedTest(line["broken"], outcome=Outcome.FAILED, failure=failure))
+            tests.append(RecordedTest(line["broken"], line["time"], outcome=Outcome.FAILED, failure=failure))
         elif "collected" in line:
             process.collected = line["collected"]
         elif "finished" in line:

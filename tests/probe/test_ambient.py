@@ -7,6 +7,7 @@ import pytest
 from flakebot.model.ambient import Clock, FileOrder, Locale, RowOrder, WatchAmbient, Zone, for_a_suite
 from flakebot.model.condition import Condition
 from flakebot.model.trial import Isolation, Outcome, Seeds
+from flakebot.runners.launcher import Finished
 from flakebot.runners.protocol import Recipe
 from tests.support.trials import request
 
@@ -56,7 +57,7 @@ TESTS = """
 
     def test_encoding(tmp_path):
         print("\\u00e9")
-        (tmp_path / "text").write_text("\\u00e9")
+        (tmp_path / "text").write_text("é")
 """
 
 
@@ -112,8 +113,12 @@ def test_a_variation_decides_a_trial_and_its_repro(ambient, run, test, failing, 
     failure = run(test, failing).failure
     assert "print" not in failure.signature.statement
     command = ambient.runner.repro(Recipe(f"test_it.py::{test}", Condition().plus(failing), Seeds(1, 1, 1)))
-    ran = ambient.shell(ambient.activate + command)
-    assert ran.returncode == 1 and failure.signature.kind in ran.stdout, ran.stdout
+
+    def shell(command, _):
+        ran = ambient.shell(ambient.activate + command)
+        return Finished(ran.returncode, ran.stdout)
+
+    assert ambient.runner.shows(command, failure, Condition(), shell)
     assert "flakebot" not in command and "'\"'\"'" not in command
 
 
