@@ -116,9 +116,11 @@ class Search:
             return  # It never gets as far as CI's failure.
         yield self._side_by_side()
         self._options = choose_options(self.alone, self.scopes, self._replay)
-        while self._left > 0 and (options := [g for g in self._options if g.spent < math.inf]):
+        while self._left > 0 and (options := [g for g in self._options if not g.exhausted]):
             option = min(options, key=lambda option: option.due)
             yield self._surveyed() if self.survey.goes_before(option) else self._search(option)
+        while self._left > 0 and self.survey.due < math.inf:
+            yield self._surveyed()
 
     def unamplified(self) -> Counts:
         natural = {self.alone, self.scopes.suite, *(g.count for g in self._options if not g.amplifies)}

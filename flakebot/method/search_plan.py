@@ -1,5 +1,6 @@
 """The conditions in which a failure is sought, and how they share the time."""
 
+import math
 from dataclasses import dataclass
 
 from flakebot.causes.amplify import loaded
@@ -8,7 +9,7 @@ from flakebot.causes.windows import any_window
 from flakebot.method.scopes import Scopes
 from flakebot.model.condition import After, AfterAFew, Condition, InOrder, Shuffled, company
 from flakebot.model.errors import CannotRun
-from flakebot.model.interventions import SlowClock
+from flakebot.model.interventions import SlowClock, WatchDraws
 from flakebot.model.question import Replay
 from flakebot.model.schedules import Schedule, Stagger
 from flakebot.model.trial import Isolation, Order
@@ -16,6 +17,8 @@ from flakebot.trials.counting import AuditedCount, Controls
 
 # A scope that takes no longer than this is searched at once.
 CHEAP_SECONDS = 3.0
+# The trials after which more would add little, for each minute of the budget. N of them rule out 4 in N.
+SEEDS, REPEATS, PROCESSES, ORDERS, BLIND_PRESSURE = 20_000, 4000, 60, 100, 200
 
 
 @dataclass
@@ -31,7 +34,18 @@ class Option:
     """Dear trials wait, so that cheap ones have had their chance first."""
     blind: bool = False
     """Whether nothing that the test was seen to do speaks for it."""
+    enough: float = math.inf
+    """Its trials for each minute of the budget. Where races may be rare, no number is enough."""
     spent: float = 0.0
+
+    @property
+    def exhausted(self) -> bool:
+        trials, counts = (
+            self.count.trials,
+            self.count.counts(isolation=Isolation.PROCESS if self.fresh else None),
+        )
+        enough = self.enough * max(trials.budget.total / 60, 1) if trials.can(WatchDraws) else math.inf
+        return self.spent == math.inf or counts.runs >= enough
 
     @property
     def due(self) -> float:
@@ -40,14 +54,18 @@ class Option:
 
 def choose_options(alone: AuditedCount, scopes: Scopes, replay: Replay) -> list[Option]:
     # With an unseeded generator, the likeliest way to a failure is one more seed.
-    options = [Option(alone, 8.0 if alone.draws_unseeded else 2.0, amplifies=False)]
+    weight, enough = (8.0, SEEDS) if alone.draws_unseeded else (2.0, REPEATS)
+    pressed = pressures(alone, scopes)
+    calm = all(option.blind for option in pressed)
+    options = [Option(alone, weight, amplifies=False, enough=enough if calm else math.inf)]
     if replay != Replay():
         options.insert(0, _replayed(alone, scopes, replay))
-    options += [*_among_others(alone, scopes), *pressures(alone, scopes)]
+    options += [*_among_others(alone, scopes), *pressed]
     if alone.condition.isolation is not alone.trials.runner.isolations[-1]:
         # Only fresh processes vary the hash seed, and what happens as the tests are imported.
-        weight = 3.0 if alone.startup.get("drew") or alone.startup.get("threads") else 1.0
-        options.append(Option(alone, weight, amplifies=False, fresh=True, blind=weight == 1))
+        blind = not (alone.startup.get("drew") or alone.startup.get("threads"))
+        weight, enough = (1.0, PROCESSES) if blind else (3.0, math.inf)
+        options.append(Option(alone, weight, amplifies=False, fresh=True, blind=blind, enough=enough))
     return options
 
 
@@ -65,7 +83,10 @@ def pressures(alone: AuditedCount, scopes: Scopes) -> list[Option]:
     if threads and (window := any_window(alone.trials, alone.condition)):
         weighted.append((natural.plus(window), 2.0))
     blind = not (clocks or threads)
-    return [Option(alone.successor(condition=each), weight, blind=blind) for each, weight in weighted]
+    enough = BLIND_PRESSURE if blind else math.inf
+    return [
+        Option(alone.successor(condition=c), weight, blind=blind, enough=enough) for c, weight in weighted
+    ]
 
 
 def _signs(alone: AuditedCount) -> tuple[bool, bool]:
@@ -89,7 +110,7 @@ def _replayed(alone: AuditedCount, scopes: Scopes, replay: Replay) -> Option:
     condition = trials.natural().plus(company(order, scope, replay.before))
     count = AuditedCount(trials, condition, cheapest=Isolation.FORK, controls=Controls(1), first=seeds)
     count.extend(1, limit=trials.budget.left / 4)
-    return Option(count, 0.1, amplifies=order is not Order.SUITE)
+    return Option(count, 0.1, amplifies=order is not Order.SUITE, enough=ORDERS)
 
 
 def _among_others(alone: AuditedCount, scopes: Scopes) -> list[Option]:
@@ -103,6 +124,7 @@ def _among_others(alone: AuditedCount, scopes: Scopes) -> list[Option]:
         options.append(Option(scopes.suite, weight, amplifies=False))
     for option in options:
         option.wait = max(scopes.costs[option.count.condition.scope] - CHEAP_SECONDS, 0) / 2
+        option.enough = ORDERS
     return [*options, *_after_a_few(alone, scopes)]
 
 
@@ -116,10 +138,11 @@ def _after_a_few(alone: AuditedCount, scopes: Scopes) -> list[Option]:
     conditions = [
         (trials.natural().plus(AfterAFew(scope=scope)), weight) for scope, weight in weights.items()
     ]
-    return [
-        Option(alone.successor(condition=condition, cheapest=Isolation.FORK), weight, wait=CHEAP_SECONDS / 2)
-        for condition, weight in conditions
+    counts = [
+        (alone.successor(condition=each, cheapest=Isolation.FORK), weight) for each, weight in conditions
     ]
+    enough = 3 * ORDERS if widest in scopes.costs else math.inf
+    return [Option(count, weight, wait=CHEAP_SECONDS / 2, enough=enough) for count, weight in counts]
 
 
 def _reordered(alone: AuditedCount, scope: tuple[str, ...]) -> list[tuple[Condition, float]]:

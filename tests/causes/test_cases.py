@@ -38,9 +38,9 @@ def test_verdict_causes_and_repro(case, tmp_path):
     project = case.project(tmp_path)
     sound = case.verdict == "not-reproduced"
     in_full = case.name in IN_FULL
-    options = "--seed", 1, "--budget", 6 if sound else 180, "--jobs", 2 if in_full else 1
+    options = "--seed", 1, "--budget", 60 if sound else 180, "--jobs", 2 if in_full else 1
     base = "HEAD~1" if in_full or case.verdict != "flake" else "HEAD"
-    ran = case.triage(project, *options, base=base, few_trials=case.name in DEAR)
+    ran = case.triage(project, *options, base=base, few_trials=sound or case.name in DEAR)
     result = ran.result
 
     assert result["verdict"] == case.verdict, ran.out

@@ -140,7 +140,7 @@ def test_stopping_flakebot_leaves_no_trial_or_burner_and_ctrl_c_prints_the_count
 
 
 def test_triage_loads_nothing_that_only_the_server_needs(project):
-    ran = project.flakebot("triage", TEST, "--jobs", 1, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    ran = project.flakebot("triage", TEST, "--jobs", 1, env={"PYTHONPROFILEIMPORTTIME": "1"}, few_trials=True)
     imported = {line.rpartition("|")[2].strip() for line in ran.err.splitlines()}
     libraries = "alembic apscheduler dbos fastapi github httpx prometheus_client psycopg sqlalchemy uvicorn"
     assert "flakebot.method.triage" in imported and TEST in ran.out

@@ -5,12 +5,13 @@ import sys
 import pytest
 
 from flakebot.model.condition import Condition
+from flakebot.model.interventions import WatchDraws
 from flakebot.model.schedules import Stagger
 from flakebot.model.trial import Isolation, Outcome
 from flakebot.runners.protocol import Recipe
 from flakebot.runners.pytest.runner import PytestRunner
 from tests.cases.case import TEST
-from tests.support import projects, trials
+from tests.support import projects, simulation, trials
 
 # The second task gives up on the first only if that one is held back.
 THREADS = """
@@ -57,3 +58,12 @@ def test_a_quick_test_after_a_slow_one_is_not_run_many_times_in_its_suite(tmp_pa
     result = project.flakebot("triage", TEST, "--seed", 1, "--jobs", 2, "--json").result
     assert (result["verdict"], result["causes"]) == ("flake", ["unseeded-rng"])
     assert len(log.read_text()) < 10
+
+
+def test_the_search_ends_once_more_trials_would_add_little(monkeypatch):
+    runner, sound = simulation.SimulatedRunner, simulation.Commit()
+    assert simulation.triage(sound, sound).seconds > 40  # This runner cannot see what the test depends on.
+    monkeypatch.setattr(runner, "instruments", runner.instruments | {WatchDraws.instrument})
+    result, longer = simulation.triage(sound, sound), simulation.triage(sound, sound, budget=600)
+    assert result.seconds < 20 and "its rate here is below 0.0" in result.reason
+    assert longer.head.runs > 40_000 > result.head.runs

@@ -11,5 +11,6 @@ if __name__ == "__main__":
     with (
         patch("flakebot.method.verdict.EVERY_TIME", 16),
         patch("flakebot.method.comparison.CONTROLS_FOR_ALWAYS", 2),
+        patch.multiple("flakebot.method.search_plan", SEEDS=200, REPEATS=200, PROCESSES=4, BLIND_PRESSURE=8),
     ):
         main()
