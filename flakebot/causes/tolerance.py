@@ -73,7 +73,10 @@ def jumps(within: Sequence[float], beyond: Sequence[float], scale: Scale) -> boo
     if type(scale) is Offset:
         return failing - max(passing) > JUMP_IN_LEVEL * (max(within) - min(within))
     # Errors that already span orders of magnitude, as an optimiser's do, may go on to span as many again.
-    span = max(passing) / statistics.median([error for error in passing if error] or [1])
+    positive = sorted(filter(None, passing)) or [1.0]
+    span = max(passing) / statistics.median(positive)
+    if len(passing) < 2 * FEWEST_PASSES and span > JUMP:  # A few trials show little of such a tail.
+        span = min(positive[-1] / positive[0], 1e100) ** 1.5
     return failing > max(JUMP, span) * max(passing)
 
 

@@ -93,6 +93,8 @@ class Checks(Instrument):
         pair, rtol, atol = NumericGap(a, b), float(rtol), float(atol)
         wrote_rtol, wrote_atol = wrote_rtol and rtol > 0, wrote_atol and atol > 0
         relative = wrote_rtol if wrote_rtol != wrote_atol else rtol * pair.scale() > atol * 10
+        # Against zero a relative bound allows nothing, so it is the default `atol` that decides.
+        relative = relative and rtol * pair.largest() > atol
         if not rtol and not atol:
             self._record("", 0.0, pair.worst(lambda error, _: error), pair)
         elif rtol and (relative or not atol):

@@ -88,6 +88,10 @@ class NumericGap:
 
     def scale(self) -> float:
         """The size of the expected values. Against exact zeros, errors are taken relative to 1."""
+        return self.largest() or 1.0
+
+    def largest(self) -> float:
         values = self._expected
-        largest = max(map(abs, values), default=0) if isinstance(values, list) else abs(values).max(initial=0)
-        return float(largest) or 1.0
+        return float(
+            max(map(abs, values), default=0) if isinstance(values, list) else abs(values).max(initial=0)
+        )

@@ -59,11 +59,12 @@ def test_every_value_is_in_a_bin_on_its_side_of_the_bound(values, bound, way):
     ("usual", "rare", "bound", "way", "jump"),
     [
         (10 ** DICE.normal(-9, 3, 500), [], 1e-6, UP, False),
+        (10 ** np.linspace(-19, -13, 12), [1e-7], 1e-8, UP, False),
         (10 ** DICE.normal(-11, 1, 500), [3.98] * 20, 1e-4, UP, True),
         (DICE.normal(0.9, 0.02, 500), [], 0.86, DOWN, False),
         (DICE.normal(0.95, 0.01, 500), [0.5] * 20, 0.86, DOWN, True),
     ],
-    ids=["slow to converge", "a local minimum", "a noisy accuracy", "training collapses"],
+    ids=["slow to converge", "in few trials", "a local minimum", "a noisy accuracy", "training collapses"],
 )
 def test_a_jump_is_told_from_a_tail(usual, rare, bound, way, jump):
     values = [*usual, *rare]

@@ -60,6 +60,7 @@ def test_strays():
 def test_atol(): assert_allclose([1.0, 2.5], [1.0, 2.0], rtol=0, atol=1)
 def test_rtol(): assert_allclose(11.0, 10.0, rtol=0.5)
 def test_allclose(): assert np.allclose(np.float32([1.25]), 1, rtol=0, atol=0.5)
+def test_to_zero(): assert np.isclose(2e-9, 0, rtol=1e-3)
 def test_isclose(): assert math.isclose(9.0, 10.0, rel_tol=0.2)
 def test_approx(): assert [1.5, 2.0] == pytest.approx([1.0, 2.0], abs=2)
 def test_decimal(): assert_almost_equal(1.0, 1.001, decimal=2)
@@ -132,6 +133,7 @@ def test_a_hang_is_an_outcome_and_leaves_no_process(run, isolation):
         ("test_atol", "atol", 0.5, 1),
         ("test_rtol", "rtol", 0.1, 0.5),
         ("test_allclose", "atol", 0.25, 0.5),
+        ("test_to_zero", "atol", 2e-9, 1e-8),
         ("test_isclose", "rel_tol", 0.1, 0.2),
         ("test_approx", "abs", 0.5, 2),
         ("test_decimal", "decimal", 0.001, 0.015),
