@@ -197,7 +197,7 @@ class Search:
     def _fails_alone(self, count: AuditedCount, signature: Signature) -> bool:
         """A failure that follows its seed can turn up under any condition, and owes nothing to it."""
         if not self.alone.tally(signature).failures:
-            self.alone.try_seeds(count.counts().failing[signature][0].seeds)
+            self.alone.try_seeds(count.counts().failing[signature][0].own_seeds)
         return self.alone.tally(signature).failures > 0
 
     def _confirmed(self, count: AuditedCount) -> Signature | None:

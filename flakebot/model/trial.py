@@ -38,7 +38,7 @@ class Order(StrEnum):
 
 
 class RecordedSeed(int):
-    """A test's seed that also stands for the states which CI's generators had as the test began."""
+    """A test's seed that also stands for the states which the generators had as the test began."""
 
     states: Mapping[str, list[Any]]
 
@@ -84,6 +84,13 @@ class Trial:
     @property
     def ran(self) -> bool:
         return self.outcome not in (Outcome.SKIPPED, Outcome.NOT_RUN)
+
+    @property
+    def own_seeds(self) -> Seeds:
+        """Those that give the test the same draws without the tests that ran before it."""
+        states = self.seen.get("states")
+        recorded = RecordedSeed(self.seeds.test, states) if states and isinstance(states, dict) else None
+        return self.seeds if recorded is None else self.seeds._replace(test=recorded)
 
     @property
     def xfailed(self) -> bool:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from . import imports
+from . import imports, states
 from .children.sitecustomize import follow
 from .project import PROBE, ProjectCode
 from .states import NUMPY, RANDOM, TORCH, restoring
@@ -68,6 +68,7 @@ class Seeding:
         self._seed = seed
         self._fresh: dict[str, object] = {}
         self._owned: dict[str, Any] = {}
+        self._set_in_trial: set[str] = set()
         self._collecting = True
         self._effects: list[Effect] = []
         self._streams = {ENTROPY: random.Random(), INSTANCES: random.Random(), CHILDREN: random.Random()}
@@ -104,6 +105,14 @@ class Seeding:
                 generator.seed(seed_for(name, seed))
         for name in recorded.keys() - self._owned.keys():
             exec(restoring(name, recorded[name]), {})
+        self._set_in_trial.clear()
+
+    def unseeded_states(self) -> dict[str, Any]:
+        """Of the global generators that the project has drawn from at most, and has never seeded."""
+        torch, seeded = sys.modules.get(TORCH), {*self._owned, *self._set_in_trial}
+        if torch and TORCH in self.generators and torch.initial_seed() != seed_for(TORCH, self._seed):
+            seeded.add(TORCH)
+        return {name: state for name, state in states.save().items() if name not in seeded}
 
     @contextlib.contextmanager
     def watch(self) -> Iterator[Effect]:
@@ -162,6 +171,7 @@ class Seeding:
                 if all(value is None for value in (*args, *kwargs.values())):
                     return original(self._new_seed()) if name == RANDOM else original()
                 result = original(*args, **kwargs)
+                self._set_in_trial.add(name)
                 # A library that a test imports late may seed its own generator too.
                 if self._collecting or (name in self.kept and sys._getframe(1).f_code.co_name == "<module>"):
                     self._owned[name] = self.generators[name].save()

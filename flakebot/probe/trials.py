@@ -16,7 +16,7 @@ from typing import Any
 
 import pytest
 
-from . import failures, instruments, masks, resume
+from . import failures, instruments, masks, resume, states
 from .channel import Channel
 from .conductor import Conductor, RunTest, Stage
 from .examples import Examples
@@ -123,10 +123,16 @@ class TrialPlugin:
         own = self.targets.named(request["test"], request["aliases"])
         before = self._before(request, own, seed)
         self._seed(own[0], seed)
-        if before:
-            self._in_turn(before, self.targets.items[own[0]])
-            self._channel.send({"at": request["test"]})
-        return self._own(own, before, None, watched=True)
+        if not before:
+            return self._own(own, before, None, watched=True)
+        self._in_turn(before, self.targets.items[own[0]])
+        self._channel.send({"at": request["test"]})
+        # Earlier tests move the generators on, so it takes these to replay the same draws alone.
+        saved = self._context.seeding.unseeded_states()
+        result = self._own(own, before, None, watched=True)
+        if "failure" in result:
+            result.setdefault("seen", {})["states"] = states.as_json(saved)
+        return result
 
     def _suite(self, names: list[str], places: dict[str, int], seed: int) -> dict[str, Any]:
         """Each test is reported as it ends, so that a later crash or hang loses nothing."""
