@@ -37,6 +37,8 @@ def any_window(trials: Trials, condition: Condition) -> AnyWindow | None:
     watched = condition.unbatched().idle().plus(WatchWindows())
     sides = trials.run_on(list(trials.source.checkouts), watched, 1, trials.budget.left / 8)
     seen = [reading for ran in sides for reading in readings(ran, WatchWindows)]
+    if not any(each["in_other_threads"] for each in seen):
+        return None  # They are a library's own, such as a progress bar's.
     after, others = (max((len(s[kind]) for s in seen), default=0) for kind in ("after_hand_offs", "others"))
     lengths = tuple(_within_waits(seen, seconds) for seconds in (SHORT, SHORT, LONG))
     # Runs differ a little in how many places they pass.

@@ -69,6 +69,7 @@ class Windows(Instrument):
             "after_hand_offs": after,
             "others": sorted(others, key=lambda place: -place["threads"]),
             "paused": self._described(self._place) if self._place and self._pauses else None,
+            "in_other_threads": any(each != {threading.get_ident()} for each in list(self._threads.values())),
             "limit": min(self._limits, default=None),
         }
 
@@ -125,6 +126,8 @@ class Windows(Instrument):
         if place == self._place and self._seconds and self._pauses < MOST_PAUSES:
             self._pauses += 1
             self._sleep(self._seconds / self._pauses)
+        if self._events >= MOST_EVENTS and (not self._place or self._pauses >= MOST_PAUSES):
+            sys.settrace(None)  # Nothing is left to do, and tracing slows a long test down.
         return self._on_line
 
     def _note(self, place: Place, frame: FrameType) -> None:

@@ -243,8 +243,9 @@ class AuditedCount:
         )
         condition = replace(self._condition, isolation=kind.isolation, solo=kind.solo)
         first_batch = kind.isolation is Isolation.BATCH and kind not in self._pace and self._controls.runs > 0
-        if first_batch and self.trials.can(WatchDraws) and self.trials.slowest < ROUND_SECONDS:
-            size, condition = FIRST_ROUND * jobs, condition.plus(WatchDraws())
+        if first_batch and self.trials.can(WatchDraws):
+            condition = condition.plus(WatchDraws())
+            size = FIRST_ROUND * jobs if self.trials.slowest < ROUND_SECONDS else size
         size = int(min(max(size // least, 1) * least, wanted))
 
         started = self.trials.budget.spent
