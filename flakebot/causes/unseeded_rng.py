@@ -85,8 +85,8 @@ def investigate(evidence: Evidence) -> Answer:
         )
 
     evidence = replace(evidence, pins=evidence.pins | drawn.pins | {RANDOMLY})
-    # Hypothesis's search starts from a `random.Random()`.
-    searched = {draw.generator for draw in drawn.needed} <= {INSTANCES} and evidence.trials.can(
+    # Hypothesis's search starts from a `random.Random()` or, in older versions, from `random`.
+    searched = {draw.generator for draw in drawn.needed} <= {INSTANCES, RANDOM} and evidence.trials.can(
         WatchCounterexample
     )
     return (searched and with_counterexample(evidence, finding)) or Found(finding, evidence, with_seeds)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from .imports import when_imported
 from .project import PROBE
 
 
@@ -21,7 +22,7 @@ class Examples:
         self.saved = False
         if not self._core and "hypothesis.core" in sys.modules:
             self._adopt(sys.modules["hypothesis.core"])
-            self._freeze(sys.modules["hypothesis.database"])
+            when_imported("hypothesis.database", self._freeze)  # Older versions import it late.
             _hide_probe(sys.modules.get("hypothesis.internal.conjecture.providers"))
         if self._core:
             # Hypothesis then makes a `random.Random()`, which follows the trial's seed.
