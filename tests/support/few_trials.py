@@ -11,6 +11,8 @@ if __name__ == "__main__":
     with (
         patch("flakebot.method.verdict.EVERY_TIME", 16),
         patch("flakebot.method.comparison.CONTROLS_FOR_ALWAYS", 2),
-        patch.multiple("flakebot.method.search_plan", SEEDS=200, REPEATS=200, PROCESSES=4, BLIND_PRESSURE=8),
+        patch.multiple(
+            "flakebot.method.search_plan", SEEDS=200, REPEATS=200, PROCESSES=4, ORDERS=8, BLIND_PRESSURE=8
+        ),
     ):
         main()
