@@ -72,11 +72,12 @@ _RNG_RACE = Step("watching the generators", rng_race.investigate, WatchDraws)
 _AMBIENT = Step("varying the clock, the zone and orders", ambient.investigate, unless=ANY, varying=False)
 
 STEPS = (
-    Step("looking for the state that was left", test_order.name_the_state, varying=False),
     _WINDOW,
     _SEEDS,
     Step("replaying hash seeds", hash_order.investigate, varying=False),
     _AMBIENT,
+    Step("running it after all the other tests", test_order.investigate_broken, unless=ANY, varying=False),
+    Step("looking for the state that was left", test_order.name_the_state, varying=False),
     Step("fixing the order of maps", map_order.investigate, SeededMaps, unless=ANY),
     _AMPLIFY,
     _WINDOW,

@@ -19,7 +19,7 @@ def investigate(evidence: Evidence) -> Answer:
     if not (beside := evidence.condition.get(Beside)):
         return Unsettled()
     overlapping = evidence.tally + evidence.run(evidence.condition, max(RUNS - evidence.tally.runs, 0)).tally
-    in_turn = evidence.run(evidence.condition.plus(After((beside.test,))), RUNS + 1).tally
+    in_turn = evidence.run(evidence.condition.plus(After((beside.test,))), RUNS).tally
     if not removes(overlapping, in_turn, SIGNIFICANT_AT_LAST):
         return Unsettled()
     resources, hold = beside.resources[:MOST_NAMED], beside.hold

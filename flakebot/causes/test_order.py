@@ -15,7 +15,11 @@ from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order
 from flakebot.probe.minimise import minimise
 from flakebot.stats.intervals import runs_to_see
+from flakebot.trials.budget import Budget
 from flakebot.trials.trials import Trials
+
+# Of the time that is left. Most tests that always fail are simply broken.
+LAST_PLACE_SHARE = 0.2
 
 
 def investigate(evidence: Evidence) -> Answer:
@@ -24,7 +28,8 @@ def investigate(evidence: Evidence) -> Answer:
     if evidence.condition.get(Beside):
         return Unsettled()
     if evidence.condition.order is Order.ALONE:
-        return _needs_an_earlier_test(evidence)
+        passes_as_usual = not evidence.passed and evidence.unamplified and evidence.unamplified.passes
+        return _needs_another_test(evidence, evidence.budget) if passes_as_usual else Unsettled()
     return _polluted(evidence)
 
 
@@ -100,18 +105,30 @@ def _polluted(evidence: Evidence) -> Answer:
     return Found(finding, narrowed, with_state=later if earlier.run and narrowed.certain else None)
 
 
-def _needs_an_earlier_test(evidence: Evidence) -> Answer:
-    if evidence.passed or not evidence.unamplified or not evidence.unamplified.passes:
-        return Unsettled()
+def investigate_broken(evidence: Evidence) -> Answer:
+    """A test that fails alone and in the usual order may need one that comes after it."""
+    never_passes = not (evidence.passed or evidence.unamplified) and evidence.condition.order is Order.ALONE
+    if never_passes and evidence.trials.runner.serial and not evidence.worse:
+        return _needs_another_test(
+            evidence, evidence.budget.part(evidence.left * LAST_PLACE_SHARE), last=True
+        )
+    return Unsettled()
+
+
+def _needs_another_test(evidence: Evidence, time: Budget, last: bool = False) -> Answer:
+    """With `last`, it runs after all the others, and not just after those that usually come first."""
     trials = evidence.trials
 
     def passes(condition: Condition) -> bool:
         return bool(evidence.run(condition, 1).passing)
 
     for scope in trials.runner.scopes(trials.test, trials.source.changed):
-        tests = trials.runner.tests(scope) if evidence.left else []
-        before = tests[: tests.index(trials.test)] if trials.test in tests else None
-        if before is None or not passes(_listed(evidence, before, scope)):
+        tests = trials.runner.tests(scope) if time.left else []
+        if trials.test not in tests:
+            continue
+        place = tests.index(trials.test)
+        before = tests[:place] + tests[place + 1 :] * last
+        if not evidence.run(_listed(evidence, before, scope), 1, max(time.left / 2, 1e-3)).passing:
             continue
         earlier = _narrow(evidence, before, scope, passes)
         if earlier and (contrast := evidence.contrast(evidence.separately(), earlier.condition)).removed:

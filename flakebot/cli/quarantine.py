@@ -108,12 +108,14 @@ def _day(text: str) -> date:
 
 def _located(test: str, environment: str | None) -> tuple[Path, Path, str]:
     """The quarantine file, the project's root, and the id relative to that root."""
+    from flakebot.runners.pytest.ids import without_group
     from flakebot.settings.quarantine import QUARANTINE_FILE
     from flakebot.workspaces.local import LocalProject
 
     project = LocalProject.at(Path.cwd(), [test], "default", sys.executable, environment)
     top = project.repository.top
-    return top / QUARANTINE_FILE, top / project.like.root, project.tests[0]
+    test = without_group(project.tests[0]) if ".py::" in test else project.tests[0]
+    return top / QUARANTINE_FILE, top / project.like.root, test
 
 
 def _read(path: Path) -> bytes:

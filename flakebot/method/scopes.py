@@ -1,12 +1,14 @@
 """Running a test as CI does: after those that precede it, in the widest scope that time allows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from flakebot.model.condition import Condition, InOrder
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Signature
-from flakebot.model.trial import Isolation, Trial
+from flakebot.model.trial import Isolation, Outcome, Trial
+from flakebot.trials.budget import Budget
 from flakebot.trials.counting import AuditedCount
+from flakebot.trials.trials import Trials
 
 SHARE = 0.2
 """Of the budget."""
@@ -71,6 +73,16 @@ def widen(alone: AuditedCount, signature: Signature | None) -> Scopes:
     far = suite.condition.words if suite else "alone"
     return Scopes(
         suite, costs, accompanied, (f"There was no time for the whole suite, so it ran only {far}.",)
+    )
+
+
+def passes_in_order(trials: Trials, time: Budget) -> bool:
+    """Whether one trial passes after the tests that usually come first, in some scope."""
+    unbatched = replace(trials.natural(), isolation=trials.unbatched)
+    return any(
+        trial.outcome is Outcome.PASSED
+        for scope in trials.runner.scopes(trials.test, trials.source.changed)
+        for trial in trials.run(unbatched.plus(InOrder(scope=scope)), 1, time.left)
     )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from flakebot.causes.amplify import HEAVY_LOAD, loaded
 from flakebot.causes.evidence import Evidence
 from flakebot.method.replay import replay_order
-from flakebot.method.scopes import Scopes, widen
+from flakebot.method.scopes import Scopes, passes_in_order, widen
 from flakebot.method.search_plan import Option, choose_options, pressures
 from flakebot.method.side_by_side import find_collision, takes_turns
 from flakebot.method.survey import Survey
@@ -166,7 +166,8 @@ class Search:
         }
         fresh = alone.counts(isolation=Isolation.PROCESS).failing.values()
         messages = {t.failure.message for ran in fresh for t in ran if t.failure}
-        if len(_plain(forked)) == 1 and len(_plain(forked | messages)) > 1:
+        varies = len(_plain(forked)) == 1 and len(_plain(forked | messages)) > 1
+        if varies and not passes_in_order(self._trials, self._budget.part(self._left / 4)):
             time = self._budget.part(self._left / 2)
             while not alone.tally().passes and alone.tally().runs < MOST_HASH_SEEDS and time.left:
                 alone.extend(seconds=0.3, step="trying hash seeds", fresh=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from flakebot.causes.amplify import loaded
 from flakebot.causes.samples import readings
 from flakebot.causes.windows import any_window
+from flakebot.method.neighbours import likeliest_files
 from flakebot.method.scopes import Scopes
 from flakebot.model.condition import After, AfterAFew, Condition, InOrder, Shuffled, company
 from flakebot.model.errors import CannotRun
@@ -19,6 +20,7 @@ from flakebot.trials.counting import AuditedCount, Controls
 CHEAP_SECONDS = 3.0
 # The trials after which more would add little, for each minute of the budget. N of them rule out 4 in N.
 SEEDS, REPEATS, PROCESSES, ORDERS, BLIND_PRESSURE = 20_000, 4000, 60, 100, 200
+LONG_SCOPE, MOST_FILES = 8, 30
 
 
 @dataclass
@@ -124,25 +126,24 @@ def _among_others(alone: AuditedCount, scopes: Scopes) -> list[Option]:
         options.append(Option(scopes.suite, weight, amplifies=False))
     for option in options:
         option.wait = max(scopes.costs[option.count.condition.scope] - CHEAP_SECONDS, 0) / 2
-        option.enough = ORDERS
-    return [*options, *_after_a_few(alone, scopes)]
+        option.enough = ORDERS * (10 if option.count.condition.get(AfterAFew) else 1)
+    return [*options, *_in_distant_files(alone, scopes)]
 
 
-def _after_a_few(alone: AuditedCount, scopes: Scopes) -> list[Option]:
-    """In a suite that is too long to run whole, this is the only way to a polluter in a distant file."""
-    trials = alone.trials
+def _in_distant_files(alone: AuditedCount, scopes: Scopes) -> list[Option]:
+    """Where the suite is too long to run whole, the test runs after one likely file at a time."""
+    trials, checkout = alone.trials, alone.trials.checkout
     widest = trials.runner.scopes(trials.test, trials.source.changed)[-1]
-    if not trials.can(AfterAFew) or (widest in scopes.costs and not _reordered(alone, widest)):
+    own = trials.test.partition("::")[0]
+    if widest in scopes.costs or not own.endswith(".py"):
         return []
-    weights = {widest: 1.0} if widest in scopes.costs else {**dict.fromkeys(scopes.costs, 0.3), widest: 3.0}
-    conditions = [
-        (trials.natural().plus(AfterAFew(scope=scope)), weight) for scope, weight in weights.items()
+    covered = [path for scope in scopes.costs for path in scope]
+    files = likeliest_files(checkout.tree / checkout.root, own, covered)
+    conditions = [trials.natural().plus(After((file,), scope=(file,))) for file in files[:MOST_FILES]]
+    return [
+        Option(alone.successor(condition=each, cheapest=Isolation.FORK), 0.1, wait=(1 + rank) / 2, enough=1)
+        for rank, each in enumerate(conditions)
     ]
-    counts = [
-        (alone.successor(condition=each, cheapest=Isolation.FORK), weight) for each, weight in conditions
-    ]
-    enough = 3 * ORDERS if widest in scopes.costs else math.inf
-    return [Option(count, weight, wait=CHEAP_SECONDS / 2, enough=enough) for count, weight in counts]
 
 
 def _reordered(alone: AuditedCount, scope: tuple[str, ...]) -> list[tuple[Condition, float]]:
@@ -157,4 +158,6 @@ def _reordered(alone: AuditedCount, scope: tuple[str, ...]) -> list[tuple[Condit
     if not runner.serial:
         return [shuffled]
     # Running last finds most polluters in one trial.
-    return [(trials.natural().plus(After(others, scope=scope)), 0.02), shuffled]
+    last = trials.natural().plus(After(others, scope=scope)), 0.02
+    short = trials.natural().plus(AfterAFew(scope=scope)), 0.7
+    return [last, shuffled, short] if len(others) > LONG_SCOPE and trials.can(AfterAFew) else [last, shuffled]

@@ -26,6 +26,8 @@ class ResourceWatching(Conductor):
         self._uses: dict[str, dict[str, Any]] | None = None
         self._of_fixtures: dict[str, dict[str, dict[str, Any]]] = {}
         self._lines: dict[tuple[str, int], None] = {}
+        self._asked_for_a_port = False
+        """After a bind to port 0, a number is likely to be the free one that the system gave."""
         homes = {sys.prefix, sys.base_prefix, "/dev", "/proc", "/sys", os.environ["FLAKEBOT_BASETEMP"]}
         self._unshared = tuple(os.path.realpath(home) + os.sep for home in homes)
         self._tops = self.project.tree, self.project.temporary + os.sep
@@ -77,16 +79,24 @@ class ResourceWatching(Conductor):
             if name not in self._uses and len(self._uses) < MOST_RESOURCES:
                 self._uses[name] = {"writes": False, "site": "", "after": []}
             if use := self._uses.get(name):
-                reads = event in READS or (event == "open" and not args[2] & WRITES)
-                writes = event == "socket.bind" if event in SOCKETS else not reads
+                writes = self._takes(event, args)
                 if (caller := self.project.caller()) and (not use["site"] or writes > use["writes"]):
                     use["site"] = self.project.site(caller)
                 use["writes"] |= writes
                 if len(self._lines) not in use["after"]:
                     use["after"].append(len(self._lines))
 
+    def _takes(self, event: str, args: tuple[Any, ...]) -> bool:
+        """Whether the call changes the resource, or keeps others from it."""
+        if event in SOCKETS:
+            return event == "socket.bind" and not self._asked_for_a_port
+        if event == "open":
+            return bool(args[2] & WRITES)
+        return event not in READS and not (event == "os.mkdir" and os.path.isdir(args[0]))
+
     def _names(self, event: str, args: tuple[Any, ...]) -> Iterator[str]:
         if event in SOCKETS and isinstance(args[1], tuple):
+            self._asked_for_a_port |= not args[1][1]
             yield from [f"{PORT}{args[1][1]}"] if args[1][1] else []
             return
         for at, fd in ((1, None),) if event in SOCKETS else EVENTS.get(event, ((0, None),)):

@@ -6,6 +6,7 @@ BYSTANDERS = (
     "import pytest\n\n@pytest.mark.parametrize('n', range(12))\ndef test_bystander(n):\n    assert n >= 0\n"
 )
 READS_THE_ENVIRONMENT = "import os\n\ndef test_it():\n    assert 'SHOP_MODE' not in os.environ\n"
+NEEDS_THE_ENVIRONMENT = "import os\n\ndef test_it():\n    mode = os.getenv('SHOP_MODE')\n    assert mode\n"
 SETS_THE_ENVIRONMENT = "import os\n\ndef test_debug():\n    os.environ['SHOP_MODE'] = 'debug'\n"
 
 CASES = [
@@ -54,6 +55,22 @@ CASES = [
             """
         },
         says=("only after running `test_it.py::test_registers`", "test_it.REGISTRY['model']"),
+    ),
+    Case(
+        "needs-a-later-test",
+        {"test-order"},
+        {"test_it.py": NEEDS_THE_ENVIRONMENT, "test_z.py": SETS_THE_ENVIRONMENT},
+        verdict="broken",
+        says=("only after running `test_z.py::test_debug`",),
+    ),
+    Case(
+        "needs-an-import",
+        {"test-order"},
+        {
+            "test_it.py": NEEDS_THE_ENVIRONMENT,
+            "test_z.py": "import os\nos.environ['SHOP_MODE'] = 'debug'\n" + BYSTANDERS,
+        },
+        says=("only after importing `test_z.py`",),
     ),
     Case(
         "change-adds-an-import-that-pollutes",

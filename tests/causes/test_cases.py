@@ -27,6 +27,7 @@ DEAR = {
     "shards-by-hash",
     "votes-tie-in-a-set",
     "change-removes-the-earlier-test",
+    "needs-a-later-test",
     "now-crashes",
 }
 

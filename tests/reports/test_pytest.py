@@ -125,6 +125,22 @@ def test_xdist_with_reruns_and_a_seed():
     assert [case.test for case in log.cases if case.flaky] == ["tests/test_c.py::test_retry"]
 
 
+@pytest.mark.parametrize(
+    ("header", "distribution"),
+    [
+        ("collected 2 items", "no"),
+        ("1 worker [2 items]\nscheduling tests via LoadFileScheduling", "no"),
+        ("4 workers [2 items]", "load"),
+        ("4 workers [2 items]\n\nscheduling tests via LoadFileScheduling", "loadfile"),
+        ("", ""),
+    ],
+)
+def test_the_log_says_how_tests_were_shared_among_workers(header, distribution):
+    text = f"=== test session starts ===\n{header}\n=== short test summary info ===\nFAILED t.py::a - no\n"
+    [failure] = parse_log(io.BytesIO(text.encode())).failures
+    assert failure.replay.distribution == distribution
+
+
 def test_only_the_same_workers_tests_are_replayed():
     lines = [
         "PYTHONHASHSEED='42'",

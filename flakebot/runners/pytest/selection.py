@@ -44,7 +44,7 @@ def select(recipe: Recipe, script: Script, known: CollectionCache) -> list[str]:
     """The arguments, and if they are not enough a hook, that run the right tests in the right order."""
     condition = recipe.condition
     if condition.order is Order.SUITE:
-        return paths_to_collect(recipe.test, condition)
+        return _paths(recipe, known)
     if beside := condition.get(Beside):
         return [*beside.arguments, recipe.test]
     tests = [_first_copy(test, known) for test in (*condition.siblings, recipe.test)]
@@ -62,7 +62,14 @@ def select(recipe: Recipe, script: Script, known: CollectionCache) -> list[str]:
         script.hooks.append(SELECT.format(_literal(tests), "i.nodeid == test"))
     else:
         return tests
-    return paths_to_collect(recipe.test, condition)
+    return _paths(recipe, known)
+
+
+def _paths(recipe: Recipe, known: CollectionCache) -> list[str]:
+    """Trials go on when another module does not import, and so must the repro."""
+    paths = paths_to_collect(recipe.test, recipe.condition)
+    broken = known.collections.get(tuple(paths), {}).get("broken") and recipe.condition.scope
+    return ["--continue-on-collection-errors", *paths] if broken else paths
 
 
 def unmask(recipe: Recipe, script: Script, known: CollectionCache) -> list[str]:
