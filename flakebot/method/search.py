@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from flakebot.causes.amplify import HEAVY_LOAD, loaded
 from flakebot.causes.evidence import Evidence
+from flakebot.method.change import may_be_inert
 from flakebot.method.replay import replay_order
 from flakebot.method.scopes import Scopes, passes_in_order, widen
 from flakebot.method.search_plan import Option, choose_options, pressures
@@ -108,7 +109,14 @@ class Search:
         count = AuditedCount(self._trials, condition, cheapest=Isolation.FORK, controls=Controls(0))
         count.extend(FEW, limit=self._left)
         found = count.counts().signatures(self._signature)
-        return self._amplified(count, found[0]) if found else None
+        if not found:
+            return None
+        # Where both commits always collide, a rarer fault of the change would hide.
+        if self._trials.base and not may_be_inert(self._trials.source.changed):
+            self.alone.extend(ORDINARY_TRIALS, limit=self._left / 3, until=self._wanted)
+        if ordinary := self._confirmed(self.alone):
+            return Reproduction(self.alone, ordinary)
+        return self._amplified(count, found[0])
 
     def _reproductions(self) -> Iterator[Reproduction | None]:
         yield self._found_naturally()

@@ -24,6 +24,8 @@ from flakebot.trials.trials import Trials
 
 # Of the tests that share the same resources with this one, and of the lines at which a pair is held.
 MOST_ALIKE, MOST_HOLDS = 4, 12
+# A trial that takes this share of the budget is not spent on a mere precaution.
+DEAR_SHARE = 0.04
 ASKS_FOR_WORKERS = re.compile(r"\s-n[ =]?(auto|logical|\d|\$)|--numprocesses|--dist\b")
 
 
@@ -80,10 +82,13 @@ class Usage:
 
 
 def takes_turns(trials: Trials, first: Trial | None) -> bool:
-    """Whether trials of the test would disturb each other. For a slow test, the counts must show that."""
-    if trials.source.jobs == 1 or trials.slow or not first or first.outcome is Outcome.TIMED_OUT:
+    """Whether trials of the test would disturb each other. A slow test is asked only on a sign of that."""
+    if trials.source.jobs == 1 or not first or first.outcome is Outcome.TIMED_OUT:
         return False
-    own = _own_usage(trials, WatchResources(), trials.budget.left / 10)
+    sign = first.failure is not None and first.failure.signature.kind == "OSError"
+    if trials.slowest > trials.budget.total * DEAR_SHARE and not sign:
+        return False
+    own = _own_usage(trials, WatchResources(), trials.budget.left / 5)
     return own is not None and own.exclusive
 
 
