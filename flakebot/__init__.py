@@ -4,20 +4,24 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flakebot.api import scan, soak, triage, verify
+    from flakebot.api import bisect, scan, soak, triage, verify
+    from flakebot.model.bisection import Bisection, Onset
     from flakebot.model.errors import UserError
     from flakebot.model.result import Cause, Proof, Result, Verdict, Weakness
     from flakebot.model.scan import Scan
     from flakebot.probe.tracing.api import trace
 
 __all__ = [
+    "Bisection",
     "Cause",
+    "Onset",
     "Proof",
     "Result",
     "Scan",
     "UserError",
     "Verdict",
     "Weakness",
+    "bisect",
     "scan",
     "soak",
     "trace",
@@ -26,8 +30,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(("scan", "soak", "triage", "verify"), "api"),
+    **dict.fromkeys(("bisect", "scan", "soak", "triage", "verify"), "api"),
     **dict.fromkeys(("Cause", "Proof", "Result", "Verdict", "Weakness"), "model.result"),
+    **dict.fromkeys(("Bisection", "Onset"), "model.bisection"),
     "Scan": "model.scan",
     "UserError": "model.errors",
     "trace": "probe.tracing.api",

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -18,12 +19,14 @@ from flakebot.method.changed_tests import affected
 from flakebot.method.engine import Engine
 from flakebot.model.errors import UserError
 from flakebot.model.failure import BUILD, HANG
-from flakebot.model.profile import Profile
+from flakebot.model.profile import Profile, for_bisection
 from flakebot.model.question import Question
 from flakebot.model.result import Progress, Result, Verdict
 from flakebot.model.scan import Scan
 from flakebot.model.trial import Isolation, Order, Seeds
 from flakebot.runners.protocol import Checkout
+from flakebot.trials.commit_source import CommitSource
+from flakebot.workspaces.lineage import lineage
 from flakebot.workspaces.local import LocalProject
 
 
@@ -125,6 +128,37 @@ def verify(*tests: str, base: str, **options: Unpack[Options]) -> list[Result]:
     with _opened(project, project.repository.commit(base), options) as engine:
         # The change may have deleted the test.
         return _each(project, lambda names: engine.tests(names, on_base=True), engine.verify)
+
+
+def bisect(test: str, *, good: str | None = None, **options: Unpack[Options]) -> Result:
+    """Name the commit that made the test flaky, or flakier: the result's `first_bad`, if there is one.
+
+    `good` is a commit from before that. With none, the search steps back until it finds one.
+    """
+    project = _project([test], options)
+    repository, line = project.repository, project.line(good)
+    profile = project.profile if options.get("budget") else for_bisection(project.profile)
+    with project.copies(None) as copies:
+
+        @contextmanager
+        def source(commit: str) -> Iterator[LocalExecutor]:
+            with (
+                copies.other(commit) as (checkout, changed),
+                closing(LocalExecutor(checkout, None, profile, changed, project.stop)) as opened,
+            ):
+                yield opened
+
+        def only(names: Sequence[str]) -> list[str]:
+            if len(tests := engine.tests(names)) > 1:
+                raise UserError(f"{test} stands for {len(tests)} tests; name one, such as {tests[0]}")
+            return tests
+
+        history = CommitSource(
+            line, partial(lineage, repository.ask), source, bool(good), repository.is_shallow()
+        )
+        with open_engine(copies.head, None, profile, watch=options.get("watch"), stop=project.stop) as engine:
+            results = _each(project, only, lambda name: engine.bisect(name, history))
+    return results[0] if results else Result(test, Verdict.ERROR, "interrupted", interrupted=True)
 
 
 def scan(*paths: str, changed: bool = False, base: str | None = None, **options: Unpack[Options]) -> Scan:

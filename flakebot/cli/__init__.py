@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from flakebot.cli.backfill import backfill
+from flakebot.cli.bisect import bisect
 from flakebot.cli.ci_trials import ci_trials
 from flakebot.cli.comment import comment
 from flakebot.cli.compare import compare
@@ -36,6 +37,7 @@ app.command()(triage)
 app.command()(scan)
 app.command()(soak)
 app.command()(verify)
+app.command()(bisect)
 app.add_typer(quarantine, name="quarantine")
 app.command()(diverge)
 app.command()(compare)

@@ -91,6 +91,12 @@ class GiteaRepo(GiteaActions):
             owner = self.name.partition("/")[0]
             return _exists(self._server, f"/orgs/{segment(owner)}/members/{who}") is False
 
+    def merged_in(self, commit: str) -> int | None:
+        try:
+            return self._get(shapes.PullJson, f"/commits/{commit}/pull").number
+        except NotFound:
+            return None
+
     def closing_commit(self, issue: values.Issue) -> str | None:
         if issue.open:
             return None

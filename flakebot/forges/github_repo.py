@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from pydantic import BaseModel
@@ -22,6 +22,11 @@ CLOSING_DELAY = timedelta(minutes=1)
 
 class Ref(BaseModel):
     object: Pointer
+
+
+class MergedPull(BaseModel):
+    number: int
+    merged_at: datetime | None = None
 
 
 class EventSource(BaseModel):
@@ -54,6 +59,10 @@ class GitHubRepo(GitHubActions):
 
     def create_branch(self, branch: str, commit: str) -> None:
         self._send("POST", "/git/refs", ref=f"refs/heads/{branch}", sha=commit)
+
+    def merged_in(self, commit: str) -> int | None:
+        pulls = self._list(MergedPull, f"/commits/{commit}/pulls")
+        return next((pull.number for pull in pulls if pull.merged_at), None)
 
     def can_write(self, login: str) -> bool:
         try:

@@ -45,6 +45,9 @@ class Code(Protocol):
 
     def open_pulls(self) -> list[Pull]: ...
 
+    def merged_in(self, commit: str) -> int | None:
+        """The number of the pull request that landed as this commit. GitHub also knows its other commits."""
+
     def merge_base(self, pull: Pull) -> str: ...
 
 

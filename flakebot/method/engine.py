@@ -9,13 +9,14 @@ from flakebot.method.scan.suite import Narrow, Suite
 from flakebot.method.scan.sweep import failures_of_one_run
 from flakebot.method.weaknesses import with_weaknesses
 from flakebot.model.errors import CannotRun
-from flakebot.model.failure import HANG, Failure
+from flakebot.model.failure import HANG, Failure, Signature
 from flakebot.model.profile import BUILT_IN
 from flakebot.model.quarantine import today
 from flakebot.model.question import Question, Replay
 from flakebot.model.result import Progress, Result, Verdict
 from flakebot.model.scan import Scan
 from flakebot.model.trial import Seeds
+from flakebot.trials.commit_source import CommitSource
 from flakebot.trials.source import Revision, TrialSource
 from flakebot.trials.trials import Trials
 
@@ -82,6 +83,12 @@ class Engine:
             )
         trials = Trials(self._source, test, self._budget, subject=Revision.BASE, watch=self._watch)
         return self._answer(trials, lambda: verify.verify(trials))
+
+    def bisect(self, test: str, history: CommitSource, signature: Signature | None = None) -> Result:
+        from flakebot.method.bisect.bisect import bisect  # NumPy takes longer to import than many a soak.
+
+        trials = Trials(self._source, test, self._budget, watch=self._watch)
+        return self._answer(trials, lambda: bisect(trials, history, signature))
 
     def scan(self, selection: Sequence[str] = (), narrow: Narrow | None = None, spent: float = 0.0) -> Scan:
         """The budget is for all of it, and for the seconds `spent` on making the checkout ready.

@@ -52,10 +52,10 @@ def first_trials(trials: Trials) -> FirstTrials:
         )
     head, base = ran[0][0], ran[1][0] if trials.base else None
     lent = base is not None and trials.source.checkouts[Revision.BASE].lent
-    return FirstTrials(head, base, tuple(_borrowed(trials, base))[:1] if base and lent else ())
+    return FirstTrials(head, base, tuple(borrowed(trials, base))[:1] if base and lent else ())
 
 
-def _borrowed(trials: Trials, base: Trial) -> Iterator[Gap]:
+def borrowed(trials: Trials, base: Trial) -> Iterator[Gap]:
     remedy = "Give base a build of its own: put the build commands in `setup` in `.flakebot.toml`."
     compiled = trials.foreign or base.seen.get("startup", {}).get("compiled")
     for path in trials.source.changed:

@@ -1,7 +1,7 @@
 """Named sets of conditions with a budget."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from flakebot.model.errors import UserError
 from flakebot.model.trial import Isolation, Order
@@ -39,6 +39,13 @@ BUILT_IN = {
         Profile("nightly", runs=20_000, budget=300.0),
     )
 }
+
+BISECTION_BUDGETS = 5
+"""A bisection tries many commits. Unless it is given a budget, it gets this many times its profile's."""
+
+
+def for_bisection(profile: Profile) -> Profile:
+    return replace(profile, budget=profile.budget and BISECTION_BUDGETS * profile.budget)
 
 
 def unknown_profile(name: str, known: Iterable[str]) -> UserError:

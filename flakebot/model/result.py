@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from flakebot.model.bisection import Bisection
 from flakebot.model.failure import Failure
 from flakebot.model.gap import Gap
 from flakebot.model.quarantine import QuarantineEntry
@@ -155,7 +156,7 @@ class WeaknessFinding:
 class Result:
     test: str
     verdict: Verdict | Proof | None = None
-    """None for a soak, which only counts."""
+    """None for a soak, which only counts, and for a bisection."""
     reason: str = ""
     head: Tally = Tally()
     base: Tally | None = None
@@ -184,6 +185,11 @@ class Result:
     weakness_findings: tuple[WeaknessFinding, ...] = ()
     together_with: str = ""
     """Another test that the change breaks, which was investigated for both."""
+    bisection: Bisection | None = None
+
+    @property
+    def first_bad(self) -> str | None:
+        return self.bisection.first_bad if self.bisection else None
 
     @property
     def causes(self) -> tuple[Cause, ...]:
@@ -199,6 +205,8 @@ class Result:
 
     @property
     def blocks(self) -> bool:
+        if self.bisection:
+            return not self.bisection.onset.settled
         return bool(self.gaps) or (self.verdict.blocks if self.verdict else self.head.failures > 0)
 
 

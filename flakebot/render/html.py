@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from flakebot.model.errors import UserError
 from flakebot.model.result import Result
-from flakebot.render import histogram, text, wording
+from flakebot.render import bisection, histogram, text, wording
 from flakebot.render.scan import wording as scan_wording
 from flakebot.stats.intervals import percent
 
@@ -56,6 +56,7 @@ def templates(*packages: str) -> Environment:
     environment.filters.update(prose=_prose, name=_name)
     environment.globals.update(
         wording=wording,
+        bisection=bisection,
         scan_wording=scan_wording,
         bars=histogram.bars,
         style=_asset("page.css"),

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from flakebot.model.bisection import Bisection, LoggedCommit
 from flakebot.model.failure import Failure
 from flakebot.model.gap import Gap
 from flakebot.model.quarantine import QuarantineEntry
@@ -49,6 +50,8 @@ def to_object(result: Result) -> dict[str, Any]:
         "findings": [_finding(finding) for finding in result.findings],
         "weakness_findings": [_weakness(finding) for finding in result.weakness_findings],
         "together_with": result.together_with or None,
+        "first_bad": result.first_bad,
+        "bisection": _bisection(result.bisection) if result.bisection else None,
         "ruled_out": list(result.ruled_out),
         "notes": list(result.notes),
         "interrupted": result.interrupted,
@@ -74,6 +77,27 @@ def quarantine_entry(entry: QuarantineEntry) -> dict[str, Any]:
         "issue": entry.issue,
         "owner": entry.owner,
     }
+
+
+def _bisection(found: Bisection) -> dict[str, Any]:
+    return {
+        "onset": found.onset,
+        "probability": found.probability,
+        "candidates": [_commit(each.commit) | {"probability": each.probability} for each in found.candidates],
+        "before": found.before and _commit(found.before),
+        "after": found.after and _commit(found.after),
+        "merge": found.merge and _commit(found.merge),
+        "pull": found.pull,
+        "tried": [
+            _commit(each.commit)
+            | {"runs": each.tally.runs, "failures": each.tally.failures, "skipped": each.skipped or None}
+            for each in found.visits
+        ],
+    }
+
+
+def _commit(commit: LoggedCommit) -> dict[str, Any]:
+    return {"commit": commit.sha or None, "author": commit.author, "subject": commit.subject}
 
 
 def _repro_check(repro: Repro) -> dict[str, Any]:

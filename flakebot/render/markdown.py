@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from flakebot.model.result import ErrorProfile, Finding, Proof, Repro, Result, Verdict, WeaknessFinding
-from flakebot.render import escape, histogram, wording
+from flakebot.render import bisection, escape, histogram, wording
 from flakebot.render.text import bound, clip, excerpt, number, plural, sentence
 from flakebot.render.wording import Count
 
@@ -125,6 +125,7 @@ def _head_count(result: Result) -> str:
 
 def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
     yield from (f"> {_prose(warning)}" for warning in wording.warnings(result))
+    yield _bullets(bisection.commits(result))
     reason, log = wording.reason(result)
     if result.verdict in (Verdict.ERROR, Verdict.INCONCLUSIVE, Proof.UNPROVEN) or log:
         # Here the reason is what the reader acts on. Elsewhere it explains the counts, and follows them.
@@ -155,6 +156,8 @@ def _repro(repro: Repro | None) -> str:
 def _evidence(result: Result) -> str:
     parts = [part for finding in wording.findings(result) for part in _finding(finding)]
     parts += [part for weakness in result.weakness_findings for part in _weakness(weakness)]
+    if tried := wording.commits_tried(result):
+        parts += [counts_table(tried, "Commit tried"), _bullets(bisection.skipped(result))]
     if result.ruled_out:
         parts += ["**Ruled out**", _bullets(result.ruled_out)]
     if result.failure and result.failure.message.strip():

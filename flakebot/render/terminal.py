@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from flakebot.model.result import Arm, ErrorProfile, Finding, Repro, Result, WeaknessFinding
-from flakebot.render import histogram, wording
+from flakebot.render import bisection, histogram, wording
 from flakebot.render.text import bound, clip, excerpt, harmless, number, one_line, plural, sentence, spans
 from flakebot.render.wording import Count
 
@@ -46,7 +46,7 @@ def print_result(result: Result, console: Console | None = None, *, on_default_b
     alone = on_default_branch or wording.stands_alone(result)
     said = wording.headline(result, alone)
     colour = _COLOURS[said.tone]
-    badge = Text(f" {result.verdict or 'soak'} ", f"bold reverse {colour}")
+    badge = Text(f" {wording.label(result)} ", f"bold reverse {colour}")
     console.print(Text.assemble(badge, " ", (one_line(result.test), "bold")), soft_wrap=True)
 
     answer = Text.assemble((said.answer, f"bold {colour}"), " ", said.observation)
@@ -79,6 +79,8 @@ def _print(console: Console, parts: Iterable[RenderableType]) -> None:
 def _sections(result: Result, alone: bool) -> Iterator[list[RenderableType]]:
     reason, log = wording.reason(result)
     rows = wording.counts(result, alone)
+    if commits := bisection.commits(result):
+        yield [bullets(commits)]
     yield [
         *([_counts(rows)] if rows else []),
         *([prose(reason)] if reason else []),
@@ -95,8 +97,8 @@ def _sections(result: Result, alone: bool) -> Iterator[list[RenderableType]]:
         yield list(_finding(finding, next_step))
     if result.ruled_out and not result.findings:
         yield [Text("Ruled out", "bold"), bullets(result.ruled_out)]
-    if result.notes:
-        yield [bullets(result.notes)]
+    if notes := [*result.notes, *bisection.skipped(result)]:
+        yield [bullets(notes)]
 
 
 def _finding(finding: Finding, next_step: str) -> Iterator[RenderableType]:

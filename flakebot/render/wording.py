@@ -16,6 +16,7 @@ from flakebot.model.result import (
     WeaknessFinding,
 )
 from flakebot.model.trial import Tally
+from flakebot.render import bisection
 from flakebot.render.text import bound, clip, duration, odds, sentence
 from flakebot.stats.intervals import interval, percent
 
@@ -155,6 +156,8 @@ _LOOSENED = Headline(
 
 def headline(result: Result, on_default_branch: bool = False) -> Headline:
     """The first two lines of every report."""
+    if result.bisection:
+        return Headline("warn" if result.blocks else "good", *bisection.headline(result.bisection))
     if result.verdict is None:
         return _soak_headline(result.head)
     if result.verdict is Proof.FIXED and result.loosened:
@@ -183,6 +186,10 @@ def _with_gaps(said: Headline, result: Result, on_default_branch: bool) -> Headl
     if result.verdict is Verdict.QUARANTINED:
         return replace(said, answer="The failure is quarantined, but the commit is not fully tested.")
     return said
+
+
+def label(result: Result) -> str:
+    return result.verdict or (result.bisection.onset if result.bisection else "soak")
 
 
 def findings(result: Result) -> list[Finding]:
@@ -238,6 +245,8 @@ class Count:
 
 
 def counts(result: Result, on_default_branch: bool = False) -> list[Count]:
+    if result.bisection:
+        return [Count.of(*side) for side in bisection.sides(result)]
     if result.quarantine:
         head = base = "Retries"
     elif result.base is None:
@@ -252,6 +261,10 @@ def counts(result: Result, on_default_branch: bool = False) -> list[Count]:
         base += ", on the seeds that failed"
     rows = ((head, result.head), (base, result.base), (f"{head}, as CI runs it", result.as_ci))
     return [Count.of(label, tally) for label, tally in rows if tally and tally.runs]
+
+
+def commits_tried(result: Result) -> list[Count]:
+    return [Count.of(*visit) for visit in bisection.tried(result)]
 
 
 def contrast(finding: Finding | WeaknessFinding) -> list[Count]:

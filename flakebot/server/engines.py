@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Protocol
 
 from pydantic import BeforeValidator
 
+from flakebot.model.errors import CannotRun
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
 from flakebot.model.result import Progress, Result
@@ -17,6 +18,7 @@ from flakebot.runners.protocol import Checkout
 from flakebot.sandbox import GIB, Limits, Sandbox
 from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import Environment
+from flakebot.trials.commit_source import CommitSource
 from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Mirror, TrustScope, Workspaces
 
 Watch = Callable[[Progress], None]
@@ -71,6 +73,17 @@ class EngineFactory(Protocol):
     ) -> AbstractContextManager[TrialEngine]:
         """Raises `CannotRun` if a commit is gone or its set-up fails."""
 
+    def bisect(
+        self,
+        mirror: Mirror,
+        default_branch: str,
+        config: TrialConfig,
+        question: Question,
+        watch: Watch,
+        stop: threading.Event,
+    ) -> Result:
+        """Base, if there is one, is the good commit. Raises `CannotRun`."""
+
 
 class SandboxedEngines:
     def __init__(self, workspaces: Workspaces) -> None:
@@ -87,6 +100,34 @@ class SandboxedEngines:
             api.open_engine(new, old, config.profile, changed=changed, watch=watch, stop=stop) as opened,
         ):
             yield opened
+
+    def bisect(
+        self,
+        mirror: Mirror,
+        default_branch: str,
+        config: TrialConfig,
+        question: Question,
+        watch: Watch,
+        stop: threading.Event,
+    ) -> Result:
+        from flakebot.executors.local import LocalExecutor
+        from flakebot.method.engine import Engine
+
+        @contextmanager
+        def source(commit: str) -> Iterator[LocalExecutor]:
+            alone = replace(config, head=commit, base=None)
+            with (
+                checkouts(self._workspaces, mirror, default_branch, alone, stop) as (checkout, _, _),
+                closing(LocalExecutor(checkout, None, config.profile, stop=stop)) as opened,
+            ):
+                yield opened
+
+        mirror.fetch(*filter(None, (config.head, config.base)))
+        if len(line := mirror.lineage(config.head, config.base)) < 2:
+            raise CannotRun(f"there is no commit before {config.head[:10]} to compare it with")
+        history = CommitSource(line, mirror.lineage, source, bounded=bool(config.base))
+        with source(config.head) as head:
+            return Engine(head, watch).bisect(question.test, history, question.signature)
 
 
 @contextmanager

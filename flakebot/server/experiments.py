@@ -101,6 +101,7 @@ def _answer(engine: TrialEngine, ask: Ask) -> Result:
             return engine.soak(ask.question.test, until_fail=ask.until_fail)
         case "verify":
             return engine.verify(ask.question.test)
+    raise ValueError(f"one engine cannot answer a {ask.kind}")
 
 
 def _name(config: TrialConfig, ask: Ask) -> str:

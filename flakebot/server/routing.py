@@ -3,6 +3,7 @@
 import hashlib
 
 from flakebot.forges.events import Commented, Event, IssueChanged, PullChanged, Pushed, RunEnded
+from flakebot.server.bisection import BisectIssue
 from flakebot.server.ci.ingest import IngestRun
 from flakebot.server.ci.triage import TriageRun
 from flakebot.server.commands import intake
@@ -21,6 +22,7 @@ KINDS: list[type[Task]] = [
     FollowPull,
     VerifyFix,
     SyncIssues,
+    BisectIssue,
     CheckPush,
     ConfirmDeleted,
     SoakPart,

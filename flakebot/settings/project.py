@@ -105,6 +105,8 @@ class IssueSettings(Section):
     """Whether a new issue is assigned to the people whom CODEOWNERS names for its test."""
     daily_cap: int = Field(default=5, ge=0, le=100)
     """New issues in 24 hours. The rest go to the digest."""
+    bisect: bool = True
+    """Whether a new issue gets the commit that began the failure, when that is cheap to find."""
     rerun_flakes: bool = False
     """Whether a run is rerun once when all its failures are proven flakes."""
 

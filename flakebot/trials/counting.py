@@ -119,11 +119,14 @@ class AuditedCount:
         condition: Condition | None = None,
         controls: Controls = NO_CONTROLS,
         cheapest: Isolation = Isolation.BATCH,
+        trials: Trials | None = None,
     ) -> "AuditedCount":
         """An empty count that starts from what this one learnt about isolation."""
         condition = replace(condition or self._condition, solo=self._condition.solo)
         cheapest = max(cheapest, self._kinds[0], key=list(Isolation).index)
-        fresh = AuditedCount(self.trials, condition, revisions, cheapest=cheapest, controls=controls)
+        fresh = AuditedCount(
+            trials or self.trials, condition, revisions, cheapest=cheapest, controls=controls
+        )
         fresh._replayed = {signature: True for signature in self._replayed if self.confirmed(signature)}
         fresh.startup = self.startup
         return fresh

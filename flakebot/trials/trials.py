@@ -60,6 +60,14 @@ class Trials:
         again.budget = Budget.of(seconds, self.source.now, self.source.stop, self.budget.least)
         return again
 
+    def on(self, source: TrialSource) -> "Trials":
+        """Of another commit, within the same budget. No seed comes twice."""
+        other, source.dice = copy.copy(self), self.source.dice
+        other.source, other.subject = source, Revision.HEAD
+        other.runner, other.checkout = source.runner(Revision.HEAD), source.checkouts[Revision.HEAD]
+        other.foreign, other._read, other._limit = set(), set(), copy.copy(self._limit)
+        return other
+
     @property
     def base(self) -> Revision | None:
         return Revision.BASE if Revision.BASE in self.source.checkouts else None

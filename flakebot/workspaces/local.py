@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from flakebot.model.bisection import LoggedCommit
 from flakebot.model.errors import CannotRun, UserError
 from flakebot.model.gap import Gap
 from flakebot.model.profile import BUILT_IN, Profile, unknown_profile
@@ -15,6 +16,7 @@ from flakebot.runners.protocol import Checkout
 from flakebot.runners.registry import detect
 from flakebot.workspaces.default_base import default_base
 from flakebot.workspaces.interpreter import find_python
+from flakebot.workspaces.lineage import lineage
 from flakebot.workspaces.options import CopyOptions
 from flakebot.workspaces.repository import Repository
 from flakebot.workspaces.snapshots import Snapshots, snapshots
@@ -73,6 +75,23 @@ class LocalProject:
         if isinstance(found, Gap):
             return replace(self, like=replace(self.like, flaws=(found,))), None
         return self, found
+
+    def line(self, good: str | None) -> list[LoggedCommit]:
+        """The commits to bisect, oldest first. What is not committed counts as one more."""
+        repository = self.repository
+        if (head := repository.find("HEAD")) is None:
+            raise UserError(f"{repository.top} has no commits to bisect")
+        line = lineage(repository.ask, head, repository.commit(good, "--good") if good else None)
+        line += [LoggedCommit("", (head,))] if repository.changed_since(head) else []
+        if len(line) > 1:
+            return line
+        if good:
+            raise UserError(f"--good {good}: it has all that the checkout has; name an earlier commit")
+        if repository.is_shallow():
+            raise UserError(
+                "this clone is shallow, and has only one commit; run `git fetch --unshallow` first"
+            )
+        raise UserError(f"{repository.top} has only one commit, so there is nothing to bisect")
 
     def copies(self, base: str | None) -> AbstractContextManager[Snapshots]:
         return snapshots(self.repository, base, self.like, self.options)

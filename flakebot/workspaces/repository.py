@@ -30,9 +30,10 @@ class Repository:
             raise UserError(f"{folder} is not in a git repository; run flakebot in your project's checkout")
         self.top = Path(top)
 
-    def commit(self, ref: str) -> str:
+    def commit(self, ref: str, option: str = "--base") -> str:
         if (found := self.find(ref)) is None:
-            raise UserError(f"--base {ref}: there is no such commit, branch or tag in {self.top}")
+            hint = "; the clone is shallow, so try `git fetch --unshallow`" * self.is_shallow()
+            raise UserError(f"{option} {ref}: there is no such commit, branch or tag in {self.top}{hint}")
         return found
 
     def find(self, ref: str) -> str | None:

@@ -1,10 +1,12 @@
 """Disposable copies of the user's working tree and of a base commit. The checkout itself is only read."""
 
+import copy
 import errno
 import os
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,6 +32,8 @@ class Snapshots:
     head: Checkout
     base: Checkout | None
     changed: tuple[str, ...]
+    other: Callable[[str], AbstractContextManager[tuple[Checkout, tuple[str, ...]]]]
+    """A copy of one more commit, made as base's is, and the paths in which it differs from head."""
 
 
 @contextmanager
@@ -62,21 +66,29 @@ class _Maker:
             refusal = pool.submit(why_no_overlay, self._view) if options.overlay else None
             self._inventory = take_inventory(repository)
             self._refusal = refusal.result() if refusal else "they are switched off"
+        self._items = [item for item in self._inventory.items if not self._built_afresh(item)]
 
     def make(self, base: str | None) -> Snapshots:
-        items = [item for item in self._inventory.items if not self._built_afresh(item)]
         with ThreadPoolExecutor(1) as pool:
             tree = self._tree("head")
-            written = pool.submit(tree.write_head, items)
+            written = pool.submit(tree.write_head, self._items)
             change = difference(self._inventory, base) if base else None
-            other = self._base(items, change) if change and change.changed else None
+            other = self._base(change) if change and change.changed else None
             written.result()
         head = self._checkout(tree, self._like)
         head = replace(head, flaws=(*head.flaws, *_lacks(tree)), notes=(*head.notes, *self._notes(tree)))
-        return Snapshots(head, other, change.changed if change else ())
+        return Snapshots(head, other, change.changed if change else (), self._other)
 
-    def _base(self, items: list[Item], change: TreeDifference) -> Checkout:
-        tree = self._tree("base")
+    @contextmanager
+    def _other(self, commit: str) -> Iterator[tuple[Checkout, tuple[str, ...]]]:
+        maker, name = copy.copy(self), uuid.uuid4().hex[:8]
+        with ExitStack() as maker._stack:
+            maker._stack.callback(remove, self._folder / name)
+            change = difference(self._inventory, commit)
+            yield maker._base(change, name), change.changed
+
+    def _base(self, change: TreeDifference, name: str = "base") -> Checkout:
+        tree, items = self._tree(name), self._items
         named = self._options.base_python
         python = find_python(named, source="base_python") if named else self._like.python
         like = replace(self._like, python=python, lent=python == self._like.python)

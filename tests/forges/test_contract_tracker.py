@@ -121,6 +121,7 @@ def test_the_fix_that_closed_an_issue_is_found(world, repo):
     until(lambda: not world.issues("open"))
 
     assert repo.pull(pull.number).merged_as == merged
+    assert (repo.merged_in(merged), repo.merged_in(fix)) == (pull.number, None)
     assert [repo.closing_commit(issue) for issue in repo.own_issues()] == [None, fix, merged]
 
 

@@ -17,6 +17,7 @@ from dataclasses import replace
 import pytest
 import uvicorn
 
+from flakebot.model.bisection import Bisection, Onset
 from flakebot.model.result import Progress, Proof, Result, Verdict
 from flakebot.model.scan import Scan
 from flakebot.model.trial import Tally
@@ -72,6 +73,13 @@ class ScriptedLab:
         self.asked = []
         """`(kind, bench, question or test)` for each call."""
         self.scanned = Scan(1)
+        self.bisection = Bisection(Onset.UNSETTLED)
+        self.bisected = []
+        """The bench of each bisection."""
+
+    def bisect(self, mirror, default_branch, bench, question, watch, stop):
+        self.bisected.append(bench)
+        return Result(question.test, head=Tally(9, 100), base=Tally(0, 100), bisection=self.bisection)
 
     @contextmanager
     def open(self, mirror, default_branch, bench, watch, stop):

@@ -129,6 +129,11 @@ def pulls(repo, ask):
     return Listing([pull for pull in listed if ask.query.get("head") in (None, pull["head"]["label"])])
 
 
+@route("GET", R + "/commits/{commit_sha}/pulls")
+def pulls_of_commit(repo, ask):
+    return Listing([pull for pull in repo.pulls.values() if pull["merge_commit_sha"] == ask.commit_sha])
+
+
 @route("GET", R + "/pulls/{pull_number}")
 def pull(repo, ask):
     return found(repo.pulls.get(int(ask.pull_number)))

@@ -16,6 +16,7 @@ class Verb(StrEnum):
     TRIAGE = "triage"
     VERIFY = "verify"
     DIVERGE = "diverge"
+    BISECT = "bisect"
     RUN = "run"
     QUARANTINE = "quarantine"
     STATUS = "status"
@@ -36,6 +37,7 @@ OPTIONS = {
     "load": CommandOption("N", "CPU burners beside the trials", range(65)),
     "until-fail": CommandOption("", "Stop at the first failure"),
     "base": CommandOption("", "Compare with the base commit, and not with a second run"),
+    "good": CommandOption("SHA", "A commit from before the test became flaky"),
     "profile": CommandOption("NAME", "`quick`, `default`, `contention`, `nightly`, or the repository's own"),
     "budget": CommandOption("SECONDS", "Time for each test", range(1, MOST_SECONDS + 1)),
     "environment": CommandOption("NAME", "Where to run. By default, where the test failed"),
@@ -59,6 +61,7 @@ USAGE = {
     Verb.TRIAGE: Usage("Give the verdict, the cause and a command that fails", _COMMON, MOST_TESTS),
     Verb.VERIFY: Usage("Prove or refuse a fix", _COMMON, MOST_TESTS),
     Verb.DIVERGE: Usage("Name the first operation at which two runs differ", ("base", *_COMMON), 1),
+    Verb.BISECT: Usage("Name the commit that made the test flaky", ("good", *_COMMON), 1),
     Verb.RUN: Usage("Rerun the failed CI jobs", ("commit",)),
     Verb.QUARANTINE: Usage("Open a pull request that quarantines the failure", (), MOST_TESTS),
     Verb.STATUS: Usage("Show the queue, and the tests' history", (), MOST_TESTS),
@@ -81,5 +84,6 @@ class BotCommand:
     budget: int | None = None
     environment: str | None = None
     commit: str | None = None
+    good: str | None = None
     lowered: tuple[str, ...] = ()
     """The options whose number was past its limit, and is now the limit."""

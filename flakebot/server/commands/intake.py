@@ -12,6 +12,7 @@ from flakebot.model.errors import UserError
 from flakebot.render import escape
 from flakebot.server.commands import status
 from flakebot.server.commands.allowance import admit
+from flakebot.server.commands.bisect import Bisect
 from flakebot.server.commands.diverge import Diverge
 from flakebot.server.commands.experiment import Experiment
 from flakebot.server.commands.grammar import MOST_COMMANDS, BotCommand, Verb
@@ -34,6 +35,7 @@ EXPERIMENTS: dict[Verb, type[Experiment]] = {
     Verb.TRIAGE: Triage,
     Verb.VERIFY: Verify,
     Verb.DIVERGE: Diverge,
+    Verb.BISECT: Bisect,
 }
 
 

@@ -85,7 +85,7 @@ def _value(name: str, word: _Word | None) -> int | str:
         if number < bounds[0]:
             raise mistakes.BadValue(name, text, f"a whole number from {bounds[0]} to {bounds[-1]:,}")
         return number
-    if name == "commit" and not _COMMIT.fullmatch(text.lower()):
+    if name in ("commit", "good") and not _COMMIT.fullmatch(text.lower()):
         raise mistakes.BadValue(name, text, "a commit's id, of 7 digits or more")
     if not 0 < len(text) <= 200 or not text.isprintable():
         raise mistakes.BadValue(name, text, "a name")

@@ -90,7 +90,7 @@ def _state(job: JobRecord, waiting: Sequence[JobRecord]) -> str:
 def _history(bot: Bot, repo: str, test: str) -> tuple[str, ...]:
     rate, latest = bot.store.runs.rate(repo, test), ""
     for stored in bot.store.results.of_test(repo, test, limit=1):
-        found = f"`{stored.result.verdict}`" if stored.result.verdict else "soak"
+        found = f"`{stored.result.verdict}`" if stored.result.verdict else stored.kind
         latest = f"{found}, {stored.result.head} on {stored.head[:10]}"
     issues = (f"#{c.number} ({c.state})" for c in bot.store.cases.all(repo) if c.number and test in c.tests)
     in_ci = f"{rate} ({percent(rate.rate)})" if rate.runs else "not seen"

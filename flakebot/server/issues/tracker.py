@@ -21,6 +21,7 @@ from flakebot.forges.values import Issue
 from flakebot.model.failure import Signature
 from flakebot.model.trial import Tally
 from flakebot.server import markers
+from flakebot.server.bisection import BisectIssue, is_cheap
 from flakebot.server.context import Bot
 from flakebot.server.issues import codeowners, digest, text
 from flakebot.server.jobs.task import Running, Task
@@ -134,6 +135,11 @@ class IssueTracker:
         case = lifecycle.absorb(old, occurrence, shown)
         blocks = {"report": text.report(occurrence.result)} if shown else {}
         self.apply(step, old, case, text.title(case), blocks | {"history": self.history(case)})
+        if step is IssueAction.OPEN and self._project.issues.bisect and is_cheap(occurrence.result):
+            filed = self._cases.get(self._repo, case.key)
+            # A CI job's database ends with the job, and its queue with that.
+            if filed and filed.number and not self._bot.forge.me().in_job:
+                self._bot.queue.submit(BisectIssue(repo=self._repo, number=filed.number))
 
     def apply(
         self, step: IssueAction, old: IssueCase | None, case: IssueCase, title: str, blocks: Mapping[str, str]
@@ -246,7 +252,7 @@ class IssueTracker:
         soaks = (
             each.result.head
             for each in latest
-            if each.kind != "verify" and not each.pull and each.environment in case.environments
+            if each.kind in ("triage", "soak") and not each.pull and each.environment in case.environments
             if each.result.head.runs and not each.result.quarantine
         )
         return text.history(

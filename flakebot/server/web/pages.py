@@ -67,6 +67,11 @@ class HistoryPage:
     results: Sequence[StoredResult]
     shown: StoredResult | None
 
+    @property
+    def bisected(self) -> StoredResult | None:
+        """The latest bisection of the default branch."""
+        return next((each for each in self.results if each.result.bisection and not each.pull), None)
+
 
 @dataclass(frozen=True, slots=True)
 class QueuePage:

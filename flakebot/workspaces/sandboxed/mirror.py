@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from flakebot.model.bisection import LoggedCommit
 from flakebot.model.errors import CannotRun, UserError
 from flakebot.workspaces.disk import raise_if_full
 from flakebot.workspaces.folders import hold, remove
 from flakebot.workspaces.gitdir import FOR_EACH_REF, GitHistory, write_gitdir
+from flakebot.workspaces.lineage import lineage
 from flakebot.workspaces.sandboxed.errors import FetchFailed, GitFailed, UnknownCommit
 
 TIMEOUT = 1800
@@ -129,6 +131,9 @@ class Mirror:
         log = self._git("log", "-z", f"-{limit}", "--format=%H%n%an%n%ct%n%s", span).decode(errors="replace")
         rows = (entry.split("\n", 3) for entry in log.split("\0") if entry)
         return [Commit(sha, who, datetime.fromtimestamp(int(at), UTC), said) for sha, who, at, said in rows]
+
+    def lineage(self, head: str, good: str | None) -> list[LoggedCommit]:
+        return lineage(lambda *args: self._git(*args).decode(errors="replace"), head, good)
 
     def changed_since(self, commit: str, since: datetime) -> list[str]:
         """Files of `commit` that changed after `since`, the latest first."""
