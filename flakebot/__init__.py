@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flakebot.api import bisect, scan, soak, triage, verify
+    from flakebot.api import bisect, fix, scan, soak, triage, verify
     from flakebot.model.bisection import Bisection, Onset
     from flakebot.model.errors import UserError
     from flakebot.model.result import Cause, Proof, Result, Verdict, Weakness
@@ -22,6 +22,7 @@ __all__ = [
     "Verdict",
     "Weakness",
     "bisect",
+    "fix",
     "scan",
     "soak",
     "trace",
@@ -30,7 +31,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(("bisect", "scan", "soak", "triage", "verify"), "api"),
+    **dict.fromkeys(("bisect", "fix", "scan", "soak", "triage", "verify"), "api"),
     **dict.fromkeys(("Cause", "Proof", "Result", "Verdict", "Weakness"), "model.result"),
     **dict.fromkeys(("Bisection", "Onset"), "model.bisection"),
     "Scan": "model.scan",

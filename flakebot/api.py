@@ -26,6 +26,7 @@ from flakebot.model.scan import Scan
 from flakebot.model.trial import Isolation, Order, Seeds
 from flakebot.runners.protocol import Checkout
 from flakebot.trials.commit_source import CommitSource
+from flakebot.workspaces import applying
 from flakebot.workspaces.lineage import lineage
 from flakebot.workspaces.local import LocalProject
 
@@ -159,6 +160,25 @@ def bisect(test: str, *, good: str | None = None, **options: Unpack[Options]) ->
         with open_engine(copies.head, None, profile, watch=options.get("watch"), stop=project.stop) as engine:
             results = _each(project, only, lambda name: engine.bisect(name, history))
     return results[0] if results else Result(test, Verdict.ERROR, "interrupted", interrupted=True)
+
+
+def fix(test: str, *, apply: bool = False, base: str | None = None, **options: Unpack[Options]) -> Result:
+    """Write a patch for a flaky test, and prove it. `Result.patch` is its diff, or None.
+
+    With `apply`, it is written to the checkout. `base` is as for a triage: no patch hides a change's fault.
+    """
+    started = time.monotonic()
+    project, commit = _project([test], options).with_base(base)
+    with _opened(project, commit, options) as engine:
+        tests = project.tests if "::" in test else engine.tests(project.tests)
+        if len(tests) != 1:
+            raise UserError(f"{test} stands for {len(tests):,} tests; name one")
+        result = engine.fix(Question(tests[0]), spent=time.monotonic() - started)
+    own_base = not project.like.flaws and not (commit and project.repository.changed_since(commit))
+    if apply and result.repair and (patch := result.repair.patch) and not result.interrupted:
+        applying.apply(project.repository.top, patch.changes)
+        result = replace(result, repair=replace(result.repair, patch=replace(patch, applied=True)))
+    return replace(result, own_base=own_base)
 
 
 def scan(*paths: str, changed: bool = False, base: str | None = None, **options: Unpack[Options]) -> Scan:

@@ -8,6 +8,7 @@ from flakebot.causes.evidence import Evidence
 from flakebot.causes.samples import MOST_NAMED, named, readings
 from flakebot.model.condition import Condition, Intervention
 from flakebot.model.failure import Signature
+from flakebot.model.patch import StateChange
 from flakebot.model.result import Arm
 from flakebot.model.trial import Tally
 
@@ -34,6 +35,7 @@ class LeftState:
     arms: tuple[Arm, ...] = ()
     files: bool = False
     """Whether some of it lies in the project's folder."""
+    changes: tuple[StateChange, ...] = ()
 
 
 def trace_state(evidence: Evidence, condition: Condition, alone: Signature | None = None) -> LeftState:
@@ -66,7 +68,16 @@ def trace_state(evidence: Evidence, condition: Condition, alone: Signature | Non
         tuple(_sentence(change, sites.get(change["name"], ())) for change in shown),
         (Arm(f"with {named([c['name'] for c in decisive])} put back", Tally(runs if alone else 0, runs)),),
         any(change["record"] == "files" and not change["name"].startswith("$") for change in decisive),
+        tuple(_fact(change, sites.get(change["name"], ())) for change in decisive),
     )
+
+
+def _fact(change: Mapping[str, Any], sites: Sequence[str]) -> StateChange:
+    kind, name, how, module, type_ = (
+        str(change.get(key, "")) for key in ("kind", "name", "how", "module", "type")
+    )
+    was_empty, new = bool(change.get("was_empty")), bool(change.get("new"))
+    return StateChange(kind, name, how, module, type_, was_empty, new, tuple(map(str, sites)))
 
 
 def _subjects(changes: Sequence[Mapping[str, str]]) -> str:

@@ -100,6 +100,7 @@ def investigate(evidence: Evidence) -> Answer:
         ),
         tuple(f"`{site}` uses it from another thread too." for site in list(sites)[1:5]),
         tuple(map(culprit, sites)),
+        sites=(*sites, first["seeded"]["site"]),
     )
     return Found(finding, replace(evidence, forced=(held, tally)) if holds else None)
 

@@ -45,9 +45,8 @@ def name_the_state(evidence: Evidence) -> Answer:
 def _with_state(finding: Finding, condition: Condition, alone: Signature | None, evidence: Evidence) -> Found:
     state = trace_state(evidence, condition, alone)
     summary = finding.summary.removesuffix(f"{SOMETHING}.") + f"{state.words}."
-    fuller = replace(
-        finding, summary=summary, contrast=(*finding.contrast, *state.arms), details=state.details
-    )
+    arms = (*finding.contrast, *state.arms)
+    fuller = replace(finding, summary=summary, contrast=arms, details=state.details, state=state.changes)
     return Found(fuller, replace(evidence, leaves_files=state.files))
 
 

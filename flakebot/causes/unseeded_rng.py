@@ -70,6 +70,8 @@ def investigate(evidence: Evidence) -> Answer:
         else f"Check that the failure shows no real bug, then give the test a seeded source{remedy}.",
         (Arm("with a failing trial's seed", found.replayed), Arm("with another seed", found.changed)),
         tuple(places[1:]),
+        sites=tuple(draw.site for draw in drawn.decisive),
+        generators=tuple(dict.fromkeys(draw.generator for draw in (*drawn.decisive, *drawn.needed))),
     )
 
     def with_seeds(command: str) -> Finding:

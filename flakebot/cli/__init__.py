@@ -12,6 +12,7 @@ from flakebot.cli.comment import comment
 from flakebot.cli.compare import compare
 from flakebot.cli.diverge import diverge
 from flakebot.cli.doctor import doctor
+from flakebot.cli.fix import fix
 from flakebot.cli.init import init
 from flakebot.cli.nightly import nightly
 from flakebot.cli.quarantine import quarantine
@@ -36,6 +37,7 @@ app.command(context_settings={"allow_interspersed_args": False})(run)
 app.command()(triage)
 app.command()(scan)
 app.command()(soak)
+app.command()(fix)
 app.command()(verify)
 app.command()(bisect)
 app.add_typer(quarantine, name="quarantine")

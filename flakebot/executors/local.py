@@ -14,6 +14,7 @@ from itertools import chain
 
 from flakebot.executors.burners import burners
 from flakebot.executors.cores import allowed_cores, usable_cores
+from flakebot.executors.edits import replace_files
 from flakebot.executors.side import Side
 from flakebot.model.profile import Profile
 from flakebot.model.trial import Isolation, Seeds, Trial
@@ -125,6 +126,14 @@ class LocalExecutor:
         except KeyboardInterrupt:
             self.stop.set()
             raise
+
+    @contextlib.contextmanager
+    def edited(self, files: Mapping[str, bytes]) -> Iterator[TrialSource]:
+        checkout = self._sides[Revision.HEAD].copy("edited")
+        replace_files(self.checkouts[Revision.HEAD], checkout.tree, files)
+        with contextlib.closing(LocalExecutor(checkout, None, self.profile, stop=self.stop)) as source:
+            source.dice = self.dice
+            yield source
 
     def shell(self, revision: Revision, command: str, env: Mapping[str, str], seconds: float) -> Finished:
         checkout = self.checkouts[revision]

@@ -1,6 +1,7 @@
 """One commit under test, with a worker for every parallel job."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from flakebot.executors.cores import usable_cores
@@ -47,6 +48,15 @@ class Side:
             tree = copy / checkout.tree.relative_to(whole) if slot else checkout.tree
             self._workers[slot] = self.runner.worker(tree, home / "scratch")
         return self._workers[slot]
+
+    def copy(self, name: str) -> Checkout:
+        """A checkout of its own, in place of any earlier one by that name."""
+        checkout, home = self.checkout, self.checkout.scratch / name
+        whole = checkout.around or checkout.tree
+        copy = self._prepare(home, self._template or whole)
+        tree, around = copy / checkout.tree.relative_to(whole), checkout.around and copy
+        origin = checkout.origin or checkout.tree
+        return replace(checkout, tree=tree, around=around, scratch=home / "scratch", origin=origin)
 
     def workers(self) -> list[Worker]:
         return list(self._workers.values())

@@ -90,6 +90,14 @@ class Engine:
         trials = Trials(self._source, test, self._budget, watch=self._watch)
         return self._answer(trials, lambda: bisect(trials, history, signature))
 
+    def fix(self, question: Question, spent: float = 0.0) -> Result:
+        """The budget is also for the seconds `spent` on making the checkout ready."""
+        from flakebot.method.fix.fix import fix  # LibCST takes longer to import than many a soak to run.
+
+        seconds = self._budget and max(self._budget - spent, self._budget / 2)
+        trials = Trials(self._source, question.test, seconds, replay=replay_of(question), watch=self._watch)
+        return self._answer(trials, lambda: fix(trials, question))
+
     def scan(self, selection: Sequence[str] = (), narrow: Narrow | None = None, spent: float = 0.0) -> Scan:
         """The budget is for all of it, and for the seconds `spent` on making the checkout ready.
 

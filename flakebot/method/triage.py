@@ -24,17 +24,18 @@ from flakebot.trials.trials import Trials
 CAUSES_SHARE = 0.88
 
 
-def triage(trials: Trials, question: Question) -> Result:
+def diagnose(trials: Trials, question: Question, with_repro: bool = True) -> tuple[Result, Evidence | None]:
+    """The result, and the evidence behind it if the test was seen to fail."""
     first = first_trials(trials)
     if first.no_longer_builds:
-        return _no_longer_builds(trials, first)
+        return _no_longer_builds(trials, first), None
     circumstances = Circumstances(trials, question, first.runnable(trials.test))
     announce_if_plain(trials, question, first)
 
     search = Search(trials, question.signature, question.replay)
     found = search.run(first.head, question.seeds)
     if found is None:
-        return not_reproduced(circumstances, search, triage)
+        return not_reproduced(circumstances, search, triage), None
 
     for_causes = trials.budget.until(CAUSES_SHARE)
     evidence = explain(found.evidence(for_causes), ORDER)
@@ -44,10 +45,14 @@ def triage(trials: Trials, question: Question) -> Result:
     )
     trials.announce(so_far.verdict, so_far.head, so_far.base)
     evidence = explain(_after(judged, evidence, search, found, for_causes))
-    repro, findings = find_repro(evidence)
+    repro, findings = find_repro(evidence) if with_repro else (None, evidence.findings)
 
     result = replace(report(question, search, found, judged, evidence, repro), findings=findings)
-    return through_gate(result, circumstances.excuse(judged))
+    return through_gate(result, circumstances.excuse(judged)), evidence
+
+
+def triage(trials: Trials, question: Question) -> Result:
+    return diagnose(trials, question)[0]
 
 
 def _after(

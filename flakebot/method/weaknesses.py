@@ -29,7 +29,11 @@ def with_weaknesses(result: Result, trials: Trials) -> Result:
 
 
 def leftover_state(trials: Trials) -> WeaknessFinding | None:
-    time = trials.budget.part(trials.budget.left * SHARE)
+    found = second_run(trials, trials.budget.part(trials.budget.left * SHARE))
+    return found and replace(found[0], repro=find_repro(found[1])[0])
+
+
+def second_run(trials: Trials, time: Budget) -> tuple[WeaknessFinding, Evidence] | None:
     if not (found := second_run_failures(trials, time)):
         return None
     twice, counts = found
@@ -40,15 +44,16 @@ def leftover_state(trials: Trials) -> WeaknessFinding | None:
         return None
     evidence = evidence.under(twice, contrast.control)
     state = _files_left(evidence.witness) if again.new_process else trace_state(evidence, twice)
-    return WeaknessFinding(
+    finding = WeaknessFinding(
         Weakness.LEFTOVER_STATE,
         f"It fails when it runs {again.words}, because its first run {state.words}.",
         "Have the test undo what it changes, or work on a fresh copy from a fixture of its own.",
         (*contrast.arms("on the second run", "on the first"), *state.arms),
         state.details,
         evidence.witness.failure,
-        find_repro(replace(evidence, leaves_files=state.files or again.new_process))[0],
+        state=state.changes,
     )
+    return finding, replace(evidence, leaves_files=state.files or again.new_process)
 
 
 def second_run_failures(trials: Trials, time: Budget) -> tuple[Condition, Counts] | None:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from flakebot.model.bisection import Bisection
 from flakebot.model.failure import Failure
 from flakebot.model.gap import Gap
+from flakebot.model.patch import Repair, StateChange
 from flakebot.model.quarantine import QuarantineEntry
 from flakebot.model.trial import Tally
 
@@ -128,6 +129,10 @@ class Finding:
     culprits: tuple[str, ...] = ()
     """Tests or `file::function` sites to blame. Failures with one culprit share an issue."""
     errors: ErrorProfile | None = None
+    sites: tuple[str, ...] = ()
+    """The lines that it names, each as `file:line in function`. A patch starts from these three."""
+    generators: tuple[str, ...] = ()
+    state: tuple[StateChange, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +155,7 @@ class WeaknessFinding:
     details: tuple[str, ...] = ()
     failure: Failure | None = None
     repro: Repro | None = None
+    state: tuple[StateChange, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,6 +192,8 @@ class Result:
     together_with: str = ""
     """Another test that the change breaks, which was investigated for both."""
     bisection: Bisection | None = None
+    repair: Repair | None = None
+    """Set when a patch was asked for."""
 
     @property
     def first_bad(self) -> str | None:
@@ -204,9 +212,16 @@ class Result:
         return next((f.errors.suggested for f in self.findings if f.errors), None)
 
     @property
+    def patch(self) -> str | None:
+        """A diff for `git apply`, at the top of the repository."""
+        return self.repair.patch.diff if self.repair and self.repair.patch else None
+
+    @property
     def blocks(self) -> bool:
         if self.bisection:
             return not self.bisection.onset.settled
+        if self.repair:
+            return not self.repair.patch
         return bool(self.gaps) or (self.verdict.blocks if self.verdict else self.head.failures > 0)
 
 

@@ -18,6 +18,7 @@ INSTRUMENTS = {
     "choices": "choices.Choices",
     "counterexample": "counterexample.Counterexample",
     "draws": "draws.Draws",
+    "mutants": "mutants.Mutants",
     "resources": "resources.ResourceWatching",
     "second_run": "second_run.Repeating",
     "slow_clock": "slow_clock.ClockSlowing",

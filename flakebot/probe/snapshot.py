@@ -40,6 +40,10 @@ class Change(NamedTuple):
     how: str
     """Completes a sentence that begins with the name."""
     put_back: Callable[[], object]
+    type: str = ""
+    """Of a value that was changed in place."""
+    was_empty: bool = False
+    new: bool = False
 
 
 class Record(NamedTuple):
@@ -195,13 +199,15 @@ class Fields(NamedTuple):
     put: Callable[[Any, Any], object]
     drop: Callable[[Any], object]
     name: Callable[[Any], str]
+    bases: tuple[type, ...] = ()
+    """From which it inherits the entries that it lacks."""
 
 
 def _fields(value: Any, name: str) -> Iterator[Fields]:
     attribute = partial("{}.{}".format, name)
     if _is(value, type):
         put, drop = partial(type.__setattr__, value), partial(type.__delattr__, value)
-        yield Fields(lambda: dict(vars(value)), put, drop, attribute)
+        yield Fields(lambda: dict(vars(value)), put, drop, attribute, value.__mro__[1:])
         return
     if _is(value, dict):
         base: Any = collections.OrderedDict if _is(value, collections.OrderedDict) else dict
@@ -223,7 +229,7 @@ def _fields(value: Any, name: str) -> Iterator[Fields]:
         )
     with contextlib.suppress(AttributeError):
         own = vars(value) if _is(value, threading.local) else object.__getattribute__(value, "__dict__")
-        yield Fields(own.copy, own.__setitem__, own.__delitem__, attribute)
+        yield Fields(own.copy, own.__setitem__, own.__delitem__, attribute, cls.__mro__)
 
 
 def fields_record(fields: Fields, before: dict[Any, Any], kind: str, name: str, depth: int = 0) -> Record:
@@ -233,7 +239,8 @@ def fields_record(fields: Fields, before: dict[Any, Any], kind: str, name: str, 
             old, new = before.get(key, ABSENT), now.get(key, ABSENT)
             if not _same(old, new) and not (depth and old is ABSENT and _is(new, types.ModuleType)):
                 put_back = partial(fields.drop, key) if old is ABSENT else partial(fields.put, key, old)
-                yield Change(kind, fields.name(key), _how(old, new), put_back)
+                added = old is ABSENT and not any(key in vars(base) for base in fields.bases)
+                yield Change(kind, fields.name(key), _how(old, new), put_back, "", not before, added)
 
     return Record(name, changes, depth)
 
@@ -244,7 +251,8 @@ def whole_record(value: Any, whole: Whole, kind: str, name: str, depth: int = 0)
     def changes() -> Iterator[Change]:
         if not whole.same(before, now := whole.save(value)):
             how = _gained_and_lost(before, now) if type(now) is list else "has changed"
-            yield Change(kind, name, how, partial(whole.restore, value, before))
+            empty = type(before) is list and not before
+            yield Change(kind, name, how, partial(whole.restore, value, before), type(value).__name__, empty)
 
     return Record(name, changes, depth)
 

@@ -172,8 +172,12 @@ def _guesses(changes: list[tuple[Record, Change]]) -> Iterator[list[tuple[Record
     yield from ([each] for each in changes if each[0].depth == LAST_RESORT)
 
 
-def _described(changes: Sequence[tuple[Record, Change]]) -> list[dict[str, str]]:
+def _described(changes: Sequence[tuple[Record, Change]]) -> list[dict[str, Any]]:
     return [
-        {"kind": change.kind, "name": change.name, "how": change.how, "record": record.name}
+        {**change._asdict(), "put_back": None, "record": record.name, "module": _module_of(change.name)}
         for record, change in changes[:50]
     ]
+
+
+def _module_of(name: str) -> str:
+    return max((each for each in list(sys.modules) if name.startswith(f"{each}.")), key=len, default="")

@@ -8,6 +8,7 @@ from typing import Any
 from flakebot.model.bisection import Bisection, LoggedCommit
 from flakebot.model.failure import Failure
 from flakebot.model.gap import Gap
+from flakebot.model.patch import Patch, Repair
 from flakebot.model.quarantine import QuarantineEntry
 from flakebot.model.result import Arm, ErrorProfile, Finding, Repro, Result, WeaknessFinding
 from flakebot.model.trial import Tally
@@ -45,6 +46,8 @@ def to_object(result: Result) -> dict[str, Any]:
         "repro": result.repro.command if result.repro else None,
         "repro_check": _repro_check(result.repro) if result.repro else None,
         "loosened": result.loosened,
+        "patch": result.patch,
+        "repair": _repair(result.repair) if result.repair else None,
         "failure": failure_object(result.failure) if result.failure else None,
         "quarantine": quarantine_entry(result.quarantine) if result.quarantine else None,
         "findings": [_finding(finding) for finding in result.findings],
@@ -56,6 +59,19 @@ def to_object(result: Result) -> dict[str, Any]:
         "notes": list(result.notes),
         "interrupted": result.interrupted,
         "seconds": _finite(round(result.seconds, 3)),
+    }
+
+
+def _repair(repair: Repair) -> dict[str, Any]:
+    patch = repair.patch or Patch("", ())
+    return {
+        "summary": patch.summary,
+        "files": [change.path for change in patch.changes],
+        "proof": list(patch.proof),
+        "caution": patch.caution,
+        "applied": patch.applied,
+        "why_not": repair.why_not,
+        "rejected": list(repair.rejected),
     }
 
 

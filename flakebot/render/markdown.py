@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from flakebot.model.patch import Repair
 from flakebot.model.result import ErrorProfile, Finding, Proof, Repro, Result, Verdict, WeaknessFinding
 from flakebot.render import bisection, escape, histogram, wording
 from flakebot.render.text import bound, clip, excerpt, number, plural, sentence
@@ -137,6 +138,7 @@ def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
         advice = sentence(finding.advice)
         said = _prose(sentence(finding.summary)), "" if advice == next_step else _prose(advice)
         yield f"**Cause: `{finding.cause}`.** {' '.join(said)}".strip()
+    yield from _repair(result.repair) if result.repair else ()
     yield _repro(result.repro)
     yield counts_table(wording.counts(result, on_default_branch))
     yield f"{_prose(reason)} {_prose(wording.condition(result))}".strip()
@@ -145,6 +147,15 @@ def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
         said = _prose(sentence(weakness.summary)), _prose(sentence(weakness.advice))
         yield f"**Weakness: `{weakness.weakness}`.** {' '.join(said)}"
         yield _repro(weakness.repro)
+
+
+def _repair(repair: Repair) -> Iterator[str]:
+    if patch := repair.patch:
+        yield f"**The patch.** {_prose(sentence(patch.summary))} {_prose(patch.caution)}".strip()
+        yield escape.block(patch.diff, "diff")
+        yield f"**Its proof**\n\n{_bullets(patch.proof)}"
+    if repair.rejected:
+        yield escape.folded("Tried in vain", _bullets(repair.rejected))
 
 
 def _repro(repro: Repro | None) -> str:

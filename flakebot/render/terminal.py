@@ -7,6 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from flakebot.model.patch import Repair
 from flakebot.model.result import Arm, ErrorProfile, Finding, Repro, Result, WeaknessFinding
 from flakebot.render import bisection, histogram, wording
 from flakebot.render.text import bound, clip, excerpt, harmless, number, one_line, plural, sentence, spans
@@ -60,7 +61,20 @@ def print_result(result: Result, console: Console | None = None, *, on_default_b
         console.print()
         _print(console, _weakness(weakness))
         _print_repro(console, weakness.repro)
+    if result.repair:
+        _print_repair(console, result.repair)
     console.print()
+
+
+def _print_repair(console: Console, repair: Repair) -> None:
+    if repair.rejected:
+        console.print()
+        _print(console, [Text("Tried in vain", "bold"), bullets(repair.rejected)])
+    if patch := repair.patch:
+        console.print()
+        heading = Text.assemble(("The patch. ", "bold"), prose(f"{sentence(patch.summary)} {patch.caution}"))
+        _print(console, [heading, bullets(patch.proof)])
+        print(f"\n{harmless(patch.diff)}", end="", file=console.file)
 
 
 def _print_repro(console: Console, repro: Repro | None) -> None:

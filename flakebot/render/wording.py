@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from flakebot.model.patch import Repair
 from flakebot.model.result import (
     Cause,
     ErrorProfile,
@@ -160,6 +161,8 @@ def headline(result: Result, on_default_branch: bool = False) -> Headline:
         return Headline("warn" if result.blocks else "good", *bisection.headline(result.bisection))
     if result.verdict is None:
         return _soak_headline(result.head)
+    if result.repair:
+        return _repair_headline(headline(replace(result, repair=None), on_default_branch), result.repair)
     if result.verdict is Proof.FIXED and result.loosened:
         return _LOOSENED
     said = (_ON_THE_DEFAULT_BRANCH if on_default_branch else _ON_A_CHANGE)[result.verdict]
@@ -175,6 +178,14 @@ def headline(result: Result, on_default_branch: bool = False) -> Headline:
     if leading and leading.advice and said.next_step is _FIX_IT:
         said = replace(said, next_step=sentence(leading.advice))
     return said
+
+
+def _repair_headline(said: Headline, repair: Repair) -> Headline:
+    if not (patch := repair.patch):
+        return replace(said, answer="No patch.", next_step=repair.why_not, tone="warn")
+    answer = "A proven patch, which loosens the test." if patch.loosened else "A proven patch."
+    next_step = "It is in your files: read it, and commit it." if patch.applied else "Read it, and apply it."
+    return replace(said, answer=answer, next_step=next_step, tone="warn" if patch.loosened else "good")
 
 
 def _with_gaps(said: Headline, result: Result, on_default_branch: bool) -> Headline:

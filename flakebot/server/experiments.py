@@ -99,6 +99,8 @@ def _answer(engine: TrialEngine, ask: Ask) -> Result:
             return engine.triage(ask.question)
         case "soak":
             return engine.soak(ask.question.test, until_fail=ask.until_fail)
+        case "fix":
+            return engine.fix(ask.question)
         case "verify":
             return engine.verify(ask.question.test)
     raise ValueError(f"one engine cannot answer a {ask.kind}")

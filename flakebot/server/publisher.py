@@ -38,16 +38,15 @@ class CapReached(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """A pull request that changes one file."""
+    """A pull request that changes some files."""
 
     key: str
     """Its marker's, by which it is found again."""
     branch: str
     base: str
     start: str
-    """The commit of `base` from which `content` was made."""
-    path: str
-    content: bytes
+    """The commit of `base` from which `files` were made."""
+    files: Mapping[str, bytes]
     title: str
     body: str
 
@@ -199,8 +198,9 @@ class Publisher:
             self._repo.tip(change.branch)
         except NotFound:
             self._write(self._repo.create_branch, change.branch, change.start)
-        if self._repo.file(change.path, change.branch) != change.content:
-            self._write(self._repo.commit_file, change.branch, change.path, change.content, title)
+        for path, content in change.files.items():
+            if self._repo.file(path, change.branch) != content:
+                self._write(self._repo.commit_file, change.branch, path, content, title)
         body = f"{markers.defuse(self._mask(change.body))}\n\n{markers.comment_marker(change.key)}"
         opened = self._write(self._repo.open_pull, change.branch, change.base, title, body)
         return opened.number if opened else None

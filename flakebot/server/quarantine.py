@@ -6,28 +6,18 @@ from collections.abc import Callable
 
 from flakebot.ci.cases import IssueCase
 from flakebot.ci.lifecycle import family
-from flakebot.forges.errors import Refused, TooLarge
-from flakebot.forges.values import Issue, Kind
+from flakebot.forges.errors import TooLarge
 from flakebot.model.errors import UserError
 from flakebot.model.quarantine import Quarantine, QuarantineEntry
 from flakebot.render import escape
 from flakebot.render.text import clip, sentence
-from flakebot.server import markers
 from flakebot.server.context import Bot
+from flakebot.server.proposals import CannotPropose, open_proposal, proposed
 from flakebot.server.publisher import Proposal
 from flakebot.settings.quarantine import QUARANTINE_FILE, parse_quarantine
 from flakebot.settings.quarantine_edits import without
 
 log = logging.getLogger(__name__)
-
-_RIGHTS: dict[Kind, str] = {
-    "github": "write access to Contents and Pull requests",
-    "gitea": "write access to the code, and the scope `write:repository`",
-}
-
-
-class CannotPropose(UserError):
-    """The forge would not take the branch or the pull request."""
 
 
 def quarantine_at(bot: Bot, repo: str, commit: str) -> Quarantine:
@@ -47,11 +37,6 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
 
 
-def proposed(bot: Bot, repo: str, key: str) -> list[Issue]:
-    """The bot's pull requests for `key`, open or not, oldest first."""
-    return [pull for pull in bot.repo(repo).own_pulls() if markers.comment_marker(key) in pull.body]
-
-
 def propose(
     bot: Bot, repo: str, key: str, branch: str, title: str, body: str, edit: Callable[[bytes], bytes]
 ) -> int | None:
@@ -61,13 +46,8 @@ def propose(
     content = _content(bot, repo, start)
     if (edited := edit(content)) == content:
         return None
-    try:
-        return bot.publisher(repo).propose(
-            Proposal(key, f"flakebot/{branch}", base, start, QUARANTINE_FILE, edited, title, body)
-        )
-    except Refused as error:
-        needs = f" flakebot needs {_RIGHTS[bot.forge.kind]}." if error.status in (403, 404) else ""
-        raise CannotPropose(f"the forge refused a branch or a pull request.{needs}\n{error}") from None
+    proposal = Proposal(key, f"flakebot/{branch}", base, start, {QUARANTINE_FILE: edited}, title, body)
+    return open_proposal(bot, repo, proposal)
 
 
 def propose_removal(bot: Bot, repo: str, case: IssueCase, fix: str) -> None:

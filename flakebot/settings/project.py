@@ -117,6 +117,8 @@ class NightlySettings(Section):
     timezone: str = "UTC"
     budget: float = Field(default=1800, gt=0, le=86_400)
     """Wall-clock seconds for the whole night."""
+    fixes: int = Field(default=0, ge=0, le=10)
+    """The most pull requests with a proven patch that one night may open."""
 
 
 class ProjectSettings(Section):

@@ -10,7 +10,7 @@ from flakebot.model.result import Result
 from flakebot.store.database import Database, number_for
 from flakebot.store.tables import results, tests
 
-ResultKind = Literal["triage", "soak", "verify", "bisect"]
+ResultKind = Literal["triage", "soak", "verify", "bisect", "fix"]
 
 # In place of a job's id, these begin the source of a result that a CI job reported.
 CLAIM = "claim:"

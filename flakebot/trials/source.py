@@ -3,6 +3,7 @@
 import random
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -88,6 +89,9 @@ class TrialSource(Protocol):
 
     def side_by_side(self, work: Callable[["TrialSource"], None]) -> None:
         """Call `work` in a thread for each job, with a source that has only that job. Wait for them all."""
+
+    def edited(self, files: Mapping[str, bytes]) -> AbstractContextManager["TrialSource"]:
+        """A source for a copy of head in which these files, by their paths in the tree, are replaced."""
 
     def shell(self, revision: Revision, command: str, env: Mapping[str, str], seconds: float) -> Finished:
         """Run a command as a user would, at the checkout's root."""

@@ -61,7 +61,7 @@ class Trials:
         return again
 
     def on(self, source: TrialSource) -> "Trials":
-        """Of another commit, within the same budget. No seed comes twice."""
+        """On another source's head, within the same budget. No seed comes twice."""
         other, source.dice = copy.copy(self), self.source.dice
         other.source, other.subject = source, Revision.HEAD
         other.runner, other.checkout = source.runner(Revision.HEAD), source.checkouts[Revision.HEAD]

@@ -18,6 +18,7 @@ import pytest
 import uvicorn
 
 from flakebot.model.bisection import Bisection, Onset
+from flakebot.model.patch import Repair
 from flakebot.model.result import Progress, Proof, Result, Verdict
 from flakebot.model.scan import Scan
 from flakebot.model.trial import Tally
@@ -123,6 +124,10 @@ class ScriptedEngine:
     def verify(self, test):
         said = self._script("verify", test, test)
         return said if isinstance(said, Result) else Result(test, Proof.FIXED, "", Tally(0, 900), FLAKE.base)
+
+    def fix(self, question):
+        said = self._script("fix", question, question.test)
+        return said if isinstance(said, Result) else replace(FLAKE, repair=Repair(why_not="None fits."))
 
     def scan(self):
         return self.lab.scanned

@@ -62,6 +62,7 @@ def describe(bench: Bench, pair: Pair, contrast: tuple[Tally, Tally], evidence: 
         (Arm(failing, contrast[0]), Arm(passing, contrast[1])),
         (*dates, *said[leads:]),
         tuple(culprit(place) for place in places if leads and ":" in place),
+        sites=tuple(places),
     )
 
 

@@ -14,6 +14,7 @@ MOST_SECONDS = 3600
 class Verb(StrEnum):
     SOAK = "soak"
     TRIAGE = "triage"
+    FIX = "fix"
     VERIFY = "verify"
     DIVERGE = "diverge"
     BISECT = "bisect"
@@ -59,6 +60,7 @@ _COMMON = ("profile", "budget", "environment", "commit")
 USAGE = {
     Verb.SOAK: Usage("Count failures over many runs", ("runs", "load", "until-fail", *_COMMON), MOST_TESTS),
     Verb.TRIAGE: Usage("Give the verdict, the cause and a command that fails", _COMMON, MOST_TESTS),
+    Verb.FIX: Usage("Open a pull request with a proven patch", _COMMON, 1),
     Verb.VERIFY: Usage("Prove or refuse a fix", _COMMON, MOST_TESTS),
     Verb.DIVERGE: Usage("Name the first operation at which two runs differ", ("base", *_COMMON), 1),
     Verb.BISECT: Usage("Name the commit that made the test flaky", ("good", *_COMMON), 1),

@@ -15,6 +15,7 @@ from flakebot.server.commands.allowance import admit
 from flakebot.server.commands.bisect import Bisect
 from flakebot.server.commands.diverge import Diverge
 from flakebot.server.commands.experiment import Experiment
+from flakebot.server.commands.fix import Fix
 from flakebot.server.commands.grammar import MOST_COMMANDS, BotCommand, Verb
 from flakebot.server.commands.lines import command_lines
 from flakebot.server.commands.mistakes import Mistake
@@ -33,6 +34,7 @@ from flakebot.server.queue.ticket import Ticket
 EXPERIMENTS: dict[Verb, type[Experiment]] = {
     Verb.SOAK: Soak,
     Verb.TRIAGE: Triage,
+    Verb.FIX: Fix,
     Verb.VERIFY: Verify,
     Verb.DIVERGE: Diverge,
     Verb.BISECT: Bisect,

@@ -15,7 +15,8 @@ from flakebot.server.commands.grammar import MOST_TESTS
 from flakebot.server.commands.reply import CommandReply
 from flakebot.server.context import Bot
 from flakebot.server.issues.tracker import IssueTracker
-from flakebot.server.quarantine import CannotPropose, digest, propose, proposed
+from flakebot.server.proposals import CannotPropose, proposed
+from flakebot.server.quarantine import digest, propose
 from flakebot.settings.quarantine_edits import with_entry
 
 _NOTHING = "Nothing was quarantined."

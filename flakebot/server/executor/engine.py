@@ -92,6 +92,10 @@ class RemoteEngine:
         # A repro is a shell command, and this one was written where the fork's code could rewrite it.
         return self._sourced(replace(result, repro=None) if self._config.fork else result)
 
+    def fix(self, question: Question) -> Result:
+        why = "a patch cannot be proven on the repository's own runners; run `flakebot fix` on such a machine"
+        return self._error(question.test, CannotRun(why))
+
     def verify(self, test: str) -> Result:
         from flakebot.server.executor import conclusions
 

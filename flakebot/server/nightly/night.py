@@ -1,10 +1,12 @@
 """One night: scan the suite, soak the candidates, triage what fails, and write the digest."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
+from math import inf
 from typing import ClassVar
 
 from pydantic import TypeAdapter
@@ -12,16 +14,17 @@ from pydantic import TypeAdapter
 from flakebot.ci.cases import CaseState
 from flakebot.ci.environments import environment_named, first_environment
 from flakebot.ci.lifecycle import Occurrence
-from flakebot.model.errors import CannotRun
+from flakebot.model.errors import CannotRun, UserError
 from flakebot.model.failure import Failure
 from flakebot.model.question import Question
 from flakebot.model.result import Result, Verdict
 from flakebot.server import experiments
 from flakebot.server.changed_tests import changed_tests
 from flakebot.server.engines import TrialConfig, Watch
+from flakebot.server.issues.patches import propose_patch
 from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running, Task
-from flakebot.server.nightly import digest
+from flakebot.server.nightly import digest, patches
 from flakebot.server.nightly.candidates import LATELY, candidates, is_crowd
 from flakebot.server.nightly.plan import SCAN_SHARE, SHORTEST_STEP, Log, NightCandidate, Row, Why, share
 from flakebot.server.queue.order import URGENT, USUAL, queues_served
@@ -31,6 +34,8 @@ from flakebot.store.jobs import JobState
 
 PRIORITY = 30
 """Behind all else."""
+SOAKS_SHARE = 0.25
+"""Of the budget. No patch is begun with less than this left."""
 LOOK_INTERVAL = 2.0
 # An idle worker would have taken the other job by then.
 GIVE_WAY_AFTER = timedelta(seconds=3)
@@ -71,6 +76,13 @@ class NightTurn:
         if log.waiting is None:
             with self._step():
                 log.waiting = candidates(self._bot, self._repo, log, self._scan())
+        most = self._project.nightly.fixes
+        if log.to_patch is None:
+            log.to_patch = patches.to_patch(self._bot, self._repo, most)
+        while log.to_patch and len(log.proposed) < most and log.left > log.budget * SOAKS_SHARE:
+            with self._step():
+                log.proposed += filter(None, [self._patch(log.to_patch[0])])
+                del log.to_patch[0]
         while log.waiting and log.left >= min(SHORTEST_STEP, log.budget / 10):
             with self._step():
                 log.rows.append(self._examine(log.waiting[0], len(log.waiting)))
@@ -144,6 +156,20 @@ class NightTurn:
             log.problem = self._bot.mask(str(error))
         self._job.check()
         return changed
+
+    def _patch(self, issue: int) -> int | None:
+        """The pull request, if a patch was proven."""
+        if not (case := self._bot.store.cases.by_number(self._repo, issue)):
+            return None
+        self._bot.store.notes.set(self._repo, patches.note_of(case), self.log.began.isoformat())
+        ask = experiments.Ask("fix", Question(case.signatures[0].test, case.signatures[0]))
+        try:
+            config = self._config(case.environments[0], min(self._profile.budget or inf, self.log.left / 2))
+            (stored,) = experiments.run(self._job, config, [ask], self._watch)
+            return propose_patch(self._bot, self._repo, issue, case, stored)
+        except UserError as error:
+            logging.getLogger(__name__).warning("%s: no patch for #%d: %s", self._repo, issue, error)
+            return None
 
     def _examine(self, candidate: NightCandidate, waiting: int) -> Row:
         """What failed in the scan may need other tests to fail, so it is not soaked first."""

@@ -60,6 +60,10 @@ class Log:
     waiting: list[NightCandidate] | None = None
     """None until the scan is over."""
     rows: list[Row] = field(default_factory=list)
+    to_patch: list[int] | None = None
+    """Issues. None until they are chosen."""
+    proposed: list[int] = field(default_factory=list)
+    """The pull requests that it has opened."""
     gave_way_to: list[str] = field(default_factory=list)
     version: int = 1
 

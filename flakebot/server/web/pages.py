@@ -111,7 +111,11 @@ class Pages:
             # What a pull request does to the test says less about it than what the default branch does.
             shown = max(
                 results,
-                key=lambda each: (each.kind == "triage", not each.result.quarantine, each.pull is None),
+                key=lambda each: (
+                    each.kind == "triage" or bool(each.result.patch),
+                    not each.result.quarantine,
+                    each.pull is None,
+                ),
                 default=None,
             )
         elif not (shown := next((each for each in results if each.id == result_id), None)):

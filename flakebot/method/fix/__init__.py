@@ -1,0 +1,1 @@
+"""From a named cause to a proven patch."""
