@@ -66,8 +66,8 @@ def choose_options(alone: AuditedCount, scopes: Scopes, replay: Replay) -> list[
     if alone.condition.isolation is not alone.trials.runner.isolations[-1]:
         # Only fresh processes vary the hash seed, and what happens as the tests are imported.
         blind = not (alone.startup.get("drew") or alone.startup.get("threads"))
-        weight, enough = (1.0, PROCESSES) if blind else (3.0, math.inf)
-        options.append(Option(alone, weight, amplifies=False, fresh=True, blind=blind, enough=enough))
+        weight, most = (1.0, PROCESSES) if blind else (3.0, math.inf)
+        options.append(Option(alone, weight, amplifies=False, fresh=True, blind=blind, enough=most))
     return options
 
 

@@ -5,7 +5,7 @@ import random
 import threading
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from flakebot.method.engine import Engine
@@ -37,7 +37,7 @@ class Commit:
     seconds: float = 0.001
     stream: int | None = 0
     """Commits with one stream draw the same numbers from a seed. With None, no seed replays a trial."""
-    fails_under: Callable[[Condition], object] = lambda _: False
+    fails_under: Callable[[Condition], object] = field(default=lambda _: False, repr=False)
     """The conditions under which the assertion always fails."""
     calls: tuple[str, ...] = ()
     """What a watch sees it use, such as `clock`. With none, the runner has no such watch."""
