@@ -96,8 +96,7 @@ class Survey:
 
     def on_head(self, evidence: Evidence, budget: Budget) -> Provoked | None:
         """For a fix, which may only have moved the failure to another day, zone or order."""
-        was = variation_of(evidence.condition)
-        causes = {each.cause for each in was} | set(filter(evidence.found, WAYS))
+        was, causes = variation_of(evidence.condition), varied_causes(evidence)
         if not causes:
             return None
         self._trials.show("trying the fix under the other variations")
@@ -184,6 +183,12 @@ class Survey:
             signature = head.failure(variation) and head.failure(faithful)
             if signature and base.trial(faithful) and not base.fails(faithful, signature):
                 yield variation
+
+
+def varied_causes(evidence: Evidence) -> list[Cause]:
+    """Those of the survey's causes that have a part in the failure."""
+    applied = {each.cause for each in variation_of(evidence.condition)}
+    return [cause for cause in WAYS if cause in applied or evidence.found(cause)]
 
 
 def _like(known: Variation, variations: Iterable[Variation]) -> list[Variation]:

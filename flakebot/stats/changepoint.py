@@ -83,7 +83,8 @@ class Belief:
 
         def mixed(if_bad: Floats, if_good: Floats) -> Floats:
             """A commit is bad under the answers up to itself, and good under the later ones."""
-            return if_bad.cumsum(axis=0) + if_good.sum(axis=0) - if_good.cumsum(axis=0)
+            sums: Floats = if_bad.cumsum(axis=0) + if_good.sum(axis=0) - if_good.cumsum(axis=0)
+            return sums
 
         foreseen = _entropy(mixed(weights[:, None] * high, weights[:, None] * low))
         bits: Floats = foreseen - mixed(weights * _entropy(high), weights * _entropy(low))

@@ -9,7 +9,7 @@ from flakebot.method.fix.teeth import Teeth
 from flakebot.method.proof import judge
 from flakebot.method.scan.orders import file_of
 from flakebot.method.scan.suite import Run, Suite
-from flakebot.method.survey import WAYS, Survey
+from flakebot.method.survey import WAYS, Survey, varied_causes
 from flakebot.model.condition import Condition
 from flakebot.model.errors import CannotRun
 from flakebot.model.patch import FileChange
@@ -94,10 +94,10 @@ class Prover:
         said = []
         if len(fault.others) > 1 and fault.also_under:
             said.append(f"It passes after each of the {len(fault.others)} tests that made it fail.")
-        if varied := [cause for cause in WAYS if cause in fault.causes]:
+        if varied := varied_causes(fault.evidence):
             time = budget.part(budget.left * SURVEY_SHARE)
             survey = Survey(AuditedCount(patched, natural, controls=Controls(0)), None, Replay(), time)
-            if moved := survey.on_head(varied, fault.evidence.witness, time):
+            if moved := survey.on_head(fault.evidence, time):
                 raise Rejected(f"it still fails {moved.count.condition.words}.")
             if time.left:
                 said.append(f"It did not fail {' or '.join(WAYS[cause] for cause in varied)}.")
