@@ -91,8 +91,7 @@ class Clock(Moment, Hooked):
         _define(script, clock.put, clock.move_clock)
         script.first += ["set_clock = move_clock()", f"set_clock({start})"]
         if self.held is not None:
-            hook = "@pytest.hookimpl(tryfirst=True)\ndef pytest_runtest_logstart(self):"
-            script.hooks.append(f"{hook}\n    set_clock({at}, held={self.held})")
+            script.each_test.append(f"set_clock({at}, held={self.held})")
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class Intervention:
         return 0.0
 
     def write(self, script: Script) -> None:
-        """Add its part of a pytest repro."""
+        """Add its part of a Python test's repro."""
 
 
 @dataclass(frozen=True, kw_only=True)

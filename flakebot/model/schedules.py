@@ -18,10 +18,9 @@ def jitter(frame, event, arg):
             time.sleep(dice.random() / 1000)
         return jitter"""
 START_JITTER = f"""\
-def pytest_runtest_logstart(self):
-    pauses[:] = range({MOST_JITTERS})
-    threading.settrace(jitter)
-    sys.settrace(jitter)"""
+pauses[:] = range({MOST_JITTERS})
+threading.settrace(jitter)
+sys.settrace(jitter)"""
 STAGGER = """\
 Pool, Thread = concurrent.futures.ThreadPoolExecutor, threading.Thread
 submit, start = Pool.submit, Thread.start
@@ -32,10 +31,9 @@ def start_late(thread):
     if "concurrent" not in str(getattr(thread._target, "__module__", "")): thread.run = late(thread.run)
     start(thread)"""
 START_STAGGER = """\
-def pytest_runtest_logstart(self):
-    Repro.milliseconds = itertools.cycle({})
-    Pool.submit = lambda pool, task, /, *args, **kwargs: submit(pool, late(task), *args, **kwargs)
-    Thread.start = start_late"""
+Repro.milliseconds = itertools.cycle({})
+Pool.submit = lambda pool, task, /, *args, **kwargs: submit(pool, late(task), *args, **kwargs)
+Thread.start = start_late"""
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ class Jitter(Paused):
     def write(self, script: Script) -> None:
         script.need("os, random, threading, time")
         script.before.append(JITTER)
-        script.hooks.append(START_JITTER)
+        script.each_test.append(START_JITTER)
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ class Stagger(Paused):
         script.need("concurrent.futures, itertools, threading, time" + ", random" * (not self.pauses))
         script.before.append(STAGGER)
         at_random = f"random.SystemRandom().sample({PAUSES}, {len(PAUSES)})"
-        script.hooks.append(START_STAGGER.format(list(self.pauses) or at_random))
+        script.each_test.append(START_STAGGER.format(list(self.pauses) or at_random))
 
 
 @dataclass(frozen=True)

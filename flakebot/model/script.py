@@ -1,4 +1,4 @@
-"""The few lines of Python around `pytest.main` that a repro needs when arguments are not enough."""
+"""The few lines of Python around the test runner that a repro needs when arguments are not enough."""
 
 import ast
 import inspect
@@ -16,13 +16,22 @@ class Script:
         self.options: list[str] = []
         self.before: list[str] = []
         self.collected: list[str] = []
+        self.each_test: list[str] = []
+        """What runs as each test begins."""
         self.hooks: list[str] = []
+
+    @property
+    def needed(self) -> bool:
+        return bool(self.first or self.before or self.collected or self.each_test or self.hooks)
 
     def need(self, modules: str) -> None:
         self.imports.update(modules.split(", "))
 
     def text(self, arguments: Sequence[str]) -> str:
         hooks = list(self.hooks)
+        if self.each_test:
+            hook = "@pytest.hookimpl(tryfirst=True)\ndef pytest_runtest_logstart(self):\n"
+            hooks.append(hook + indent("\n".join(self.each_test)))
         if self.collected:
             hooks.append("def pytest_collection_finish(self, session):\n" + indent("\n".join(self.collected)))
         plugin = ["class Repro:\n" + indent("\n".join(hooks))] if hooks else []

@@ -19,9 +19,8 @@ def pause(frame, event, arg):
         return pause
 threading.settrace(pause)"""
 START_PAUSING = f"""\
-def pytest_runtest_logstart(self):
-    globals()["pauses"] = iter(range(1, {MOST_PAUSES + 1}))
-    sys.settrace(pause)"""
+globals()["pauses"] = iter(range(1, {MOST_PAUSES + 1}))
+sys.settrace(pause)"""
 
 
 class Place(NamedTuple):
@@ -85,4 +84,4 @@ class Window(WatchWindows, Paused):
         file, event = json.dumps("/" + self.place.file.replace("../", "")), json.dumps(self.place.event)
         script.need("threading, time")
         script.before.append(PAUSE.format(file=file, line=self.place.line, event=event, seconds=self.seconds))
-        script.hooks.append(START_PAUSING)
+        script.each_test.append(START_PAUSING)

@@ -1,4 +1,4 @@
-"""Running the test while another runs in a second pytest process, as on two of xdist's workers.
+"""Running the test while another runs in a second process, as on two of xdist's or Django's workers.
 
 One of the two is held at a line until the other has ended. The second process is a fresh one, since a
 fork would share whatever was chosen at import, such as a free port.
@@ -25,7 +25,7 @@ from .project import PROBE
 
 HELD, ENDED = b"h", b"e"
 PARTNER = "FLAKEBOT_PARTNER"
-LONGEST_START = 120.0
+LONGEST_START, LONGEST_END = 120.0, 5.0
 
 
 class SideBySide(Conductor):
@@ -37,7 +37,8 @@ class SideBySide(Conductor):
         if cls._partner or PARTNER in os.environ:
             return
         setup, basetemp = context.setup, os.path.join(context.project.temporary, "popen-gw1")
-        arguments, seed = [*setup["args"], f"--basetemp={basetemp}"], setup["startup_seed"] + 1
+        arguments = setup["args"] if "program" in setup else [*setup["args"], f"--basetemp={basetemp}"]
+        seed = setup["startup_seed"] + 1
         with open(os.devnull, "wb") as replies:
             cls._partner = subprocess.Popen(
                 [sys.executable, os.path.join(PROBE, "boot.py"), str(replies.fileno())],
@@ -47,6 +48,12 @@ class SideBySide(Conductor):
                 env={**os.environ, **_variables("gw1"), "FLAKEBOT_BASETEMP": basetemp, PARTNER: "1"},
             )
         cls._tell({**setup, "args": arguments, "startup_seed": seed, "request": None})
+
+    @classmethod
+    def dismiss(cls) -> None:
+        """Wait for the second process to remove what it has made."""
+        if cls._partner:
+            cls._partner.communicate(timeout=LONGEST_END)
 
     @classmethod
     def _tell(cls, message: dict[str, Any]) -> None:

@@ -8,8 +8,6 @@ import math
 import unittest
 from typing import Any
 
-import pytest
-
 from .comparisons import on_comparison
 from .floats import FLOAT32, NumericGap, is_tensor, read
 from .imports import when_imported
@@ -33,7 +31,7 @@ class Checks(Instrument):
         observe = self.context.observe
         observe(math, "isclose", self._isclose)
         observe(cmath, "isclose", self._isclose)
-        observe(type(pytest.approx(0.0)), "__eq__", self._approx)
+        when_imported("pytest", lambda pytest: observe(type(pytest.approx(0.0)), "__eq__", self._approx))
         observe(unittest.TestCase, "assertAlmostEqual", self._almost_equal)
         for name in ("assertLess", "assertLessEqual"):
             observe(unittest.TestCase, name, lambda _, a, b, msg=None: self._below(a, b))

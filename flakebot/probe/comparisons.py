@@ -1,6 +1,6 @@
 """Lets an instrument see both sides of a test module's comparisons, even those that hold.
 
-After pytest has rewritten a module, `a < b` becomes `watch("<", a, b) if watch else a < b`. With no
+As a test module is imported, `a < b` becomes `watch("<", a, b) if watch else a < b`. With no
 instrument on, a test runs the comparison that it wrote.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import importlib.machinery
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -46,7 +47,27 @@ def expose_comparisons() -> None:
     rewrite.PYC_TAIL = ".flakebot" + rewrite.PYC_TAIL
 
 
+def expose_without_pytest(is_test: Callable[[str], bool]) -> None:
+    """The bytecode is never cached, since a plain run would load it."""
+    original = importlib.machinery.SourceFileLoader.get_code
+
+    def get_code(loader: Any, name: str) -> Any:
+        if not is_test(loader.path):
+            return original(loader, name)
+        module = _Expose().visit(ast.parse(loader.get_data(loader.path), loader.path))
+        return compile(module, loader.path, "exec", dont_inherit=True)
+
+    setattr(builtins, "@py_builtins", builtins)
+    importlib.machinery.SourceFileLoader.get_code = get_code  # type: ignore[assignment, method-assign]
+
+
 class _Expose(ast.NodeTransformer):
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        if not isinstance(node.test, ast.Compare):
+            return self.generic_visit(node)
+        node.test = self._watched(node.test)
+        return node
+
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         asserted = getattr(node.targets[0], "id", "").startswith("@py_assert")
         if asserted and isinstance(node.value, ast.Compare):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -36,10 +37,19 @@ class Stage(NamedTuple):
             self.channel.send({"at": self.request["test"]})
 
 
+def hookwrapper(hook: Any) -> Any:
+    """Marks it for pytest, in a process that has pytest."""
+    pytest = sys.modules.get("pytest")
+    return pytest.hookimpl(hookwrapper=True)(hook) if pytest else hook
+
+
 class Conductor(Instrument):
-    """It is a pytest plugin too."""
+    """Under pytest, it is a plugin too."""
 
     stage: Stage
+
+    def before_test(self) -> None:
+        """Called for each test that runs, whether or not instruments watch it."""
 
     def conduct(self, item: Any, following: Any, run: RunTest) -> dict[str, Any]:
         raise NotImplementedError

@@ -110,7 +110,7 @@ class FileChanges:
         for path in paths:
             if path.startswith(self._unguarded) and not _harmless(event, path):
                 # A failure would be ours, and the same on both commits.
-                sys.modules["pytest"].skip(f"it would change {path} in your checkout, and no overlay is here")
+                _skip(f"it would change {path} in your checkout, and no overlay is here")
 
     def _watched(self, path: str) -> bool:
         return (
@@ -186,6 +186,12 @@ class FileChanges:
             original = shared + path[len(self._folders[0]) :]
             if path.startswith(self._folders[0]) and _stamp(os.stat(original)) == _stamp(status):
                 _share_again(path, original)
+
+
+def _skip(reason: str) -> None:
+    if f"{__package__}.session" in sys.modules:
+        sys.modules["pytest"].skip(reason)
+    raise sys.modules["unittest"].SkipTest(reason)
 
 
 def _harmless(event: str, path: str) -> bool:

@@ -19,6 +19,7 @@ from .file_changes import EVENTS, WRITES
 from .footprint import STARTS
 from .seeding import Effect, Seeding
 from .stopping import stop
+from .trials import Fixtures
 
 CONNECTS = {"socket.bind", "socket.connect", "os.fork"}
 
@@ -35,7 +36,7 @@ class Held(NamedTuple):
     record: dict[str, Any]
 
 
-class WideFixtures:
+class WideFixtures(Fixtures):
     """A pytest plugin. To pytest, a held fixture is still set up and torn down in each trial, at no cost."""
 
     def __init__(self, channel: Channel, seeding: Seeding) -> None:

@@ -21,7 +21,7 @@ class Context:
     def __init__(self, project: ProjectCode, seeding: Seeding) -> None:
         self.project, self.seeding = project, seeding
         self.item: Any = None
-        """The pytest item that is running."""
+        """The test that is running."""
         self.setup: dict[str, Any] = {}
         """What the worker was started with."""
         self._replaced: dict[int, tuple[object, object]] = {}

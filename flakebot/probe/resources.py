@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-import pytest
-
 from . import distribution
-from .conductor import Conductor, RunTest
+from .conductor import Conductor, RunTest, hookwrapper
 from .distribution import PORT
 from .file_changes import EVENTS, WRITES, entry_named
 
@@ -34,7 +32,7 @@ class ResourceWatching(Conductor):
         sys.addaudithook(self._audit)
         self.context.observe(os, "stat", lambda path, **_: self._note("os.stat", (path,)))
 
-    @pytest.hookimpl(hookwrapper=True)
+    @hookwrapper
     def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
         """Every worker sets a wide fixture up for itself, whichever of its tests comes first."""
         known = set(self._uses or ())

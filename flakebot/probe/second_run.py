@@ -35,6 +35,8 @@ class Repeating(Conductor):
 
 def _twin(item: Any) -> Any:
     """Like the copies that pytest-repeat makes, it has its own `self`, and a doctest its own names."""
+    if not hasattr(item, "own_markers"):
+        return item  # Under unittest, every run is of a copy.
     twin = copy.copy(item)
     twin._request, twin.own_markers = False, list(item.own_markers)
     if inspect.ismethod(getattr(item, "_obj", None)):

@@ -16,10 +16,8 @@ from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any
 
-import pytest
-
 from . import process_state
-from .conductor import Conductor, RunTest
+from .conductor import Conductor, RunTest, hookwrapper
 from .file_changes import FileChanges
 from .minimise import minimise
 from .other_process import OtherProcess
@@ -37,8 +35,7 @@ class StateTracing(Conductor):
         self._files = FileChanges(self.project.tree, self.project.temporary)
         self._finder = LineFinder(self, self.options.get("locate", {}))
 
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self) -> Iterator[None]:
+    def before_test(self) -> None:
         if self._snapshot is None:
             with self.stage.off_the_clock():
                 self._snapshot = Snapshot(self.project)
@@ -49,9 +46,8 @@ class StateTracing(Conductor):
                 self._snapshot.add_modules()
             self._threads = set(threading.enumerate())
             self._finder.watch(self._snapshot.records)
-        yield
 
-    @pytest.hookimpl(hookwrapper=True)
+    @hookwrapper
     def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
         known = set(self._files.paths)
         yield

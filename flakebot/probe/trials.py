@@ -1,4 +1,4 @@
-"""Running trials of collected pytest items, in this process."""
+"""Running trials of collected tests, in this process."""
 
 from __future__ import annotations
 
@@ -11,17 +11,15 @@ import resource
 import sys
 import tempfile
 import time
+from abc import ABC, abstractmethod
 from hashlib import blake2b
 from typing import Any
 
-import pytest
-
-from . import failures, instruments, masks, resume, states
+from . import instruments, masks, resume, states
 from .channel import Channel
 from .conductor import Conductor, RunTest, Stage
 from .examples import Examples
 from .file_changes import FileChanges
-from .fixtures import WideFixtures
 from .footprint import Footprint
 from .imports import ImportClock
 from .patching import Context, Instrument
@@ -36,24 +34,43 @@ OUTCOMES = ("failed", "passed", "skipped")
 _now = time.perf_counter
 
 
-class TrialPlugin:
-    """A pytest plugin. Fixtures of every scope are set up and torn down for each trial, unless held."""
+class Fixtures:
+    """Those that are wider than a test. As it is, this describes none and holds none."""
+
+    records: list[dict[str, Any]] | None = None
+    seconds = 0.0
+
+    def hold(self, item: Any, names: list[str]) -> None:
+        pass
+
+    def borrowed(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+
+class TrialLoop(ABC):
+    """Fixtures of every scope are set up and torn down for each trial, unless held."""
 
     def __init__(self, channel: Channel, context: Context, footprint: Footprint) -> None:
         self.targets = Targets({})
         self.instruments: dict[str, Instrument] = {}
-        self.fixtures = WideFixtures(channel, context.seeding)
+        self.fixtures = Fixtures()
         self._channel, self._context, self._footprint = channel, context, footprint
-        self._hooks: dict[Any, Any] = {}
-        self._plain: set[Any] = set()
+        self._have_run: set[Any] = set()
         self._result: dict[str, Any] = {}
         self._item: Any = None
-        self._call: Any = None
         self._sweeping = self._repeated = False
         self._kept_in = 0.0
         self._states: dict[str, Any] = {}
         self._examples = Examples()
         self._conductors: list[Conductor] = []
+
+    @abstractmethod
+    def _execute(self, item: Any, following: Any) -> None:
+        """Run it, put how it ended in `_result`, and tear down what `following` does not share."""
+
+    @abstractmethod
+    def _abandon(self) -> None:
+        """Tear down all that is set up."""
 
     def hold(self, request: dict[str, Any], names: list[str]) -> None:
         """Set up these of the test's fixtures, for all the trials that follow here or in forks."""
@@ -79,7 +96,7 @@ class TrialPlugin:
                 self._repeat(request, seeds, changes)
         except KeyboardInterrupt:
             with contextlib.suppress(BaseException):
-                self._item.session._setupstate.teardown_exact(None)
+                self._abandon()
         changes.undo()
 
     def _repeat(self, request: dict[str, Any], seeds: list[int], changes: FileChanges) -> None:
@@ -103,7 +120,6 @@ class TrialPlugin:
         self._conductors = [one for one in self.instruments.values() if isinstance(one, Conductor)]
         for conductor in self._conductors:
             conductor.stage = Stage(request, self.targets, self._channel, changes)
-            next(iter(self.targets.items.values())).config.pluginmanager.register(conductor)
 
     def _changes(self) -> FileChanges:
         changes = FileChanges(self._context.project.tree, tempfile.gettempdir())
@@ -195,9 +211,6 @@ class TrialPlugin:
         return {**result, "siblings": before} if "failure" in result else result
 
     def _seed(self, test: str, seed: int) -> None:
-        option = self.targets.items[test].config.option
-        if hasattr(option, "randomly_seed"):
-            option.randomly_seed = seed
         self._context.seeding.start_trial(seed, self._states.get(str(seed), {}))
         self._examples.start_trial()
 
@@ -234,12 +247,15 @@ class TrialPlugin:
         self._context.item = item
         result: dict[str, Any] = {"outcome": "passed"}
         self._item, self._result = item, result
-        self._examples.repeated = item in self._hooks
+        self._examples.repeated = item in self._have_run
+        self._have_run.add(item)
         active = self.instruments if watched else {}
         for instrument in active.values():
             instrument.start()
         started = _now()
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        for conductor in self._conductors:
+            conductor.before_test()
+        self._execute(item, following)
         result["seconds"] = round(_now() - started, 6)
         stop.check()
         if active:
@@ -249,84 +265,9 @@ class TrialPlugin:
             result["masks"] = [*result.get("masks", ()), masks.EXAMPLES]
         return result
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> bool:
-        """pytest's own protocol, without logging, retries or the formatting of failures."""
-        if item not in self._hooks:
-            self._hooks[item] = item.ihook
-            item.repr_failure = item._repr_failure_py = lambda *_, **__: "failed"
-            if _is_plain(item, self):
-                self._plain.add(item)
-        hooks, markers = self._hooks[item], len(item.own_markers)
-        if hasattr(item, "_request") and not item._request:
-            item._initrequest()
-        if self._phase(item, "setup", lambda: hooks.pytest_runtest_setup(item=item)):
-            self._phase(item, "call", lambda: hooks.pytest_runtest_call(item=item))
-        self._phase(item, "teardown", lambda: hooks.pytest_runtest_teardown(item=item, nextitem=nextitem))
-        if hasattr(item, "_request"):
-            item._request, item.funcargs = False, None
-        item._report_sections.clear()
-        item.user_properties.clear()
-        del item.own_markers[markers:]  # A trial may mark its test, as xfail for one.
-        return True
-
-    def _phase(self, item: Any, when: Any, action: Any) -> bool:
-        stop.at_once = when != "teardown"
-        call = pytest.CallInfo.from_call(action, when)
-        stop.at_once = False
-        if stop.asked:
-            return False
-        if call.excinfo is None and item in self._plain:
-            return True
-        report = self._hooks[item].pytest_runtest_makereport(item=item, call=call)
-        self.pytest_runtest_logreport(report)
-        if report.skipped and self._result["outcome"] == "passed" and "seen" not in self._result:
-            reason = getattr(report, "wasxfail", None)
-            note = f"expected to fail: {reason}" if reason is not None else str(report.longrepr[2])
-            self._result.update(outcome="skipped", note=note)
-        return bool(report.passed)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_makereport(self, call: Any) -> None:
-        self._call = call
-
-    def pytest_runtest_logreport(self, report: Any) -> None:
-        """Subtests report their failures through this hook, and so does a plugin that is about to retry."""
-        if report.passed or "failure" in self._result:
-            return
-        error = self._call.excinfo.value if self._call.excinfo else None
-        if report.skipped:
-            # A sweep looks for what turns CI red, which an xfail does not.
-            if error is None or self._sweeping or not hasattr(report, "wasxfail"):
-                return
-            if not (expected := masks.expected_failure(self._item, error)):
-                return
-            kind, error = expected
-            self._result["seen"] = {"xfail": kind}
-            if kind == masks.STRICT:
-                return
-            self._result["masks"] = [kind]
-        failure = (
-            failures.from_exception(error, self._context.project)
-            if error is not None
-            else failures.from_report(str(report.longrepr))
-        )
-        self._result.update(outcome="failed", failure=failure)
-
 
 def _until(tests: list[str], ends: list[str]) -> list[str]:
     return list(itertools.takewhile(lambda test: test not in ends, tests))
-
-
-def _is_plain(item: Any, trials: TrialPlugin) -> bool:
-    """Whether nothing needs the report of a phase that raised nothing. Those are a fifth of a short trial."""
-    readers = {hook.plugin for hook in item.config.hook.pytest_runtest_makereport.get_hookimpls()} - {trials}
-    return (
-        type(item) is pytest.Function
-        and all(getattr(plugin, "__name__", "").startswith("_pytest.") for plugin in readers)
-        and not item.get_closest_marker("xfail")
-        and {"request", "tmp_path"}.isdisjoint(item.fixturenames)
-    )
 
 
 def _peak_memory() -> int:

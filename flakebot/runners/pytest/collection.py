@@ -38,7 +38,7 @@ def _covering(test: str, by_collector: dict[str, str]) -> str | None:
     return next(found, None)
 
 
-def without_running(request: Request, collected: dict[str, Any], seeds: Seeds) -> Trial | None:
+def without_running(request: Request, collected: dict[str, Any], seeds: Seeds, runner: str) -> Trial | None:
     """The trial, if collection already decides it."""
     test, tests = request.test, collected.get("tests", ())
     if test in tests or ("tests" in collected and request.condition.get(WholeSuite)):
@@ -46,12 +46,12 @@ def without_running(request: Request, collected: dict[str, Any], seeds: Seeds) -
     if error := import_error(test, collected):
         return _does_not_import(test, error, seeds)
     if "tests" not in collected:
-        return Trial(Outcome.NOT_RUN, seeds, note=f"pytest did not start: {collected['log']}")
+        return Trial(Outcome.NOT_RUN, seeds, note=f"{runner} did not start: {collected['log']}")
     if reason := _covering(test, collected["skipped"]):
         return Trial(Outcome.SKIPPED, seeds, note=reason)
     if test and "::" not in test:
         return Trial(Outcome.PASSED, seeds)  # A module stands for its own import.
-    return Trial(Outcome.NOT_RUN, seeds, note=f"pytest does not collect {test}")
+    return Trial(Outcome.NOT_RUN, seeds, note=f"{runner} does not collect {test}")
 
 
 def listed(condition: Condition, seeds: Seeds) -> Sequence[str]:

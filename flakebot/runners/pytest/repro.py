@@ -64,7 +64,7 @@ def pytest_repro(
         arguments.insert(0, "--randomly-dont-reorganize")
     if randomly and recipe.seeds and RANDOMLY in recipe.pins:
         arguments.insert(0, f"--randomly-seed={recipe.seeds.test}")
-    _seed(recipe, script)
+    write_seeds(recipe, script)
     for intervention in condition.interventions:
         intervention.write(script)
     if recipe.timeout:
@@ -74,11 +74,11 @@ def pytest_repro(
         script.hooks.append(f"def pytest_runtest_setup(self):\n    {alarm}")
     in_one_process = condition.isolation is Isolation.BATCH and (recipe.repeats > 1 or condition.load > 0)
     if in_one_process:
-        prepare = indent(_burners(recipe, script)) + "\n" if condition.load else ""
+        prepare = indent(burners(recipe, script)) + "\n" if condition.load else ""
         script.hooks.append(LOOP.format(prepare=prepare, repeats=recipe.repeats))
 
     arguments = [*script.options, *arguments]
-    scripted = script.first or script.before or script.collected or script.hooks
+    scripted = script.needed
     serial = (scripted or condition.order is not Order.ALONE) and not condition.get(Beside)
     if serial and any(startup.get("distributed") for startup in known.said("startup")):
         arguments.append("-n0")  # xdist's workers would not get the script, or keep to the order.
@@ -95,7 +95,7 @@ def pytest_repro(
     )
 
 
-def _seed(recipe: Recipe, script: Script) -> None:
+def write_seeds(recipe: Recipe, script: Script) -> None:
     if not recipe.seeds:
         return
     if f"import {NUMPY}" in recipe.pins and any(pin.startswith(ENTROPY) for pin in recipe.pins):
@@ -130,7 +130,7 @@ def seeding_call(generator: str, seed: int) -> str | None:
     return call.format(seed_for(generator, seed))
 
 
-def _burners(recipe: Recipe, script: Script) -> str:
+def burners(recipe: Recipe, script: Script) -> str:
     script.need("os, subprocess")
     pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n" if recipe.condition.one_core else ""
     return (

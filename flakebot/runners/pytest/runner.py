@@ -55,7 +55,7 @@ class PytestRunner:
         missing = set(self._known.missing(wanted, collected))
         wanted = [without_group(name) if name in missing else name for name in wanted]
         whole = {name for name in wanted if "::" in name} - set(self._known.missing(wanted, collected))
-        found = ([name] if name in whole else _expand(name, collected) for name in wanted)
+        found = ([name] if name in whole else _expand(name, collected, self.name) for name in wanted)
         return list(dict.fromkeys(test for tests in found for test in tests))
 
     def scopes(self, test: str, changed: Sequence[str]) -> list[tuple[str, ...]]:
@@ -121,19 +121,19 @@ def _normal(name: str) -> str:
     return file + separator + rest
 
 
-def _expand(name: str, collected: dict[str, Any]) -> list[str]:
+def _expand(name: str, collected: dict[str, Any], runner: str) -> list[str]:
     if "late" in collected:
-        raise CannotRun(f"pytest did not collect {name} within {COLLECTION_LIMIT:.0f} s")
+        raise CannotRun(f"{runner} did not collect {name} within {COLLECTION_LIMIT:.0f} s")
     known = [str(test) for test in (*collected.get("tests", ()), *collected.get("broken", ()))]
     found = [t for t in known if name in (t, ".") or t.startswith((f"{name}::", f"{name}[", f"{name}/"))]
     if found or import_error(name, collected):
         return found or [name]
     if "tests" not in collected:
-        raise CannotRun(f"pytest did not start: {collected['log']}")
+        raise CannotRun(f"{runner} did not start: {collected['log']}")
     if file_of(name) in collected["skipped"]:
         raise CannotRun(f"{name} cannot be run here: {collected['skipped'][file_of(name)]}")
     close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
-    raise CannotRun(f"pytest collects no test {name}" + (f"; did you mean {close[0]}?" if close else ""))
+    raise CannotRun(f"{runner} collects no test {name}" + (f"; did you mean {close[0]}?" if close else ""))
 
 
 def _is_test_file(path: str) -> bool:

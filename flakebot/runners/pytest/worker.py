@@ -33,6 +33,8 @@ def variables(condition: Condition, profile: Profile) -> dict[str, str]:
 
 
 class PytestWorker:
+    name = "pytest"
+
     def __init__(
         self, checkout: Checkout, profile: Profile, tree: Path, scratch: Path, known: CollectionCache
     ) -> None:
@@ -55,7 +57,7 @@ class PytestWorker:
                 yield trial
             if not done and not request.over:
                 done = 1
-                yield Trial(Outcome.NOT_RUN, waiting[0], note="pytest ended without running the test")
+                yield Trial(Outcome.NOT_RUN, waiting[0], note=f"{self.name} ended without running the test")
             del waiting[:done]
 
     def collect(self, names: Sequence[str], deadline: float) -> dict[str, Any]:
@@ -159,7 +161,7 @@ class PytestWorker:
                 yield from self._run_in_one(request, seeds, plan, tries - 1)
                 return
             absent = bool(self._known.missing([request.test], collected)) or "::" not in request.test
-            if absent and (trial := without_running(request, collected, seeds[0])):
+            if absent and (trial := without_running(request, collected, seeds[0], self.name)):
                 reusable = "tests" in collected
                 yield trial
                 return
@@ -189,15 +191,20 @@ class PytestWorker:
     def _root(self) -> Path:
         return self._tree / self._checkout.root
 
+    def _command(self, condition: Condition, paths: Sequence[str], basetemp: str) -> dict[str, Any]:
+        """How the probe starts the runner."""
+        own = ["--capture=no", "-qq", f"--basetemp={basetemp}", *(f"./{path}" for path in paths)]
+        return {"args": [*self._profile.args, *own]}
+
     def _start(self, request: Request, seeds: Seeds, message: dict[str, Any] | None) -> ProbeProcess:
         basetemp = str(self._scratch / "tmp" / "pytest")
         wanted = paths_to_collect(request.test, request.condition)
-        paths = [f"./{path}" for path in wanted if (self._root / path).exists()]
+        paths = [path for path in wanted if (self._root / path).exists()]
         origin = self._checkout.origin or self._checkout.tree
         setup = {
             "tree": str(self._tree),
             "origin": str(origin) if origin != self._tree else None,
-            "args": [*self._profile.args, "--capture=no", "-qq", f"--basetemp={basetemp}", *paths],
+            **self._command(request.condition, paths, basetemp),
             "startup_seed": seeds.startup,
             "watched": list(request.watched),
             "prelude": prelude(request.condition),
@@ -221,7 +228,7 @@ class PytestWorker:
                     return None
         except ProcessEnded:
             raise CannotRun(
-                f"{self._python} cannot run pytest (3.9 or later is needed): {process.log()}"
+                f"{self._python} cannot run {self.name} (3.9 or later is needed): {process.log()}"
             ) from None
         if message.get("refused") == "no-pytest":
             raise CannotRun(

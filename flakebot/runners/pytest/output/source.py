@@ -20,7 +20,7 @@ def complete(failure: Failure, source: str) -> Failure:
         return failure
     around = [
         node
-        for node in ast.walk(_parse(source))
+        for node in ast.walk(parse(source))
         if isinstance(node, ast.stmt) and node.lineno <= failure.line <= (node.end_lineno or 0)
     ]
     around.sort(key=lambda node: (node.lineno, node.col_offset))
@@ -40,7 +40,7 @@ def complete(failure: Failure, source: str) -> Failure:
 def _calls_hidden_helper(failure: Failure, source: str) -> bool:
     hidden = (
         node.name
-        for node in ast.walk(_parse(source))
+        for node in ast.walk(parse(source))
         if isinstance(node, Function)
         and any(isinstance(name, ast.Name) and name.id == "__tracebackhide__" for name in ast.walk(node))
     )
@@ -51,7 +51,7 @@ def _calls_hidden_helper(failure: Failure, source: str) -> bool:
 def with_class(test: str, source: str) -> str:
     """A stack names a method without its class."""
     file, _, name = test.partition("::")
-    body = _parse(source).body
+    body = parse(source).body
     classes = [
         node.name
         for node in body
@@ -63,7 +63,7 @@ def with_class(test: str, source: str) -> str:
 
 
 @lru_cache(8)
-def _parse(source: str) -> ast.Module:
+def parse(source: str) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
