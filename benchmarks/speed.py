@@ -166,6 +166,27 @@ def diagnose(folder, options):
     row(f"Median triage of {len(times)} flaky cases", ours, "pytest-flakedoctor", theirs)
 
 
+def bisect(folder, _):
+    """git-bayesect runs a process for each trial, so it is given up once it has taken 12 times as long."""
+    python, good, culprit = environment("pytest", "git_bayesect"), "HEAD~199", 137
+    test = "import coin\nimport version\n\ndef test_it():\n    assert not coin.flip()\n"
+    first = {"test_it.py": test, "coin.py": COIN.format(0), "version.py": "", ".gitignore": "__pycache__\n"}
+    project = Project(folder, first)
+    for n in range(1, 200):
+        project.commit({"version.py": f"N = {n}\n", "coin.py": COIN.format(0.02 * (n >= culprit))})
+    wanted = project.git("rev-parse", f"HEAD~{199 - culprit}").strip()
+    ours, out = timed(flakebot("bisect", TEST, "--good", good, "--python", python, "--json"), folder)
+    assert json.loads(out)["results"][0]["first_bad"] == wanted, out
+
+    bayesect = Path(python).with_name("git-bayesect")
+    timed([bayesect, "start", "--old", good], folder)
+    # Two commits can give a file the same size and time, which would leave its bytecode stale.
+    run = [bayesect, "run", "env", "PYTHONDONTWRITEBYTECODE=1", python, "-m", "pytest", *LEAN, TEST]
+    theirs, _ = timed(["timeout", "--signal=INT", 12 * ours, *run], folder)
+    row("Bisecting 200 commits for a rise from 0% to 2%", ours, "`git bayesect run`", theirs)
+    print(f"  The culprit is {wanted[:10]}.\n{timed([bayesect, 'status'], folder)[1]}", file=sys.stderr)
+
+
 def slow(folder, _):
     """The test sleeps, so its jobs fit on any machine. A fixed 30 runs a side is 60 trials."""
     python, running = environment("pytest"), {}
@@ -216,6 +237,7 @@ PARTS = {
     "rust": rust,
     "help": help_text,
     "diagnose": diagnose,
+    "bisect": bisect,
     "slow": slow,
     "memory": memory,
 }
