@@ -2,13 +2,15 @@
 
 import re
 
+from flakebot.ci.installs import python_named
 from flakebot.model.errors import CannotRun
 from flakebot.settings.project import FILE_NAME, Environment, ProjectSettings
 
 DEFAULT = "default"
+ELSEWHERE = "A job that the bot cannot run can triage itself: put `flakebot run --` before its test command."
 
 _NOT_LINUX = re.compile(r"(?<![a-z])(windows|win32|win64|msvc|macos|osx|darwin)(?![a-z])", re.IGNORECASE)
-_PYTHON = re.compile(r"(?<![\d.])3\.\d{1,2}(?![\d])")
+_PYTHON = re.compile(r"(pypy-?)?(?<![\d.])3\.\d{1,2}(?!\d)(t\b)?", re.IGNORECASE)
 
 
 def environment_of(project: ProjectSettings, job: str) -> str | None:
@@ -41,7 +43,7 @@ def environment_named(project: ProjectSettings, name: str) -> Environment:
             f"`{FILE_NAME}` has no environment `{name}`; it has {', '.join(project.environments)}"
         )
     version = _PYTHON.search(name)
-    return Environment(python=f"python{version[0]}" if version else None)
+    return Environment(python=python_named(version[0]) if version else None)
 
 
 def first_environment(project: ProjectSettings) -> str:

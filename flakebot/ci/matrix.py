@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from flakebot.ci.expressions import UNKNOWN, fill
 from flakebot.forges.values import Kind
 
 # GitHub's own limit.
 MAX_JOBS = 256
 EXPRESSION = re.compile(r"\$\{\{(.{0,500}?)}}", re.DOTALL)
-UNKNOWN = "*"
+WILDCARD = "*"
 
 
 @dataclass(frozen=True)
@@ -21,22 +22,20 @@ class MatrixCell:
     extended: frozenset[str] = frozenset()
     """Keys that `include` added to a combination that was already there."""
 
+    def facts(self) -> dict[str, Any]:
+        """With no values it may stand for a computed matrix, of which nothing is known."""
+        return {"matrix.*": None, **_flat("matrix", self.values)} if self.values else {}
+
     def fill(self, text: str) -> str:
         """What cannot be known before the run becomes a wildcard."""
-        return EXPRESSION.sub(lambda found: self._value(found[1].strip()), text)
+        return fill(text, self.facts(), WILDCARD).strip()
 
     def names(self, name: str, forge: Kind) -> tuple[str, ...]:
         if not self.values or EXPRESSION.search(name):
             return (self.fill(name),)
         keys = sorted(self.values) if forge == "gitea" else [k for k in self.values if k not in self.extended]
-        start = f"{name} ({', '.join(self._value(f'matrix.{key}') for key in keys)}"
+        start = f"{name} ({', '.join(_shown(self.values[key]) for key in keys)}"
         return (f"{start})", f"{start}, *)") if self.extended and forge == "github" else (f"{start})",)
-
-    def _value(self, expression: str) -> str:
-        value: Any = {"matrix": self.values}
-        for key in expression.split("."):
-            value = value.get(key) if isinstance(value, Mapping) else None
-        return EXPRESSION.sub(UNKNOWN, value) if isinstance(value, str) else UNKNOWN
 
 
 def expand(matrix: Any) -> list[MatrixCell] | None:
@@ -71,6 +70,19 @@ def plain_axes(cells: Sequence[MatrixCell] | None) -> tuple[str, ...] | None:
     pairs = [(k, v) for cell in cells or () for k, v in cell.values.items() if k not in cell.extended]
     plain = all(isinstance(v, str) and re.fullmatch(r"[\w-]+=[\w .+=-]*", f"{k}={v}") for k, v in pairs)
     return tuple(dict(pairs)) if plain and cells is not None else None
+
+
+def _shown(value: Any) -> str:
+    return EXPRESSION.sub(WILDCARD, value) if isinstance(value, str) else WILDCARD
+
+
+def _flat(name: str, value: Any, depth: int = 0) -> dict[str, Any]:
+    if isinstance(value, str) and "${{" not in value:
+        return {name: {"true": True, "false": False}.get(value, value)}
+    if not isinstance(value, Mapping) or depth > 2:
+        return {name: UNKNOWN, f"{name}.*": UNKNOWN}
+    inner = (_flat(f"{name}.{key.lower()}", each, depth + 1) for key, each in value.items())
+    return {name: UNKNOWN} | {key: each for facts in inner for key, each in facts.items()}
 
 
 def _has(row: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:

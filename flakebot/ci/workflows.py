@@ -8,9 +8,13 @@ from typing import Any
 
 import yaml
 
+from flakebot.ci.installs import Installs, read_installs
+from flakebot.ci.job_host import read_host
 from flakebot.ci.matrix import MatrixCell, expand, plain_axes
+from flakebot.ci.shapes import items, table, text
 from flakebot.forges.values import Kind
 from flakebot.model.errors import UserError
+from flakebot.model.job_host import JobHost
 
 MAX_BYTES = 512 * 1024
 
@@ -22,6 +26,7 @@ RUNNERS: dict[str, str | None] = {
     r"\b(ctest|(npm|yarn|pnpm)( +run)? +test)\b": "command",
     r"(?<![\w-])(tox|nox|(make|just|hatch|pdm|poe|pixi|spin)( +run)? +\S{0,20}test\w*)(\s|$)": None,
 }
+COMMAND_END = re.compile(r"\n|(?:&&|;)(?![^{}\n]{0,500}}})")
 NOT_A_RUN = re.compile(r"^\s*(#|echo\b)|\b(install|add|sync)\s")
 WRITES_REPORT = re.compile(r"junit|xunit|nextest", re.IGNORECASE)
 NOT_LINUX = re.compile(r"windows|macos", re.IGNORECASE)
@@ -32,9 +37,10 @@ class Variant:
     """One job of a matrix, as the forge shows it."""
 
     names: tuple[str, ...]
-    python: str | None
     root: str
     machine: str
+    installs: Installs
+    host: JobHost
 
     @property
     def on_linux(self) -> bool:
@@ -49,6 +55,8 @@ class TestJob:
     command: str
     variants: tuple[Variant, ...] | None
     """None when the matrix is computed during the run."""
+    whole: Variant
+    """What is known without the matrix."""
     axes: tuple[str, ...] | None
     writes_report: bool
     uploader: str | None
@@ -86,7 +94,7 @@ def _job(file: str, key: str, job: dict[str, Any], workflow: dict[str, Any], for
     step, command, runner = found
     defaults = (text(table(each, "defaults", "run"), "working-directory") for each in (job, workflow))
     root = text(step, "working-directory") or next(filter(None, defaults), ".")
-    python = next(filter(None, (text(table(each, "with"), "python-version") for each in steps)), "")
+    so_far = steps[: steps.index(step) + 1]
     runs_on = job.get("runs-on")
     labels = items(runs_on.get("labels") if isinstance(runs_on, dict) else runs_on)
     machine = " ".join(label for label in labels if isinstance(label, str))
@@ -95,8 +103,10 @@ def _job(file: str, key: str, job: dict[str, Any], workflow: dict[str, Any], for
 
     def variant(cell: MatrixCell) -> Variant:
         names = tuple(p + name for p in prefixes for name in cell.names(text(job, "name") or key, forge))
-        version = re.match(r"3\.\d+", cell.fill(python))
-        return Variant(names, version and version[0], _inside(cell.fill(root)), cell.fill(machine))
+        facts = {**cell.facts(), "runner.os": "Linux"}
+        host = read_host(workflow, job, step, facts)
+        installs = read_installs(so_far, command, dict(host.env), facts)
+        return Variant(names, _inside(cell.fill(root)), cell.fill(machine), installs, host)
 
     cells = expand(table(job, "strategy").get("matrix"))
     uploads = (s for s in steps if "upload-artifact" in text(s, "uses"))
@@ -107,6 +117,7 @@ def _job(file: str, key: str, job: dict[str, Any], workflow: dict[str, Any], for
         runner,
         command,
         variants=None if cells is None else tuple(map(variant, cells)),
+        whole=variant(MatrixCell({})),
         axes=plain_axes(cells),
         writes_report=any(WRITES_REPORT.search(text(each, "run")) for each in steps),
         uploader=next((text(each, "uses") for each in reports), None),
@@ -124,7 +135,7 @@ def _unwrapped(step: dict[str, Any]) -> dict[str, Any]:
 
 def test_commands(steps: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], str, str | None]]:
     for step in steps:
-        for command in re.split(r"\n|&&|;", text(step, "run").replace("\\\n", " ")):
+        for command in COMMAND_END.split(text(step, "run").replace("\\\n", " ")):
             for pattern, runner in RUNNERS.items():
                 if re.search(pattern, command) and not NOT_A_RUN.search(command):
                     yield step, " ".join(command.split()), runner
@@ -137,18 +148,3 @@ def runs_tests(command: str) -> bool:
 def _inside(folder: str) -> str:
     path = PurePosixPath(folder)
     return "." if path.is_absolute() or ".." in path.parts or "*" in folder else str(path)
-
-
-def table(value: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        value = table(value).get(key)
-    return value if isinstance(value, dict) else {}
-
-
-def items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def text(entries: dict[str, Any], key: str) -> str:
-    value = entries.get(key)
-    return value.strip() if isinstance(value, str) else ""

@@ -7,7 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-PROGRAMS = ("cargo", "rustc", "go", "node", "npm", "cmake", "ctest", "ninja", "make", "cc", "c++", "java")
+PROGRAMS = (
+    "cargo", "rustc", "go", "node", "npm", "cmake", "ctest", "ninja", "make", "cc", "c++", "java",
+    "micromamba",
+)  # fmt: skip
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 
 

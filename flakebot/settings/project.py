@@ -65,6 +65,12 @@ class Environment(Section):
     """The interpreter from which the bot makes the virtual environment, such as `python3.9`."""
     setup: tuple[str, ...] | None = None
     """Shell commands that install the project. Guessed when left out."""
+    extra_setup: tuple[str, ...] = ()
+    """Shell commands that run after those of `setup`, guessed or not."""
+    tox: str | None = None
+    """The tox environment whose packages and variables the guessed set-up takes."""
+    conda: Inside | None = None
+    """A conda environment or lock file, from which the bot makes the environment."""
     env: dict[str, str] = {}
     """Variables for set-up and trials."""
     command: str | None = None

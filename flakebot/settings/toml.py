@@ -32,6 +32,12 @@ def parse_toml(content: bytes, source: str) -> dict[str, Any]:
         raise UserError(f"{source} is nested too deeply") from None
 
 
+def table(values: Any, *keys: str) -> dict[str, Any]:
+    for key in keys:
+        values = values.get(key) if isinstance(values, dict) else None
+    return values if isinstance(values, dict) else {}
+
+
 def validate(model: type[Model], values: dict[str, Any], source: str) -> Model:
     try:
         return model.model_validate(values)

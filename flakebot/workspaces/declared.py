@@ -14,7 +14,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from flakebot.workspaces.plan import table
+from flakebot.settings.toml import table
 
 FOR_SOMETIMES = re.compile(r"constraint|dev|lint|doc|opt|extra|gpu|cuda|bench|typ", re.IGNORECASE)
 INDEX_OPTION = re.compile(r"-i\b|-f\b|--(extra-)?index-url|--find-links|--no-index|--pre\b")

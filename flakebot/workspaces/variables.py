@@ -30,6 +30,8 @@ def for_installers(variables: Mapping[str, str]) -> dict[str, str]:
         added["UV_OFFLINE"] = "1"
     if system := ssl.get_default_verify_paths().openssl_cafile:
         added = ({"SSL_CERT_FILE": system} if os.path.exists(system) else {}) | added
+    if authorities := variables.get("SSL_CERT_FILE") or added.get("SSL_CERT_FILE"):
+        added |= dict.fromkeys(("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"), authorities)
     return added | dict(variables)
 
 

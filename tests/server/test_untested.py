@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from flakebot.ci.untested.expressions import UNKNOWN, evaluate, holds
+from flakebot.ci.expressions import UNKNOWN, evaluate, holds
 from flakebot.ci.untested.jobs import Trigger, UnrunFinder
 from flakebot.ci.untested.script import after, commands
 from flakebot.ci.untested.steps import GREEN, Failed

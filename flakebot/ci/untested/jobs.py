@@ -1,15 +1,15 @@
 """What one failed job kept from running: the rest of itself, the jobs that need it, and later workflows."""
 
 import fnmatch
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from flakebot.ci.expressions import UNKNOWN, Facts, holds, is_indifferent
 from flakebot.ci.matrix import MatrixCell
-from flakebot.ci.untested.expressions import UNKNOWN, Facts, holds, is_indifferent
+from flakebot.ci.shapes import table, text
 from flakebot.ci.untested.steps import GREEN, RED, Failed, Steps
 from flakebot.ci.untested.workflow import JobSpec, Read, names, read_jobs, triggers
-from flakebot.ci.workflows import table, text
 from flakebot.forges.values import PULL_EVENTS, Kind
 
 _CONCLUSION = "github.event.workflow_run.conclusion"
@@ -187,16 +187,7 @@ def _facts(occasion: Trigger, workflow: dict[str, Any]) -> dict[str, Any]:
 
 def _of_cell(job: JobSpec, cell: MatrixCell) -> dict[str, Any]:
     on_linux = "ubuntu" in cell.fill(job.machine).lower()
-    return {"matrix.*": None, "runner.os": "Linux" if on_linux else UNKNOWN, **_flat("matrix", cell.values)}
-
-
-def _flat(name: str, value: Any, depth: int = 0) -> dict[str, Any]:
-    if isinstance(value, str) and "${{" not in value:
-        return {name: {"true": True, "false": False}.get(value, value)}
-    if not isinstance(value, Mapping) or depth > 2:
-        return {name: UNKNOWN, f"{name}.*": UNKNOWN}
-    inner = (_flat(f"{name}.{key.lower()}", each, depth + 1) for key, each in value.items())
-    return {name: UNKNOWN} | {key: each for facts in inner for key, each in facts.items()}
+    return {"matrix.*": None, "runner.os": "Linux" if on_linux else UNKNOWN, **cell.facts()}
 
 
 def _filters_out(trigger: dict[str, Any], branch: str | None) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from flakebot.ci.expressions import Facts, evaluate, fill, holds, is_indifferent
 from flakebot.ci.untested.checks import action_checks, command_checks
-from flakebot.ci.untested.expressions import Facts, evaluate, fill, holds, is_indifferent
 from flakebot.ci.untested.script import ShellCommand, after, commands
 from flakebot.ci.untested.workflow import StepSpec
 from flakebot.ci.workflows import runs_tests

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from flakebot.ci.matrix import MatrixCell, expand
-from flakebot.ci.workflows import items, load_workflow, table, text
+from flakebot.ci.shapes import items, table, text
+from flakebot.ci.workflows import load_workflow
 from flakebot.forges.values import Kind
 
 Read = Callable[[str], bytes | None]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from flakebot.ci.commit_status import ONE_OF_MANY, UNTIL_OPEN, blames
-from flakebot.ci.environments import environment_named
+from flakebot.ci.environments import ELSEWHERE, environment_named
 from flakebot.ci.lifecycle import Occurrence, as_of_base
 from flakebot.ci.runs import CiRun
 from flakebot.ci.suspects import Suspect, choose, is_mass, suspects
@@ -168,7 +168,7 @@ class TriageRun(Task):
         config = self._config(run, Environment(), Profile())
         for each in failed[: job.bot.settings.mass_failure]:
             ask = experiments.Ask("triage", Question(each.signature.test, each.signature))
-            reason = why or f"No environment in `{FILE_NAME}` matches the job `{each.jobs[0]}`."
+            reason = why or f"No environment in `{FILE_NAME}` matches the job `{each.jobs[0]}`. {ELSEWHERE}"
             stored = experiments.record(job, config, ask, experiments.cannot_run(ask, reason))
             job.bot.store.runs.explain(each.ids, stored.id)
         rest = [number for each in failed[job.bot.settings.mass_failure :] for number in each.ids]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from flakebot.ci.environments import ELSEWHERE
 from flakebot.ci.workflows import TestJob
 from flakebot.forges.connect import web_address
 from flakebot.forges.errors import ForgeError, Refused
@@ -12,7 +13,7 @@ from flakebot.forges.protocol import Repo
 from flakebot.forges.values import Kind
 from flakebot.model.errors import UserError
 from flakebot.server.onboarding.checkout import find_jobs
-from flakebot.server.onboarding.starter import starter
+from flakebot.server.onboarding.starter import not_run_here, starter
 from flakebot.server.onboarding.uploads import upload_advice
 from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import FILE_NAME, Environment
@@ -26,15 +27,11 @@ def checkout_root(folder: Path) -> Path:
 def settings_text(checkout: Path, jobs: Sequence[TestJob]) -> str:
     files = _git(checkout, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
 
+    def read(name: str) -> bytes | None:
+        return (checkout / name).read_bytes() if (checkout / name).is_file() else None
+
     def guess_setup(environment: Environment) -> Sequence[str]:
-        prefix = "" if environment.root == "." else f"{environment.root}/"
-        own = {path.removeprefix(prefix) for path in files if path.startswith(prefix)}
-
-        def read(name: str) -> bytes | None:
-            path = checkout / (prefix + name)
-            return path.read_bytes() if path.is_file() else None
-
-        return plan_setup(environment, own, read).commands
+        return plan_setup(environment.model_copy(update={"extra_setup": ()}), files, read).commands
 
     return starter(jobs, guess_setup)
 
@@ -52,8 +49,9 @@ def prepare_checkout(checkout: Path, forge: Kind) -> Iterator[str]:
         raise UserError(f"cannot write {checkout / FILE_NAME}: {error.strerror}") from None
     if not jobs:
         yield "No workflow job that runs tests was found. The bot starts from failed runs of such a job."
-    if others := [v.names[0] for job in jobs for v in job.variants or () if not v.on_linux]:
-        yield f"The bot runs trials on Linux, so these jobs have no environment: {'; '.join(others)}."
+    if others := not_run_here(jobs):
+        yield f"These jobs have no environment, since the bot runs trials on Linux: {'; '.join(others)}."
+        yield ELSEWHERE
     if advice := list(filter(None, (upload_advice(job, forge) for job in jobs))):
         yield "\nA server sees in logs what failed. A JUnit report adds what passed, and in what order."
         yield from (f"\n{text}" for text in advice)

@@ -40,16 +40,25 @@ def starter(jobs: Sequence[TestJob], guess_setup: Guess) -> str:
     tables: dict[str, str] = {}
     # A mapping that left out the jobs of a computed matrix would turn their failures into errors.
     if all(job.variants is not None for job in jobs):
-        covered = set()
-        for job in jobs:
-            for variant in job.variants or ():
-                if variant.on_linux and variant.names not in covered:
-                    covered.add(variant.names)
-                    name = _unused(_slug(variant.names[0]) or _slug(job.key) or "tests", tables)
-                    tables[name] = _environment(name, job, variant, guess_setup)
+        covered, others = set(), not_run_here(jobs)
+        pairs = [(job, variant) for job in jobs for variant in job.variants or ()]
+        # The first environment that matches a job takes it, so a wildcard must not stand before a plain name.
+        for job, variant in sorted(pairs, key=lambda pair: "*" in pair[1].names[0]):
+            if variant.names[0] not in others and variant.names not in covered:
+                covered.add(variant.names)
+                name = _unused(_slug(variant.names[0]) or _slug(job.key) or "tests", tables)
+                tables[name] = _environment(name, job, variant, guess_setup)
     parts = [ENVIRONMENTS, *tables.values()] if tables else [UNMAPPED + _setup(guess_setup(Environment()))]
     sections = [_defaults(name, table) for name, table in ProjectSettings() if isinstance(table, Section)]
     return "\n".join([HEADER, *parts, *sections, PROFILES])
+
+
+def not_run_here(jobs: Sequence[TestJob]) -> list[str]:
+    """The jobs on other systems, and those whose names would take one of them in."""
+    variants = [variant for job in jobs for variant in job.variants or ()]
+    foreign = {variant.names[0] for variant in variants if not variant.on_linux}
+    alike = (v for v in variants if any(map(Environment(jobs=v.names).covers, foreign)))
+    return list(dict.fromkeys(variant.names[0] for variant in alike))
 
 
 def _environment(name: str, job: TestJob, variant: Variant, guess_setup: Guess) -> str:
@@ -57,7 +66,11 @@ def _environment(name: str, job: TestJob, variant: Variant, guess_setup: Guess) 
         "jobs": variant.names,
         "runner": job.runner,
         "root": variant.root if variant.root != "." else None,
-        "python": variant.python and f"python{variant.python}",
+        "python": variant.installs.python,
+        "tox": variant.installs.tox,
+        "conda": variant.installs.conda,
+        "labels": ["arm64"] if re.search(r"\barm(64)?\b|aarch64", variant.machine, re.IGNORECASE) else None,
+        "extra_setup": variant.installs.commands,
         "command": job.command if job.runner == "command" else None,
     }
     given = {key: value for key, value in settings.items() if value}

@@ -9,7 +9,8 @@ from typing import Any
 
 import yaml
 
-from flakebot.ci.workflows import items, load_workflow, table, test_commands, text
+from flakebot.ci.shapes import items, table, text
+from flakebot.ci.workflows import load_workflow, test_commands
 from flakebot.model.errors import UserError
 
 FOLDER = "working-directory"

@@ -1,5 +1,6 @@
 """A build: what one set-up left behind. Once it is finished, nothing writes to it again."""
 
+import re
 import shlex
 import threading
 import time
@@ -11,6 +12,7 @@ from typing import Literal
 import uv
 from pydantic import BaseModel, ValidationError
 
+from flakebot.model.job_host import WORKSPACE
 from flakebot.runners.launcher import Launcher
 from flakebot.sandbox import Sandbox, View
 from flakebot.sandbox.toolchains import find_toolchains, installation
@@ -20,7 +22,7 @@ from flakebot.workspaces.commands import ADD_PIP, run_command
 from flakebot.workspaces.disk import raise_if_full
 from flakebot.workspaces.folders import copy, remove
 from flakebot.workspaces.plan import SetupPlan
-from flakebot.workspaces.sandboxed.errors import SetupFailed
+from flakebot.workspaces.sandboxed.errors import CORRECT_SETUP, GIVE_SETUP, SetupFailed
 from flakebot.workspaces.sandboxed.reuse import Depends
 from flakebot.workspaces.variables import for_installers, named_files
 
@@ -110,6 +112,14 @@ class Build:
             "TMPDIR": str(temporary),
             "PIP_CACHE_DIR": str(cache / "pip"),
             "npm_config_cache": str(cache / "npm"),
+            "npm_config_prefix": str(self.downloads / "npm"),
+            "pnpm_config_store_dir": str(cache / "pnpm"),
+            "npm_config_store_dir": str(cache / "pnpm"),
+            "YARN_CACHE_FOLDER": str(cache / "yarn"),
+            "POETRY_CACHE_DIR": str(cache / "poetry"),
+            "PDM_CACHE_DIR": str(cache / "pdm"),
+            "MAMBA_ROOT_PREFIX": str(cache / "conda"),
+            "MAMBA_ALWAYS_COPY": "true",
             "UV_CACHE_DIR": str(cache / "uv"),
             "UV_PROJECT_ENVIRONMENT": str(self.virtualenv),
             "UV_PYTHON": str(self.virtualenv / "bin/python"),
@@ -120,7 +130,7 @@ class Build:
         view = View(
             writable, [installer, recipe.objects, *_interpreter(recipe), *named_files(given)], network=True
         )
-        launcher = sandbox.launcher(view, given | own | recipe.environment.env)
+        launcher = sandbox.launcher(view, self._wanted(recipe) | given | own | recipe.environment.env)
         deadline = time.monotonic() + timeout
         for command in self._commands(recipe):
             problem, log = run_command(launcher, command, self.tree / recipe.environment.root, deadline, stop)
@@ -128,15 +138,19 @@ class Build:
                 raise_if_full(self.folder, log)
                 mask = Masker(recipe.variables.values())
                 end = "\n".join(mask(log).splitlines()[-LOG_LINES:])
-                raise SetupFailed(mask(f"set-up {problem}: {command}"), end)
+                guessed = recipe.plan.guessed and command not in recipe.plan.extra
+                remedy = GIVE_SETUP if guessed else CORRECT_SETUP
+                raise SetupFailed(mask(f"set-up {problem}: {command}"), end, remedy)
         remove(temporary)
 
     def _commands(self, recipe: BuildRecipe) -> list[str]:
-        if recipe.python is None:
+        if not recipe.plan.virtualenv:
             return list(recipe.plan.commands)
         python, virtualenv = shlex.quote(str(recipe.python)), shlex.quote(str(self.virtualenv))
-        create = f"uv venv --quiet --no-project --python {python} {virtualenv}"
-        return [create, *([] if recipe.plan.guessed else [ADD_PIP]), *recipe.plan.commands, COMPILE]
+        create = recipe.plan.conda or f"uv venv --quiet --no-project --python {python} {virtualenv}"
+        given = recipe.plan.extra if recipe.plan.guessed else ("pip",)
+        pip = [ADD_PIP] if any(re.search(r"(?<!uv )\bpip", each) for each in given) else []
+        return [create, *pip, *recipe.plan.commands, COMPILE]
 
     def add_made_files(self, receipt: Receipt, tree: Path) -> None:
         """Put what set-up generated into another commit's tree."""
@@ -158,18 +172,24 @@ class Build:
             network=sandbox.trial_network,
         )
         offline = {} if sandbox.trial_network else {"CARGO_NET_OFFLINE": "true", "GOPROXY": "off"}
-        return sandbox.launcher(view, self._environ(recipe, home) | offline | recipe.environment.env)
+        own = self._environ(recipe, home) | offline
+        return sandbox.launcher(view, self._wanted(recipe) | own | recipe.environment.env)
+
+    def _wanted(self, recipe: BuildRecipe) -> dict[str, str]:
+        """What the project's own files set. The bot's variables and the settings win over it."""
+        return {name: value.replace(WORKSPACE, str(self.tree)) for name, value in recipe.plan.env.items()}
 
     def _environ(self, recipe: BuildRecipe, home: Path) -> dict[str, str]:
-        first = [self.virtualenv / "bin"] if recipe.python else []
-        path = [*first, self.downloads / "cargo/bin", find_toolchains().environ["PATH"]]
+        first = [self.virtualenv / "bin"] if recipe.plan.virtualenv else []
+        tools = [self.downloads / "cargo/bin", self.downloads / "npm/bin"]
+        path = [*first, *tools, find_toolchains().environ["PATH"]]
         return {
             "CI": "true",
             "HOME": str(home),
             "PATH": ":".join(map(str, path)),
             "CARGO_HOME": str(self.downloads / "cargo"),
             "GOMODCACHE": str(self.downloads / "go"),
-            **({"VIRTUAL_ENV": str(self.virtualenv)} if recipe.python else {}),
+            **({"VIRTUAL_ENV": str(self.virtualenv)} if recipe.plan.virtualenv else {}),
         }
 
 

@@ -2,6 +2,17 @@
 
 from flakebot.model.errors import CannotRun
 
+IN_SETTINGS = "under `[environments.NAME]` in `.flakebot.toml`"
+GIVE_SETUP = (
+    f'Give the commands that install the project as `setup = ["..."]` {IN_SETTINGS}. '
+    "`flakebot init --print` shows what is guessed without it."
+)
+CORRECT_SETUP = f"Correct `setup` or `extra_setup` {IN_SETTINGS}."
+GIVE_PYTHON = (
+    f"Have the operator install it, set `python` {IN_SETTINGS}, "
+    "or put `flakebot run --` before the job's test command."
+)
+
 
 class GitFailed(Exception):
     """git refused, or ran out of time."""
@@ -18,10 +29,11 @@ class UnknownCommit(CannotRun):
 class SetupFailed(CannotRun):
     """The project could not be installed. `log` is the end of what set-up printed."""
 
-    def __init__(self, reason: str, log: str = "") -> None:
-        super().__init__(reason, log)
+    def __init__(self, reason: str, log: str = "", remedy: str = "") -> None:
+        super().__init__(reason, log, remedy)
         self.reason = reason
         self.log = log
+        self.remedy = remedy
 
     def __str__(self) -> str:
-        return f"{self.reason}\n{self.log}".strip()
+        return "\n".join(filter(None, (self.reason, self.remedy, self.log))).strip()

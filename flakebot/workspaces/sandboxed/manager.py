@@ -11,11 +11,13 @@ All of it can be deleted while the bot is stopped.
 
 import contextlib
 import dataclasses
+import shutil
 import threading
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from flakebot.model.errors import UserError
@@ -28,7 +30,7 @@ from flakebot.workspaces.folders import copy, discard, folder_name, hold, remove
 from flakebot.workspaces.plan import plan_setup
 from flakebot.workspaces.sandboxed.build import Build, BuildRecipe
 from flakebot.workspaces.sandboxed.build_cache import BuildCache, fresh
-from flakebot.workspaces.sandboxed.errors import SetupFailed
+from flakebot.workspaces.sandboxed.errors import GIVE_PYTHON, GIVE_SETUP, SetupFailed
 from flakebot.workspaces.sandboxed.mirror import COMMIT_ID, Mirror
 from flakebot.workspaces.sandboxed.missing import missing_from_checkout
 from flakebot.workspaces.sandboxed.reuse import Depends, fingerprints
@@ -105,10 +107,10 @@ class Workspaces:
                 build.launcher(recipe, self._sandbox, tree, scratch, home),
                 root=environment.root,
                 runner=environment.runner,
-                python=str(build.virtualenv / "bin/python") if recipe.python else None,
+                python=str(build.virtualenv / "bin/python") if recipe.plan.virtualenv else None,
                 command=environment.command,
                 junit=environment.junit,
-                origin=build.tree if recipe.python else None,
+                origin=build.tree if recipe.plan.virtualenv else None,
             )
             # Until then, commands such as `git diff-index` call every file changed.
             run_to_end(
@@ -147,20 +149,20 @@ class Workspaces:
     def _recipe(
         self, mirror: Mirror, commit: str, environment: Environment, scope: TrustScope, files: Collection[str]
     ) -> BuildRecipe:
-        prefix = "" if environment.root == "." else f"{environment.root}/"
-        own = {path.removeprefix(prefix) for path in files if path.startswith(prefix)}
-        if prefix and not own:
+        if environment.root != "." and not any(path.startswith(f"{environment.root}/") for path in files):
             raise SetupFailed(f"the root {environment.root} is not a folder in commit {commit[:10]}")
+        has_conda = shutil.which("micromamba") is not None
         try:
-            plan = plan_setup(
-                environment, own, lambda p: mirror.read(commit, prefix + p) if p in own else None
-            )
+            plan = plan_setup(environment, files, partial(mirror.read, commit), has_conda=has_conda)
         except UserError as error:
-            raise SetupFailed(f"set-up cannot start: {error}") from None
-        python = find_python(plan.python) if plan.virtualenv else None
-        if plan.virtualenv and python is None:
+            raise SetupFailed(f"set-up cannot start: {error}", remedy=GIVE_SETUP) from None
+        if plan.conda and not has_conda:
+            raise SetupFailed("a conda environment needs micromamba, which is not installed on this worker")
+        python = find_python(plan.python) if plan.virtualenv and not plan.conda else None
+        if plan.virtualenv and not plan.conda and python is None:
             if environment.python is not None:
-                raise SetupFailed(f"the interpreter {environment.python} is not installed on this worker")
+                reason = f"the interpreter {environment.python} is not installed on this worker"
+                raise SetupFailed(reason, remedy=GIVE_PYTHON)
             python = find_python(None)  # .python-version is a developer's choice, and CI may well ignore it.
         variables = self._fork_env if scope.fork else self._setup_env
         return BuildRecipe(environment, plan, python, variables, mirror.objects)

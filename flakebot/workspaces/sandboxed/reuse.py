@@ -15,6 +15,7 @@ from flakebot.workspaces.plan import SetupPlan
 MANIFEST = re.compile(
     r"\.(toml|cfg|txt|in|pip|lock|whl|tar\.gz|tgz)$"
     r"|(^|/)(setup\.py|\w*build\.py|go\.(mod|sum|work)|package(-lock)?\.json|\.npmrc|rust-toolchain)$"
+    r"|(^|/)(pnpm-(lock|workspace)\.yaml|npm-shrinkwrap\.json|\.yarnrc(\.yml)?|Pipfile|[^/]*\.patch)$"
 )
 PACKAGE = re.compile(r"([^/]+/){1,3}__init__\.py")
 TEST_OR_PROSE = re.compile(r"\.(md|rst)$|(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$|^\.(github|gitea)/")
@@ -24,6 +25,7 @@ INSTALLER = re.compile(
 )
 BOOKKEEPING = re.compile(
     r"(^|/)([^/]*\.egg-info|_*version_*\.py|(Cargo|uv|poetry)\.lock|go\.sum|node_modules)$"
+    r"|(^|/)(package-lock\.json|pnpm-lock\.yaml|yarn\.lock|\.pdm-python)$"
 )
 
 
@@ -50,7 +52,8 @@ class Effects:
 
 
 def fingerprints(files: Mapping[str, str], plan: SetupPlan) -> dict[Depends, str]:
-    named = {word.rpartition("/")[2] for command in plan.commands for word in re.split(r"[\s='\"]", command)}
+    commands = (*plan.commands, plan.conda or "")
+    named = {word.rpartition("/")[2] for command in commands for word in re.split(r"[\s='\"]", command)}
     manifests = {p: v for p, v in files.items() if MANIFEST.search(p) or p.rpartition("/")[2] in named}
     return {
         # An editable install lists the packages that it found.
@@ -61,7 +64,8 @@ def fingerprints(files: Mapping[str, str], plan: SetupPlan) -> dict[Depends, str
 
 
 def depends(plan: SetupPlan, effects: Effects) -> Depends:
-    known = plan.guessed or all(INSTALLER.fullmatch(command.strip()) for command in plan.commands)
+    given = plan.extra if plan.guessed else plan.commands
+    known = all(INSTALLER.fullmatch(command.strip()) for command in given)
     if not known or effects.altered or effects.copied:
         return Depends.EVERYTHING
     if effects.compiled or not all(BOOKKEEPING.search(path) for path in effects.made):

@@ -1,9 +1,11 @@
 import shlex
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flakebot.model.errors import UserError
 from flakebot.settings.project import Environment
 from flakebot.workspaces.plan import WARM_CARGO, WARM_GO, plan_setup
 from flakebot.workspaces.sandboxed.reuse import Depends, Effects, depends
@@ -14,6 +16,7 @@ EXTRAS = "[project.optional-dependencies]\nTest = []\ndev = []\ndocs = []\n"
 GROUPS = "[dependency-groups]\ndev = []\nlint = []\n"
 POETRY = '[tool.poetry.group.test.dependencies]\nnumpy = "*"\nown = {path = "../own"}\n'
 PIP = "uv pip install"
+GLOBAL = "npm install --global"
 
 
 def plan(files, **environment):
@@ -52,6 +55,104 @@ def plan(files, **environment):
 )
 def test_guesses(files, commands):
     assert list(plan(files).commands) == commands
+
+
+@pytest.mark.parametrize(
+    ("files", "root", "commands"),
+    [
+        ({}, ".", ["npm install"]),
+        ({"package-lock.json": ""}, ".", ["npm ci"]),
+        ({"yarn.lock": ""}, ".", [f"{GLOBAL} yarn@1", "yarn install --frozen-lockfile"]),
+        (
+            {"yarn.lock": "__metadata:"},
+            ".",
+            [f"{GLOBAL} @yarnpkg/cli-dist@4", "YARN_NODE_LINKER=node-modules yarn install"],
+        ),
+        (
+            {"package.json": '\ufeff{"packageManager": "pnpm@9.1.0+sha512.0"}', "package-lock.json": ""},
+            ".",
+            [f"{GLOBAL} pnpm@9.1.0", "pnpm install --no-frozen-lockfile"],
+        ),
+        (
+            {"a/b/package.json": "", "pnpm-workspace.yaml": "", "pnpm-lock.yaml": "lockfileVersion: '6.0'"},
+            "a/b",
+            [f"{GLOBAL} pnpm@8", "cd ../.. && pnpm install --frozen-lockfile"],
+        ),
+        ({"web/package.json": "[", "package-lock.json": ""}, "web", ["npm install"]),
+    ],
+)
+def test_a_javascript_project_gets_its_package_manager_and_no_python(files, root, commands):
+    guessed = plan({"package.json": "{}", "scripts/release.py": "", **files}, root=root)
+    assert (list(guessed.commands), guessed.virtualenv) == (commands, False)
+
+
+@pytest.mark.parametrize(
+    ("files", "locked"),
+    [
+        ({"pyproject.toml": POETRY, "poetry.lock": ""}, "poetry install --no-interaction --with test"),
+        ({"pyproject.toml": PACKAGE, "pdm.lock": ""}, "pdm sync"),
+        ({"Pipfile": "", "Pipfile.lock": ""}, "pipenv sync --dev"),
+    ],
+)
+def test_a_lock_is_installed_by_its_own_tool(files, locked):
+    first, last = plan(files).commands
+    assert (first.partition(" || ")[0], last) == (f"uv tool run {locked}", f"{PIP} pytest")
+
+
+def test_conda():
+    assert plan({"environment.yml": ""}, python="3.10").conda.endswith("--file environment.yml python=3.10")
+    assert plan({"environment.yml": "", "setup.py": ""}).conda is None
+    assert "--file conda-lock.yml --category" in plan({"conda-lock.yml": "", "setup.py": ""}).conda
+    assert plan({"a/b": ""}, root="a", conda="ci/linux.lock").conda.endswith("--file ../ci/linux.lock")
+
+
+TOX = """
+[tox]
+envlist = py{39, 312}-dj{42,50}, lint  # all
+[base]
+deps = -r{toxinidir}/tests/needs.txt
+[testenv]
+extras = speed
+deps =
+    {[base]deps}
+    dj42: Django<5  # the old one
+    py{39,310}-!dj42, lint: backport
+    {env:UNKNOWN}
+setenv =
+    SETTINGS = {env:SETTINGS:tests.settings}
+    dj50: PYTHONPATH={toxinidir}
+[testenv:{lint,docs}]
+deps = ruff
+"""
+
+
+@pytest.mark.parametrize("text", [TOX, "\ufeff" + TOX.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    ("environment", "deps"),
+    [
+        ({"tox": "py39-dj50"}, "-r ./tests/needs.txt backport"),
+        ({"tox": "py", "python": "python3.12"}, "-r ./tests/needs.txt 'Django<5'"),
+        ({"tox": "lint"}, "ruff"),
+        ({"python": "3.9"}, "-r ./tests/needs.txt 'Django<5'"),
+    ],
+)
+def test_an_environment_of_tox(text, environment, deps):
+    commands = plan({"setup.py": "", "tox.ini": text}, **environment).commands
+    assert commands == (f"{PIP} -e '.[speed]' {deps} pytest",)
+
+
+def test_tox_sets_variables_and_may_be_written_in_toml():
+    wanted = {"SETTINGS": "tests.settings", "PYTHONPATH": "$GITHUB_WORKSPACE/a"}
+    assert plan({"a/tox.ini": TOX}, root="a", tox="py39-dj50").env == wanted
+    toml = '[tool.tox.env_run_base]\ndependency_groups = ["unit"]\n[tool.tox.env.old]\ndeps = ["a<2"]'
+    assert plan({"pyproject.toml": toml}, tox="old").commands == (f"{PIP} --group unit 'a<2' pytest",)
+
+
+@given(st.lists(st.sampled_from([*TOX.split(), "{[testenv]deps}", "'", "--x", "\n", "\n ", "{"])))
+def test_a_tox_file_of_any_shape_is_read_or_named(words):
+    with suppress(UserError):
+        (command,) = plan({"tox.ini": "[testenv]\ndeps = " + " ".join(words)}, tox="py").commands
+        assert shlex.split(command)[:3] == ["uv", "pip", "install"]
 
 
 def test_the_settings_win_over_a_guess():

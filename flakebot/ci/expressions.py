@@ -24,6 +24,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
         else _text(part).lower() in _text(whole).lower()
     ),
     "fromjson": lambda text: json.loads(_text(text)),
+    "format": lambda text, *values: re.sub(r"\{(\d)}", lambda at: _text(values[int(at[1])]), _text(text)),
 }
 
 
@@ -41,14 +42,20 @@ def is_indifferent(condition: str) -> bool:
     return bool(_STATUS.search(condition)) and not about_status
 
 
-def fill(text: str, facts: Facts) -> str:
-    """What is unknown becomes a shell variable, which is no known command and no path."""
+def fill(text: str, facts: Facts, unknown: str = "$UNKNOWN") -> str:
+    """By default what is unknown becomes a shell variable, which is no known command and no path."""
 
     def value(found: re.Match[str]) -> str:
         known = evaluate(found[1], facts)
-        return _text(known) if isinstance(known, str | float | int | None) else "$UNKNOWN"
+        return _text(known) if isinstance(known, str | float | int | None) else unknown
 
     return _EMBEDDED.sub(value, text)
+
+
+def known_text(text: str, facts: Facts) -> str | None:
+    """None if any of its expressions is unknown."""
+    filled = fill(text, facts, "\0")
+    return None if "\0" in filled else filled
 
 
 def evaluate(text: str, facts: Facts) -> Any:
