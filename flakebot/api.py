@@ -297,8 +297,10 @@ def _reported(files: Sequence[str | Path], project: LocalProject) -> list[Questi
         project.options.say(str(problem))
     if report.infrastructure and not report.failures:
         raise UserError(f"CI died of infrastructure ({report.infrastructure[0].kind}), and no test failed")
-    repository = project.repository
-    report = resolve(report, repository.files(), project.like.root, files_of(repository.top))
+    repository, by_command = project.repository, project.like.runner in (None, "command")
+    report = resolve(
+        report, repository.files(), project.like.root, files_of(repository.top), by_command=by_command
+    )
     unrun = [f"Some tests never ran: {report.cut_short}."] if report.cut_short else []
     unrun += [f"A report may hide failures: {each}." for each in report.unreadable if not each.foreign]
     return [replace(case.question(), unrun=tuple(unrun)) for case in report.failures]

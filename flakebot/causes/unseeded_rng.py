@@ -6,13 +6,13 @@ from flakebot.causes.counterexample import WatchCounterexample, with_counterexam
 from flakebot.causes.draws import Draw, Drawn, trace
 from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled, despite_pinning
 from flakebot.causes.seeds import dependence
-from flakebot.model.interventions import WatchDraws
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order
 from flakebot.probe.draws import AT_IMPORT, EARLIER
 from flakebot.probe.seeding import CHILDREN, ENTROPY, INSTANCES, RANDOMLY
 from flakebot.probe.states import NUMPY, RANDOM, TORCH
 from flakebot.runners.command.variables import SEED
+from flakebot.runners.node.script import MATH_RANDOM
 from flakebot.runners.pytest.repro import seeding_call
 
 GENERATORS = {
@@ -24,8 +24,10 @@ GENERATORS = {
         "a seed or a fixed value",
     ),
     INSTANCES: ("a `random.Random()` with no seed", "`random.Random(seed)`"),
+    MATH_RANDOM: ("`Math.random`", "a generator that it passes in, or a mock of `Math.random`"),
     CHILDREN: ("an unseeded generator in the Python process that it starts", "a seed passed to that process"),
 }
+SEEDED = {"command": f"`{SEED}`", "node": f"The seed of `{MATH_RANDOM}`"}
 WHEN = {AT_IMPORT: " while the tests are imported", EARLIER: " in an earlier test"}
 
 
@@ -46,7 +48,7 @@ def investigate(evidence: Evidence) -> Answer:
     if found.part is None:
         # Not the cause as a whole: a generator in C code or in another process follows no seed of ours.
         answer = despite_pinning(
-            "The seeds of Python's generators" if evidence.trials.can(WatchDraws) else f"`{SEED}`",
+            SEEDED.get(evidence.trials.runner.name, "The seeds of Python's generators"),
             Arm("with those of a failing trial", found.replayed),
             Arm("with others", found.natural),
         )

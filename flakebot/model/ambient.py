@@ -82,9 +82,12 @@ class Clock(Moment, Hooked):
         return f"{super().words} {until}"
 
     @property
+    def start(self) -> datetime:
+        return self.at if self.held is None else self.at - IMPORTED_BEFORE
+
+    @property
     def options(self) -> dict[str, Any]:
-        start = self.at if self.held is None else self.at - IMPORTED_BEFORE
-        return {"start": start.isoformat(" "), "at": self.at.isoformat(" "), "held": self.held}
+        return {"start": self.start.isoformat(" "), "at": self.at.isoformat(" "), "held": self.held}
 
     def write(self, script: Script) -> None:
         start, at = (json.dumps(self.options[name]) for name in ("start", "at"))

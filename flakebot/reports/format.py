@@ -42,7 +42,11 @@ class Problem(NamedTuple):
 class ProjectFiles:
     """The files below a project's root, by their paths from there."""
 
-    def __init__(self, files: Iterable[str], root: str, source: Source | None) -> None:
+    def __init__(
+        self, files: Iterable[str], root: str, source: Source | None, by_command: bool = False
+    ) -> None:
+        self.by_command = by_command
+        """Whether a command of the project's own runs the tests, and knows them as its report does."""
         self.prefix = "" if root.strip("/") in ("", ".") else root.strip("/").removeprefix("./") + "/"
         self.paths = sorted(f.removeprefix(self.prefix) for f in files if f.startswith(self.prefix))
         self.read = cache(lambda path: source(self.prefix + path) if source else None)
@@ -69,8 +73,8 @@ class Format(ABC):
         """Adds what only a whole JUnit file shows."""
         return report
 
-    def resolver(self, report: Report, files: ProjectFiles) -> Callable[[Case], Case]:
-        """Gives one of its cases the id that the runner accepts, and a full signature."""
+    def resolver(self, report: Report, files: ProjectFiles) -> Callable[[Case], Case | None]:
+        """Gives one of its cases the id that the runner accepts, and a full signature. None drops it."""
         return lambda case: located(case, case.test, files.read)
 
     def nothing_was_left(self, report: Report, files: ProjectFiles) -> bool:

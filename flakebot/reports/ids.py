@@ -9,6 +9,8 @@ from flakebot.reports.report import Report
 
 def with_runner_ids(report: Report, files: ProjectFiles, formats: Sequence[Format]) -> Report:
     resolvers = {format.name: format.resolver(report, files) for format in formats}
-    report = replace(report, cases=tuple(resolvers[case.runner](case) for case in report.cases))
+    report = replace(
+        report, cases=tuple(filter(None, (resolvers[case.runner](case) for case in report.cases)))
+    )
     complete = any(format.nothing_was_left(report, files) for format in formats)
     return replace(report, cut_short="") if complete else report

@@ -18,13 +18,21 @@ from flakebot.reports.sites import Source
 from flakebot.runners.registry import formats
 
 
-def resolve(report: Report, files: Iterable[str], root: str = ".", source: Source | None = None) -> Report:
+def resolve(
+    report: Report,
+    files: Iterable[str],
+    root: str = ".",
+    source: Source | None = None,
+    *,
+    by_command: bool = False,
+) -> Report:
     """`files` are paths from the top of the tree; ids come out relative to `root`.
 
     An entry that matches no file keeps its id. Rust and Go print only a file and a line, so their
     signatures get a function and a statement only when `source` is given, such as `sites.files_of(tree)`.
+    `by_command` is for a project that the command runner runs.
     """
-    return with_runner_ids(report, ProjectFiles(files, root, source), formats())
+    return with_runner_ids(report, ProjectFiles(files, root, source, by_command), formats())
 
 
 def parse_junit(stream: IO[bytes], name: str) -> Report:
@@ -75,7 +83,9 @@ def _read_file(path: Path) -> Report:
     except OSError as error:
         return _missing(str(path), error)
     if report == Report():
-        return _foreign(path, "not a JUnit report, nor a UTF-8 log of pytest, cargo, nextest or go test")
+        return _foreign(
+            path, "not a JUnit report, nor a UTF-8 log of pytest, cargo, go or a JavaScript runner"
+        )
     return report
 
 

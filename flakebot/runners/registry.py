@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flakebot.model.profile import Profile
+from flakebot.runners.node.signs import is_javascript, names_a_script
 from flakebot.runners.protocol import Checkout, Runner, RunnerFactory
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ RUNNERS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "pytest": ("PytestRunner", "PytestFormat", ("pyproject.toml", "setup.py", "pytest.ini", "conftest.py")),
     "cargo": ("CargoRunner", "CargoFormat", ("Cargo.toml",)),
     "go": ("GoRunner", "GoFormat", ("go.mod",)),
+    "node": ("NodeRunner", "NodeFormat", ()),
     "command": ("CommandRunner", "CommandFormat", ()),
 }
 
@@ -25,10 +27,12 @@ def detect(root: Path, test: str = "") -> str:
     """A test's id decides for a project in two languages."""
     if test.split("::")[0].endswith(".py"):
         return "pytest"
+    if names_a_script(root, test):
+        return "node"
     marked = [name for name, (*_, files) in RUNNERS.items() if any((root / file).exists() for file in files)]
     if test and not (root / test).exists():
         marked = [name for name in marked if name != "pytest"]
-    return marked[0] if marked else "pytest"
+    return marked[0] if marked else "node" if is_javascript(root, test) else "pytest"
 
 
 def runner_for(checkout: Checkout, profile: Profile) -> Runner:

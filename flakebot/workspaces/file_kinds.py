@@ -21,7 +21,7 @@ SETTINGS = re.compile(
     r"(^|/)(\.[^/]*|Dockerfile[^/]*|MANIFEST\.in|[^/]*\.(ini|cfg|cff|lock)"
     r"|(ruff|pyrightconfig|mkdocs|codecov|renovate|(docker-)?compose)\.\w+)$"
 )
-TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.\w+$")
+TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.\w+$|\.(test|spec)\.[cm]?[jt]sx?$")
 LIBRARY = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib|dll)$")
 COMPILED = re.compile(rf"{LIBRARY.pattern}|\.(a|o|class|jar|wasm)$")
 # Ignored files that no change of the sources makes wrong for a test.

@@ -1,6 +1,7 @@
 """The checkout that the user stands in, with its settings."""
 
 import os
+import re
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -12,6 +13,7 @@ from flakebot.model.bisection import LoggedCommit
 from flakebot.model.errors import CannotRun, UserError
 from flakebot.model.gap import Gap
 from flakebot.model.profile import BUILT_IN, Profile, unknown_profile
+from flakebot.runners.node.ids import EXTENSION
 from flakebot.runners.protocol import Checkout
 from flakebot.runners.registry import detect
 from flakebot.workspaces.default_base import default_base
@@ -23,6 +25,7 @@ from flakebot.workspaces.snapshots import Snapshots, snapshots
 
 SETTINGS_FILE = ".flakebot.toml"
 PROJECT_FILES = ("pyproject.toml", "setup.py", "pytest.ini", "Cargo.toml", "go.mod")
+TEST_FILE = re.compile(rf"(\.py|{EXTENSION})$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +141,7 @@ def _from_root(test: str, here: Path, root: Path) -> str:
     file, separator, rest = test.strip().partition("::")
     if not file:
         raise CannotRun(f"{test!r} is not a test's id")
-    if not (here / file).exists() or not (file.endswith(".py") or (here / file).is_dir()):
+    if not (here / file).exists() or not (TEST_FILE.search(file) or (here / file).is_dir()):
         return test.strip()
     path = os.path.relpath((here / file).parent.resolve() / (here / file).name, root)
     if path.startswith("../"):

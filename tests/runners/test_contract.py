@@ -1,5 +1,6 @@
 """What the engine relies on, for every runner. Each project has the same tests under its own ids."""
 
+import json
 import os
 import pickle
 import subprocess
@@ -19,9 +20,10 @@ from flakebot.model.trial import Outcome
 from flakebot.runners.cargo.runner import CargoRunner
 from flakebot.runners.command.runner import CommandRunner
 from flakebot.runners.go.runner import GoRunner
+from flakebot.runners.node.runner import NodeRunner
 from flakebot.runners.protocol import Recipe
 from flakebot.runners.pytest.runner import PytestRunner
-from tests.support.programs import need
+from tests.support.programs import lend_node_modules, need
 from tests.support.trials import CARGO_TOML, GO_MOD, Project
 
 # A test that hangs first starts a child, which writes its id to $PIDS. `crashes` and `hangs` do so only
@@ -83,6 +85,21 @@ GO = f"""
     func Test_z_polluter(t *testing.T) {{ dirty = true }}
     func Test_variable(t *testing.T) {{ if os.Getenv("GREETING") != "it's $HOME" {{ t.Fail() }} }}
 """
+JAVASCRIPT = f"""
+    const assert = require("node:assert"), {{ execFileSync }} = require("node:child_process");
+    const {{ env }} = process;
+    let dirty = false;
+    test("passes", () => {{}});
+    test("fails", () => {{
+        assert.ok(1 + 1 === 3, "bad sum");
+    }});
+    test.skip("skipped", () => {{}});
+    test("hangs", () => {{ if (env.PIDS) execFileSync("sh", ["-c", `{CHILD}`]); }});
+    test("crashes", () => {{ if (env.PIDS) process.kill(process.pid, "SIGKILL"); }});
+    test("victim", () => {{ assert.ok(!dirty, "polluted"); }});
+    test("z_polluter", () => {{ dirty = true; }});
+    test("variable", () => {{ assert.equal(env.GREETING, "it's $HOME"); }});
+"""
 SCRIPT = f"""
     broken='<failure message="bad sum"/>'
     for name in passes fails skipped hangs crashes z_polluter victim variable; do
@@ -117,7 +134,16 @@ class Kind:
 
     def project(self, folder, start=""):
         need(self.program)
-        return Project(self.factory, folder, {**self.others, self.file: start + self.text}, **self.settings)
+        files = {**self.others, self.file: start + self.text}
+        project = Project(self.factory, folder, files, **self.settings)
+        if self.program == "npx":
+            lend_node_modules(project.tree)
+        return project
+
+
+def javascript(program, script, start=""):
+    manifest = {"package.json": json.dumps({"scripts": {"test": script}})}
+    return Kind(NodeRunner, program, "all.test.js::", "all.test.js", start + JAVASCRIPT, manifest)
 
 
 KINDS = {
@@ -128,6 +154,9 @@ KINDS = {
         CargoRunner, "cargo", "", "tests/all.rs", RUST, {"Cargo.toml": CARGO_TOML, "src/lib.rs": ""}
     ),
     "go": Kind(GoRunner, "go", "Test_", "all_test.go", GO, {"go.mod": GO_MOD}),
+    "node": javascript("node", "node --test", '\n    const { test } = require("node:test");'),
+    "vitest": javascript("npx", "vitest run --globals"),
+    "jest": javascript("npx", "jest"),
     "command": Kind(
         CommandRunner, "sh", "", "all.sh", SCRIPT, {}, {"command": "sh all.sh", "junit": "report.xml"}
     ),
@@ -166,7 +195,12 @@ def test_lists_its_tests(kind, project):
     assert project.runner.tests([kind.prefix + "fails"]) == [kind.prefix + "fails"]
 
 
-of_many_tests = pytest.mark.parametrize("kind", ["pytest", "cargo", "go"], indirect=True)
+of_many_tests = pytest.mark.parametrize("kind", [name for name in KINDS if name != "command"], indirect=True)
+
+# Processes are started and ended alike for all of JavaScript's tools, and these two are slow to start.
+of_processes = pytest.mark.parametrize(
+    "kind", [n for n in KINDS if n not in ("vitest", "jest")], indirect=True
+)
 
 
 @pytest.fixture
@@ -193,6 +227,7 @@ def test_a_crash_among_many_tests_is_blamed_on_its_own_test(many):
     assert (outcome, parts) == (Outcome.NOT_RUN, {"crashes": Outcome.CRASHED})
 
 
+@of_processes
 def test_gives_one_trial_for_each_seed(kind, project):
     for isolation in project.runner.isolations:
         trials = project.trials(kind.prefix + "passes", Condition(isolation), runs=2)
@@ -240,12 +275,14 @@ def test_listed_siblings_run_first_and_the_repro_does_the_same(kind, project):
 
 
 @pytest.mark.parametrize(("name", "fails"), [("fails", True), ("passes", False)])
+@of_processes
 def test_a_repro_is_a_bounded_loop(kind, project, name, fails):
     command = project.runner.repro(Recipe(kind.prefix + name, Condition().plus(Load(1)), repeats=2))
     done = project.shell(command)
     assert (done.returncode != 0, "bad sum" in done.stdout) == (fails, fails), done.stdout
 
 
+@of_processes
 def test_variables_arrive_as_written(kind, project):
     condition = Condition().plus(Variables({"GREETING": "it's $HOME"}))
     assert project.trial(kind.prefix + "variable", condition).outcome is Outcome.PASSED
@@ -264,6 +301,7 @@ def test_a_hang_is_an_outcome(kind, project, tmp_path):
     wait_until(lambda: all(has_ended(int(file.read_text())) for file in tmp_path.glob("pid")))
 
 
+@of_processes
 def test_stopping_drops_the_running_trial_and_its_processes(kind, project, tmp_path):
     pids, stop = tmp_path / "pid", threading.Event()
     threading.Thread(target=lambda: (wait_until(pids.exists), stop.set())).start()
@@ -274,10 +312,12 @@ def test_stopping_drops_the_running_trial_and_its_processes(kind, project, tmp_p
     wait_until(lambda: has_ended(int(pids.read_text())))
 
 
+@of_processes
 def test_nothing_runs_past_the_deadline(kind, project):
     assert project.trials(kind.prefix + "passes", deadline=time.monotonic()) == []
 
 
+@of_processes
 def test_no_process_outlives_a_killed_flakebot(kind, project, tmp_path):
     pids = tmp_path / "pid"
     script = (
@@ -306,6 +346,7 @@ def test_no_process_outlives_a_killed_flakebot(kind, project, tmp_path):
     assert time.monotonic() - began < 90, "the child only reached the end of its own sleep"
 
 
+@of_processes
 def test_a_trial_can_be_kept_to_one_core(kind, project, tmp_path):
     pids, stop, core = tmp_path / "pid", threading.Event(), max(os.sched_getaffinity(0))
     seen = []

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from demo import tools
-from tests.support import github_schemas
+from tests.support import github_schemas, node_modules
 
 FROM_CONDA = {
     "gitea": "gitea",
@@ -41,6 +41,10 @@ def fetch():
         github_schemas.fetch()
     except (OSError, subprocess.CalledProcessError) as reason:
         print(f"npm could not fetch GitHub's API description: {reason}")
+    try:
+        node_modules.fetch()
+    except (OSError, subprocess.CalledProcessError) as reason:
+        print(f"npm could not fetch Vitest and Jest: {reason}")
 
 
 def lacking():
@@ -50,6 +54,8 @@ def lacking():
             yield f"{package}: install it, or micromamba, with which `make test` fetches it"
     if not github_schemas.fetched():
         yield "GitHub's API description: `make test` fetches it with npm"
+    if not node_modules.FOLDER.exists():
+        yield "Vitest and Jest: `make test` fetches them with npm"
     for program in ("chromium", "faketime"):
         if not shutil.which(program):
             yield f"{program}: install it with your system's package manager"
@@ -66,6 +72,15 @@ def missing(what):
 
 def need(program):
     return shutil.which(program) or missing(program)
+
+
+def lend_node_modules(folder):
+    """Lets the project in `folder` use Vitest and Jest."""
+    if not node_modules.FOLDER.exists():
+        missing("Vitest and Jest")
+    (folder / "node_modules").mkdir()  # Not itself a link, since Vitest keeps a cache there.
+    for package in node_modules.FOLDER.iterdir():
+        (folder / "node_modules" / package.name).symlink_to(package)
 
 
 def need_module(name):

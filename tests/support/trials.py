@@ -62,7 +62,7 @@ class Project:
         """Run in a copy, as a user would in their own checkout."""
         copy = self.tree.with_name("user")
         if not copy.exists():
-            shutil.copytree(self.tree, copy)
+            shutil.copytree(self.tree, copy, symlinks=True)
         return subprocess.run(
             ["sh", "-c", command],
             cwd=copy,

@@ -102,17 +102,25 @@ class ShellSession:
         *,
         timeout: float = float("inf"),
         keep: int = KEEP,
+        progress: Path | None = None,
+        startup: float = 0.0,
     ) -> ProgramResult:
-        """`program` is sent to the shell once. Only `args` and `env` are sent for each run."""
+        """`program` is sent to the shell once. Only `args` and `env` are sent for each run.
+
+        `timeout` begins anew whenever the file `progress` grows. Until it first does, `startup` is added.
+        """
         self.check()
         if self._shell is None:
             self._shell = _Shell(self._launcher, self._folder, self._core)
         shell = self._shell
         shell.begin(program, args, env)
         began = time.monotonic()
+        ends, size = began + startup + timeout, 0
         while (status := shell.wait(min(TICK, timeout))) is None:
             self.check()
-            if time.monotonic() - began >= timeout or shell.printed > MAX_OUTPUT:
+            if progress and (grown := _size(progress)) > size:
+                ends, size = time.monotonic() + timeout, grown
+            if time.monotonic() >= ends or shell.printed > MAX_OUTPUT:
                 break
         ending = ProgramResult(status, shell.take_output(keep), time.monotonic() - began)
         if status is None or ending.signalled:
@@ -181,6 +189,12 @@ class _Shell:
     def _send(self, script: str) -> None:
         with contextlib.suppress(OSError):  # It has died, which `wait` reports.
             self._socket.sendall(os.fsencode(script))
+
+
+def _size(path: Path) -> int:
+    with contextlib.suppress(OSError):
+        return path.lstat().st_size
+    return 0
 
 
 def _assignments(env: Mapping[str, str]) -> str:

@@ -27,6 +27,8 @@ class TrialSetting:
     root: Path
     """The project's folder in the worker's own tree."""
     env: dict[str, str]
+    temporary: Path
+    """A folder of the worker's own."""
 
 
 Prepare = Callable[[TrialSetting], Callable[[Seeds], Trial]]
@@ -59,7 +61,8 @@ class SessionWorker:
                 self._session.check()
                 if self._last is None or self._last[0] != key:
                     env = {"TMPDIR": str(self._temporary), **self._profile.env, **request.condition.env}
-                    self._last = key, self._prepared(TrialSetting(request, self._session, self._root, env))
+                    setting = TrialSetting(request, self._session, self._root, env, self._temporary)
+                    self._last = key, self._prepared(setting)
                 yield self._last[1](seeds)
         except SessionStopped:
             return

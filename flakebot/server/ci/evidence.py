@@ -23,7 +23,7 @@ from flakebot.server.ci.claims import excused_something
 from flakebot.server.ci.never_ran import never_ran, steps_in
 from flakebot.server.context import Bot
 from flakebot.settings.masking import Masker
-from flakebot.settings.project import ProjectSettings
+from flakebot.settings.project import Environment, ProjectSettings
 from flakebot.workspaces.sandboxed import UnknownCommit
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def read_jobs(
     for job in jobs:
         name, report = environment_of(project, job.name), reports[job.id]
         if resolve:
-            report = resolve(report, environment_named(project, name).root if name else ".")
+            report = resolve(report, environment_named(project, name) if name else Environment())
         read[job.id] = as_stored(job, name, report, bot.mask, reported=bool(given[job.id]))
         if claim := claims.get(job.id):
             read[job.id] = with_claim(read[job.id], bot.mask.within(claim))
@@ -128,7 +128,7 @@ def _worth_reading(artifacts: Sequence[Artifact], *, any_failed: bool) -> list[A
     return [*likely, *(each for each in small if any_failed and each not in likely)][:MAX_ARTIFACTS]
 
 
-def _resolver(bot: Bot, repo: str, commit: str) -> Callable[[Report, str], Report] | None:
+def _resolver(bot: Bot, repo: str, commit: str) -> Callable[[Report, Environment], Report] | None:
     mirror = bot.mirror(repo)
     try:
         mirror.fetch(commit)
@@ -143,4 +143,8 @@ def _resolver(bot: Bot, repo: str, commit: str) -> Callable[[Report, str], Repor
             return None
         return None if content is None else content.decode(errors="replace")
 
-    return lambda report, root: resolve(report, files, root, source)
+    def resolved(report: Report, environment: Environment) -> Report:
+        by_command = environment.runner in (None, "command") and bool(environment.command)
+        return resolve(report, files, environment.root, source, by_command=by_command)
+
+    return resolved
