@@ -1,9 +1,12 @@
 """Which environment a CI job ran in."""
 
 import re
+from collections.abc import Sequence
 
 from flakebot.ci.installs import python_named
+from flakebot.ci.workflows import TestJob, Variant
 from flakebot.model.errors import CannotRun
+from flakebot.model.job_host import JobHost
 from flakebot.settings.project import FILE_NAME, Environment, ProjectSettings
 
 DEFAULT = "default"
@@ -44,6 +47,30 @@ def environment_named(project: ProjectSettings, name: str) -> Environment:
         )
     version = _PYTHON.search(name)
     return Environment(python=python_named(version[0]) if version else None)
+
+
+def host_of(jobs: Sequence[TestJob], name: str, environment: Environment) -> JobHost:
+    """What the workflows give the environment's job. Of several jobs, the first that fits best speaks."""
+    variants = [(each, job.variants is None) for job in jobs for each in job.variants or (job.whole,)]
+    shown = "test" if name == DEFAULT else name
+
+    def is_named(variant: Variant, computed: bool) -> bool:
+        patterns = (*variant.names, *([f"{variant.names[0]} (*)"] if computed else ()))
+        return Environment(jobs=patterns).covers(shown)
+
+    def is_covered(variant: Variant, computed: bool) -> bool:
+        starts = (each.partition(" (")[0] for each in environment.jobs) if computed else ()
+        return any(map(Environment(jobs=(*environment.jobs, *starts)).covers, variant.names))
+
+    # With no mapping an environment covers `*`, and has the name of its job.
+    named = [each for each, computed in variants if environment.jobs == ("*",) and is_named(each, computed)]
+    covered = [each for each, computed in variants if is_covered(each, computed)]
+    if not named and environment.jobs == ("*",) and any(each.host != covered[0].host for each in covered):
+        return JobHost()
+    fitting = sorted(
+        named or covered, key=lambda each: each.names != environment.jobs and "*" in each.names[0]
+    )
+    return next((each.host for each in fitting if each.on_linux), JobHost())
 
 
 def first_environment(project: ProjectSettings) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -22,6 +23,9 @@ class Launcher(Protocol):
     def environ(self) -> Mapping[str, str]:
         """The variables that every process starts with."""
 
+    def has(self, program: str) -> bool:
+        """Whether it is on their PATH."""
+
     def start(
         self,
         argv: Sequence[str],
@@ -41,6 +45,9 @@ class LocalLauncher:
     @property
     def environ(self) -> Mapping[str, str]:
         return os.environ
+
+    def has(self, program: str) -> bool:
+        return shutil.which(program, path=self.environ.get("PATH")) is not None
 
     def start(
         self,

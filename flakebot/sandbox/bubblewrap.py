@@ -18,7 +18,7 @@ from flakebot.runners.launcher import Finished, Stream, run_to_end
 from flakebot.sandbox.limiter import Limits
 from flakebot.sandbox.limiter_client import limiter_client
 from flakebot.sandbox.toolchains import find_toolchains, installation
-from flakebot.sandbox.view import PROBE, View, mounts, system_paths
+from flakebot.sandbox.view import NAME_SERVICE, PROBE, View, mounts, system_paths
 
 # The host's own name may stand for an address that the sandbox lacks, which breaks torch.distributed.
 ISOLATION = ("--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--hostname", "localhost")
@@ -90,15 +90,20 @@ class SandboxLauncher:
     def __init__(self, sandbox: Sandbox, view: View, environ: Mapping[str, str]) -> None:
         tools = find_toolchains()
         self._limits = sandbox.limits
-        self._environ = {"LANG": "C.UTF-8", "HOME": "/tmp", **tools.environ, **environ}
+        self._view = view
+        own = view.image.env if view.image else tools.environ
+        self._environ = {"LANG": "C.UTF-8", "HOME": "/tmp", **own, **environ}
         self._command: list[str] = []
         self._options: list[str] = []
-        self._network = ["--share-net"] if view.network else []
+        self._network = ["--share-net"] if view.network or view.shared_network else []
         if sandbox.enabled:
-            shared = [*system_paths(), *tools.paths, PROBE, *sandbox.visible]
+            system = NAME_SERVICE if view.image else (*system_paths(), *tools.paths)
+            shared = [] if view.bare else [*system, PROBE, *sandbox.visible]
             shared += [Path("/sys")] if sandbox.devices else []
-            self._command = list(_bubblewrap(os.environ.get("PATH")))
+            enter = view.shared_network.enter if view.shared_network else ()
+            self._command = [*enter, *_bubblewrap(os.environ.get("PATH"))]
             self._options = [
+                *(() if view.user is None else ("--uid", str(view.user), "--gid", str(view.user))),
                 *SKELETON,
                 *IN_MEMORY,
                 *mounts(view, shared, [Path.home(), *sandbox.hidden]),
@@ -109,6 +114,17 @@ class SandboxLauncher:
     @property
     def environ(self) -> Mapping[str, str]:
         return self._environ
+
+    def has(self, program: str) -> bool:
+        return self._finds(program, self._environ["PATH"])
+
+    def _finds(self, program: str, search: str) -> bool:
+        if (image := self._view.image) is None:
+            return shutil.which(program, path=search) is not None
+        own = (*self._view.writable, *self._view.readable)
+        places = (Path("/", folder, program) for folder in search.split(":"))
+        inside = (p if any(map(p.is_relative_to, own)) else f"{image.root}{p}" for p in places)
+        return any(map(os.path.lexists, inside))
 
     def start(
         self,
@@ -128,7 +144,7 @@ class SandboxLauncher:
             return limiter_client().start(
                 lambda: popen(argv, cwd=cwd, env=environ, pass_fds=pass_fds), self._limits, {}
             )
-        if "/" not in argv[0] and not shutil.which(argv[0], path=environ["PATH"]):
+        if "/" not in argv[0] and not self._finds(argv[0], environ["PATH"]):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
 
         # Variables go through a pipe. In the arguments any user could read them,

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import flakebot.probe
+from flakebot.sandbox.image import Image
+from flakebot.sandbox.network import Network
 
 SYSTEM = (
     "usr", "bin", "sbin", "lib", "lib32", "lib64", "nix/store", "sys/devices/system", "sys/kernel/mm",
@@ -15,6 +17,9 @@ SYSTEM = (
     "etc/ssl/certs", "etc/ssl/cert.pem", "etc/ssl/openssl.cnf", "etc/ca-certificates", "etc/crypto-policies",
     "etc/pki/ca-trust", "etc/pki/tls/certs", "etc/pki/tls/cert.pem", "etc/fonts", "etc/java-*",
 )  # fmt: skip
+KERNELS = tuple(map(Path, ("/proc", "/dev", "/tmp")))
+HOSTS = Path("/etc/hosts")
+NAME_SERVICE = (HOSTS, Path("/etc/resolv.conf"))
 PROBE = Path(flakebot.probe.__file__).parent
 
 
@@ -27,6 +32,17 @@ class View:
     aliases: Mapping[Path, Path] = field(default_factory=dict)
     """Further paths at which a writable folder appears."""
     network: bool = False
+    """The host's."""
+    shared_network: Network | None = None
+    """In place of the host's, or of a loopback interface of its own."""
+    hosts: Path | None = None
+    """In place of `/etc/hosts`."""
+    image: Image | None = None
+    """In place of the host's system and toolchains."""
+    user: int | None = None
+    """The id that it seems to have."""
+    bare: bool = False
+    """Nothing of the host's is shown beside the image."""
 
 
 def system_paths() -> list[Path]:
@@ -50,7 +66,10 @@ def mounts(view: View, shared: Iterable[Path], hidden: Iterable[Path]) -> list[s
     masks = [path for path, how in plan.items() if how == ["--tmpfs"]]
     for path, source in ({path: path for path in view.writable} | dict(view.aliases)).items():
         plan[path] = ["--bind", str(source)]
+    if view.hosts:
+        plan[HOSTS] = ["--ro-bind", str(view.hosts)]
     return [
+        *(view.image.mounts([*plan, *KERNELS]) if view.image else ()),
         *(word for path in sorted(plan, key=_depth) for word in (*plan[path], str(path))),
         *(word for path in masks for word in ("--remount-ro", str(path))),
     ]

@@ -1,15 +1,18 @@
 """From commits and an environment to an engine that is ready to run trials."""
 
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Protocol
 
 from pydantic import BeforeValidator
 
-from flakebot.model.errors import CannotRun
+from flakebot.ci.environments import host_of
+from flakebot.ci.workflows import TestJob, read_workflow
+from flakebot.model.errors import CannotRun, UserError
 from flakebot.model.profile import Profile
 from flakebot.model.question import Question
 from flakebot.model.result import Progress, Result
@@ -21,6 +24,7 @@ from flakebot.settings.project import Environment
 from flakebot.trials.commit_source import CommitSource
 from flakebot.workspaces.sandboxed import DEFAULT_BRANCH, Mirror, TrustScope, Workspaces
 
+WORKFLOW = re.compile(r"\.git(ea|hub)/workflows/[^/]+\.ya?ml")
 Watch = Callable[[Progress], None]
 
 
@@ -143,15 +147,28 @@ def checkouts(
     change = TrustScope(f"pull/{config.pull}" if config.pull else f"commit/{head}", config.fork)
     # Both commits are on the same branch, so that a test which asks git meets the same conditions.
     branch = default_branch if mirror.is_ancestor(head, tip) else change.change
+    host = host_of(jobs_at(mirror, tip), config.name, config.environment)
     with ExitStack() as stack:
 
         def checkout(commit: str, otherwise: TrustScope) -> Checkout:
             scope = DEFAULT_BRANCH if mirror.is_ancestor(commit, tip) else otherwise
-            opened = workspaces.checkout(mirror, commit, config.environment, scope, stop=stop, branch=branch)
+            opened = workspaces.checkout(
+                mirror, commit, config.environment, scope, stop=stop, branch=branch, host=host, trusted=tip
+            )
             return stack.enter_context(opened)
 
         old = checkout(config.base, TrustScope(f"commit/{config.base}")) if config.base else None
         yield checkout(head, change), old, mirror.changed_paths(config.base, head) if config.base else []
+
+
+def jobs_at(mirror: Mirror, commit: str) -> list[TestJob]:
+    """Under the names that either forge would give them. Gitea's own folder comes first."""
+    jobs: list[TestJob] = []
+    for path in sorted(filter(WORKFLOW.fullmatch, mirror.files(commit))):
+        with suppress(UserError):  # The forge cannot run that one either.
+            content = mirror.read(commit, path) or b""
+            jobs += [*read_workflow(content, path, "github"), *read_workflow(content, path, "gitea")]
+    return jobs
 
 
 def sandbox_for(settings: BotSettings) -> Sandbox:
@@ -172,4 +189,5 @@ def open_workspaces(settings: BotSettings) -> Workspaces:
         setup_env=settings.setup_variables(),
         fork_safe=settings.fork_setup_env,
         setup_timeout=settings.setup_timeout,
+        private_submodules=settings.private_submodules,
     )

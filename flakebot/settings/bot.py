@@ -101,6 +101,8 @@ class BotSettings(BaseSettings):
     """Variables that are passed to the set-up step. Their values are masked wherever they appear."""
     fork_setup_env: Names = ()
     """Those of `setup_env` that a fork's set-up may see too."""
+    private_submodules: Names = ()
+    """Repositories on the forge, as `owner/name`, that a watched one may fetch as a submodule."""
     sandbox: Annotated[Literal["bubblewrap", "none"], AnyCase] = "bubblewrap"
     """`none` runs the repositories' code with the bot's own rights."""
     sandbox_memory: float = Field(8, gt=0)

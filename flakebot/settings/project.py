@@ -73,6 +73,8 @@ class Environment(Section):
     """A conda environment or lock file, from which the bot makes the environment."""
     env: dict[str, str] = {}
     """Variables for set-up and trials."""
+    containers: bool = True
+    """Whether the bot uses the `container` and the `services` that the workflow gives the job."""
     command: str | None = None
     """For the `command` runner: shell text that runs the tests."""
     junit: Inside | None = None

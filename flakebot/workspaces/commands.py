@@ -1,6 +1,5 @@
 """Running one command of a set-up."""
 
-import shutil
 import subprocess
 import tempfile
 import threading
@@ -17,9 +16,7 @@ def run_command(
 ) -> tuple[str | None, str]:
     """What went wrong, if anything, and the end of the output."""
     keep = 32 * 1024
-    shell = (
-        ["bash", "-eo", "pipefail"] if shutil.which("bash", path=launcher.environ["PATH"]) else ["sh", "-e"]
-    )
+    shell = ["bash", "-eo", "pipefail"] if launcher.has("bash") else ["sh", "-e"]
     with tempfile.TemporaryFile() as output:
         process = launcher.start([*shell, "-c", command], cwd=cwd, env={}, output=output)
         problem = None

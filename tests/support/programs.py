@@ -56,7 +56,7 @@ def lacking():
         yield "GitHub's API description: `make test` fetches it with npm"
     if not node_modules.FOLDER.exists():
         yield "Vitest and Jest: `make test` fetches them with npm"
-    for program in ("chromium", "faketime"):
+    for program in ("chromium", "faketime", "podman"):
         if not shutil.which(program):
             yield f"{program}: install it with your system's package manager"
     if not importlib.util.find_spec("torch"):

@@ -1,6 +1,5 @@
 """Building once for a checkout, however many workers ask."""
 
-import shutil
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -90,5 +89,5 @@ def _settle(future: Future[object], build: Callable[[ShellSession], object], ses
 
 
 def require(program: str, checkout: Checkout) -> None:
-    if not shutil.which(program, path=checkout.launcher.environ.get("PATH")):
+    if not checkout.launcher.has(program):
         raise CannotRun(f"{program} is not on PATH; install it to run this project's tests")

@@ -3,23 +3,24 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from flakebot.ci.environments import environment_named, first_environment
+from flakebot.ci.environments import environment_named, first_environment, host_of
 from flakebot.forges.errors import ForgeError, TooLarge
 from flakebot.forges.protocol import Repo
 from flakebot.forges.values import Identity
 from flakebot.model.errors import UserError
 from flakebot.server.context import open_forge
-from flakebot.server.engines import SandboxedEngines, TrialConfig, open_workspaces, sandbox_for
+from flakebot.server.engines import SandboxedEngines, TrialConfig, jobs_at, open_workspaces, sandbox_for
 from flakebot.server.onboarding import forge_checks
 from flakebot.server.onboarding.findings import SetupFinding
 from flakebot.settings.bot import BotSettings
 from flakebot.settings.project import FILE_NAME, ProjectSettings, parse_project
 from flakebot.store import Store
-from flakebot.workspaces.sandboxed import GitFailed, SetupFailed
+from flakebot.workspaces.sandboxed import GitFailed, Mirror, SetupFailed, Workspaces
+from flakebot.workspaces.sandboxed.images import find_engine
 
 # A suite's first tests may all be skipped here.
 TESTS_TRIED = 5
@@ -69,6 +70,7 @@ def _repository(
         return
     found = f"{FILE_NAME} is sound" if content is not None else f"no {FILE_NAME}, so the set-up is guessed"
     yield SetupFinding("project", "ok", found)
+    yield from _containers(settings, repo, project)
     yield trial(repo, project)
 
 
@@ -106,6 +108,29 @@ def _sandbox(settings: BotSettings) -> SetupFinding:
     return SetupFinding("sandbox", "ok", "bubblewrap starts a process")
 
 
+def _containers(settings: BotSettings, repo: Repo, project: ProjectSettings) -> Iterator[SetupFinding]:
+    """Nothing for a repository whose jobs have no image and no services."""
+    names = []
+    with suppress(OSError, UserError, GitFailed):  # Other checks say why.
+        workspaces = open_workspaces(settings)
+        mirror = _mirror(workspaces, repo)
+        jobs = jobs_at(mirror, mirror.tip(repo.info().default_branch))
+        local = {n: e for n, e in project.environments.items() if e.containers and e.executor == "local"}
+        hosts = [host_of(jobs, name, environment) for name, environment in local.items()]
+        if not project.environments:
+            hosts = [each.host for job in jobs for each in job.variants or (job.whole,) if each.on_linux]
+        names = sorted({name for host in hosts for name in host.images})
+    if names and (lack := workspaces.lacks_for_images()):
+        fix = f"install podman and keep the sandbox on, or set `containers = false` in {FILE_NAME}"
+        yield SetupFinding("images", "failed", f"{', '.join(names)}: images need {lack}", fix)
+    elif names:
+        yield SetupFinding("images", "ok", f"{find_engine()} is there to fetch {', '.join(names)}")
+
+
+def _mirror(workspaces: Workspaces, repo: Repo) -> Mirror:
+    return workspaces.mirror(repo.name, repo.git_access().url, lambda: repo.git_access().secrets[0])
+
+
 def _trial(
     settings: BotSettings, repo: Repo, project: ProjectSettings, name: str, test: str | None
 ) -> SetupFinding:
@@ -117,7 +142,7 @@ def _trial(
             "test", "skipped", f"the trials of {name} run on the repository's own runners", fix
         )
     branch, workspaces = repo.info().default_branch, open_workspaces(settings)
-    mirror = workspaces.mirror(repo.name, repo.git_access().url, lambda: repo.git_access().secrets[0])
+    mirror = _mirror(workspaces, repo)
     config = TrialConfig(
         repo.tip(branch), None, name, environment, replace(project.profile("default"), runs=1)
     )

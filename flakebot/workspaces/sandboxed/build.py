@@ -15,6 +15,8 @@ from pydantic import BaseModel, ValidationError
 from flakebot.model.job_host import WORKSPACE
 from flakebot.runners.launcher import Launcher
 from flakebot.sandbox import Sandbox, View
+from flakebot.sandbox.image import Image
+from flakebot.sandbox.network import Network
 from flakebot.sandbox.toolchains import find_toolchains, installation
 from flakebot.settings.masking import Masker
 from flakebot.settings.project import Environment
@@ -22,6 +24,7 @@ from flakebot.workspaces.commands import ADD_PIP, run_command
 from flakebot.workspaces.disk import raise_if_full
 from flakebot.workspaces.folders import copy, remove
 from flakebot.workspaces.plan import SetupPlan
+from flakebot.workspaces.sandboxed.contents import Contents
 from flakebot.workspaces.sandboxed.errors import CORRECT_SETUP, GIVE_SETUP, SetupFailed
 from flakebot.workspaces.sandboxed.reuse import Depends
 from flakebot.workspaces.variables import for_installers, named_files
@@ -45,7 +48,7 @@ class Receipt(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class BuildRecipe:
-    """All that goes into a build, apart from the commit's files."""
+    """All that goes into a build."""
 
     environment: Environment
     plan: SetupPlan
@@ -53,6 +56,10 @@ class BuildRecipe:
     variables: Mapping[str, str]
     objects: Path
     """The mirror's, which the tree's `.git` borrows."""
+    contents: Contents
+    job_env: Mapping[str, str]
+    """The workflow's."""
+    image: Image | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,9 +134,8 @@ class Build:
             "UV_LINK_MODE": "copy",
         }
         given = {name: value for name, value in for_installers(recipe.variables).items() if name not in own}
-        view = View(
-            writable, [installer, recipe.objects, *_interpreter(recipe), *named_files(given)], network=True
-        )
+        readable = [installer, recipe.objects, *_interpreter(recipe), *named_files(given)]
+        view = View(writable, readable, network=True, image=recipe.image, user=_user(recipe))
         launcher = sandbox.launcher(view, self._wanted(recipe) | given | own | recipe.environment.env)
         deadline = time.monotonic() + timeout
         for command in self._commands(recipe):
@@ -146,7 +152,9 @@ class Build:
     def _commands(self, recipe: BuildRecipe) -> list[str]:
         if not recipe.plan.virtualenv:
             return list(recipe.plan.commands)
-        python, virtualenv = shlex.quote(str(recipe.python)), shlex.quote(str(self.virtualenv))
+        # An image has its own interpreters. The environment that is yet to be made is not among them.
+        python = shlex.quote(str(recipe.python or recipe.environment.python or "python3"))
+        virtualenv = shlex.quote(str(self.virtualenv))
         create = recipe.plan.conda or f"uv venv --quiet --no-project --python {python} {virtualenv}"
         given = recipe.plan.extra if recipe.plan.guessed else ("pip",)
         pip = [ADD_PIP] if any(re.search(r"(?<!uv )\bpip", each) for each in given) else []
@@ -162,7 +170,14 @@ class Build:
                 copy(self.tree / path, target)
 
     def launcher(
-        self, recipe: BuildRecipe, sandbox: Sandbox, tree: Path, scratch: Path, home: Path
+        self,
+        recipe: BuildRecipe,
+        sandbox: Sandbox,
+        tree: Path,
+        scratch: Path,
+        home: Path,
+        network: Network | None = None,
+        hosts: Path | None = None,
     ) -> Launcher:
         """For trials. Whatever remembers the build's own folders finds the checkout's there."""
         view = View(
@@ -170,19 +185,26 @@ class Build:
             readable=[self.virtualenv, self.downloads, recipe.objects, *_interpreter(recipe)],
             aliases={self.tree: tree, self.home: home, self.scratch: scratch},
             network=sandbox.trial_network,
+            shared_network=network,
+            hosts=hosts,
+            image=recipe.image,
+            user=_user(recipe),
         )
-        offline = {} if sandbox.trial_network else {"CARGO_NET_OFFLINE": "true", "GOPROXY": "off"}
+        offline = (
+            {} if sandbox.trial_network and not network else {"CARGO_NET_OFFLINE": "true", "GOPROXY": "off"}
+        )
         own = self._environ(recipe, home) | offline
         return sandbox.launcher(view, self._wanted(recipe) | own | recipe.environment.env)
 
     def _wanted(self, recipe: BuildRecipe) -> dict[str, str]:
         """What the project's own files set. The bot's variables and the settings win over it."""
-        return {name: value.replace(WORKSPACE, str(self.tree)) for name, value in recipe.plan.env.items()}
+        wanted = {**recipe.job_env, **recipe.plan.env}
+        return {name: value.replace(WORKSPACE, str(self.tree)) for name, value in wanted.items()}
 
     def _environ(self, recipe: BuildRecipe, home: Path) -> dict[str, str]:
         first = [self.virtualenv / "bin"] if recipe.plan.virtualenv else []
         tools = [self.downloads / "cargo/bin", self.downloads / "npm/bin"]
-        path = [*first, *tools, find_toolchains().environ["PATH"]]
+        path = [*first, *tools, (recipe.image.env if recipe.image else find_toolchains().environ)["PATH"]]
         return {
             "CI": "true",
             "HOME": str(home),
@@ -191,6 +213,11 @@ class Build:
             "GOMODCACHE": str(self.downloads / "go"),
             **({"VIRTUAL_ENV": str(self.virtualenv)} if recipe.plan.virtualenv else {}),
         }
+
+
+def _user(recipe: BuildRecipe) -> int | None:
+    """A job in a container runs as root."""
+    return 0 if recipe.image else None
 
 
 def _interpreter(recipe: BuildRecipe) -> list[Path]:

@@ -41,9 +41,10 @@ class BuildCache:
         self._prints = dict(prints)
         where = recipe.environment
         # The variables count, so a fork never gets a build that may hold what it is not to see.
-        self._key = digest(
-            [dataclasses.asdict(recipe.plan), where.root, where.env, str(recipe.python), recipe.variables]
-        )
+        given = [where.root, where.env, recipe.job_env, recipe.variables]
+        submodules = [(part.path, part.commit) for part in recipe.contents.parts[1:]]
+        system = [str(recipe.python), recipe.image and recipe.image.id]
+        self._key = digest([dataclasses.asdict(recipe.plan), given, submodules, system])
 
     def take(
         self, stack: ExitStack, commit: str, sandbox: Sandbox, timeout: float, stop: threading.Event
@@ -80,7 +81,7 @@ class BuildCache:
         self, build: Build, commit: str, sandbox: Sandbox, timeout: float, stop: threading.Event
     ) -> Receipt:
         plan = self._recipe.plan
-        self._mirror.export(commit, build.tree)
+        self._recipe.contents.export(build.tree)
         self._mirror.add_git(commit, build.tree, self._branch)
         before = snapshot(build.tree)
         cache = self._mirror.home / "caches" / self._scope.folder

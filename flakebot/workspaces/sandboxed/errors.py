@@ -8,6 +8,10 @@ GIVE_SETUP = (
     "`flakebot init --print` shows what is guessed without it."
 )
 CORRECT_SETUP = f"Correct `setup` or `extra_setup` {IN_SETTINGS}."
+DO_WITHOUT = (
+    f'To do without the job\'s images, set `containers = false` or `executor = "ci"` {IN_SETTINGS}, '
+    "or put `flakebot run --` before the job's test command."
+)
 GIVE_PYTHON = (
     f"Have the operator install it, set `python` {IN_SETTINGS}, "
     "or put `flakebot run --` before the job's test command."

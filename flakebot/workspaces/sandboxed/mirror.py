@@ -53,8 +53,8 @@ class Mirror:
         self._folder = home / "mirror"
         self._git_dir = self._folder / "git"
         self.objects = self._git_dir / "objects"
-        self._url = url
-        self._token = token
+        self.url = url
+        self.token = token
 
     def in_use(self) -> AbstractContextManager[int]:
         """Marks the time of use, and keeps pruning away meanwhile."""
@@ -176,10 +176,20 @@ class Mirror:
     def lfs_pointers(self, commit: str) -> list[str]:
         """The files whose content lies in Git LFS."""
         commit = self.resolve(commit)
+        if not self._git("grep", "-lF", "filter=lfs", commit, "--", "*.gitattributes", no=1):
+            return []
         found = self._git("grep", "-lzI", "^version https://git-lfs.github.com/spec/", commit, no=1)
         return [
             name.removeprefix(f"{commit}:") for name in found.decode(errors="replace").split("\0") if name
         ]
+
+    def submodule_urls(self, commit: str) -> dict[str, str]:
+        """By their paths, as `.gitmodules` gives them."""
+        blob = f"{self.resolve(commit)}:.gitmodules"
+        listed = self._run("config", "--no-includes", "-z", "--blob", blob, "--list").stdout
+        given = dict(entry.partition("\n")[::2] for entry in listed.decode(errors="replace").split("\0"))
+        names = (key.removesuffix(".path") for key in given if re.fullmatch(r"submodule\..+\.path", key))
+        return {given[f"{name}.path"].rstrip("/"): given.get(f"{name}.url", "") for name in names}
 
     def export(self, commit: str, tree: Path) -> None:
         """Write the commit's files, with no `.git`. `git archive` would drop those marked export-ignore."""
@@ -202,14 +212,14 @@ class Mirror:
         write_gitdir(tree, GitHistory(self.objects, refs, commit, named, files={"index": index}))
 
     def _fetch(self, *refspecs: str) -> None:
-        settings, secrets = {}, []
-        if token := self._token():
+        settings, secrets = {"http.followRedirects": "initial"}, []
+        if token := self.token():
             secrets = [token, base64.b64encode(f"x-access-token:{token}".encode()).decode()]
             settings = {"http.extraHeader": f"Authorization: Basic {secrets[1]}"}
         with self.in_use(), hold(self.home / "locks/fetch", alone=True) as lock:
             self._repair()
             # git inherits the lock, so that one which outlives a killed bot still keeps others out.
-            fetch = ("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--", self._url, *refspecs)
+            fetch = ("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--", self.url, *refspecs)
             done = self._run(*fetch, settings=settings, pass_fds=[lock])
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip()

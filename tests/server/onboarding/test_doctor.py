@@ -38,6 +38,16 @@ def test_a_sound_set_up_passes_every_check_and_runs_a_test(doctor, github_world)
     assert (github_world.issues(), github_world.state.statuses) == ([], [])
 
 
+def test_a_job_with_services_needs_a_container_engine(doctor, github_world, monkeypatch):
+    monkeypatch.setattr("flakebot.workspaces.sandboxed.images.ENGINES", ())
+    job = {"services": {"db": {"image": "postgres:16"}}, "steps": [{"run": "pytest"}]}
+    github_world.commit({".github/workflows/ci.yml": json.dumps({"on": {}, "jobs": {"test": job}})})
+    found = doctor(github_world)
+    for check in ("images", "test"):
+        assert found[check].startswith("failed")
+        assert all(word in found[check] for word in ("postgres:16", "Podman or Docker", "containers = false"))
+
+
 def test_a_set_up_that_fails_shows_its_log_with_secrets_masked(doctor, github_world, monkeypatch):
     monkeypatch.setenv("INDEX_PASSWORD", "correct-horse")
     settings = '[environments.linux]\nsetup = ["echo no wheel for $INDEX_PASSWORD; false"]'

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flakebot.ci.environments import environment_named, environment_of
+from flakebot.ci.environments import environment_named, environment_of, host_of
 from flakebot.ci.workflows import read_workflow
 from flakebot.model.job_host import JobHost, Service
 from flakebot.server.onboarding.starter import not_run_here
-from flakebot.settings.project import ProjectSettings
+from flakebot.settings.project import Environment, ProjectSettings
 from tests.server.onboarding.test_workflows import one_job, settings_for
 
 NAMED_BY_EXPRESSION = """\
@@ -121,6 +121,27 @@ def test_an_image_services_and_variables():
             "URL": f"x:{password}@db:5433",
         },
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "jobs", "image"),
+    [
+        ("test (b)", ["*"], "b"),
+        ("mine", ["Test (b)"], "b"),
+        ("mine", ["test (*)"], "a"),
+        ("later (x)", ["*"], "late"),
+        ("mine", ["later (*)"], "late"),
+        ("default", ["*"], None),
+        ("mine", ["lint"], None),
+    ],
+)
+def test_whose_image_an_environment_gets(name, jobs, image):
+    def job(matrix, container):
+        return {"strategy": {"matrix": matrix}, "container": container, "steps": [{"run": "pytest"}]}
+
+    listed = {"test": job({"in": ["a", "b"]}, "${{ matrix.in }}"), "later": job("${{ needs.a.b }}", "late")}
+    found = read_workflow(json.dumps({"jobs": listed}).encode(), "ci.yml", "github")
+    assert host_of(found, name, Environment(jobs=jobs)).image == image
 
 
 KEYS = st.sampled_from(["image", "env", "ports", "options", "command", "with", "run", "if", "python-version"])

@@ -1,0 +1,155 @@
+"""A job's services, each in a sandbox, on a network that they share only with one copy's trials."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+from flakebot.model.job_host import Service
+from flakebot.runners.launcher import Launcher, Stream, kill, run_to_end, tail
+from flakebot.sandbox import Sandbox, View
+from flakebot.sandbox.image import Image
+from flakebot.sandbox.network import Network
+from flakebot.workspaces.folders import copy
+from flakebot.workspaces.sandboxed.errors import DO_WITHOUT, SetupFailed
+
+READY_SECONDS = 300
+NOT_COPIED = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "proc", "sys", "dev", "tmp")
+
+
+@dataclass(frozen=True, slots=True)
+class _Running:
+    service: Service
+    image: Image
+    launcher: Launcher
+    process: subprocess.Popen[bytes]
+    log: IO[bytes]
+
+    def check(self) -> None:
+        if status := self.process.poll():
+            raise self.failed(f"ended with status {status}")
+
+    def failed(self, how: str) -> SetupFailed:
+        reason = f"the service {self.service.name} ({self.service.image}) {how}"
+        return SetupFailed(reason, tail(self.log, 3000), DO_WITHOUT)
+
+    def is_ready(self, network: Network) -> bool:
+        # While it makes its first database, a server may answer on a Unix socket alone, and then start anew.
+        ports = {inner for _, inner in self.service.ports} or set(self.image.ports)
+        if ports and not ports & network.listening():
+            return False
+        argv = ["/bin/sh", "-c", self.service.health]
+        return not argv[2] or run_to_end(self.launcher, argv, cwd=Path("/"), env={}, timeout=30).status == 0
+
+
+class ServedLauncher:
+    """Each copy of the tree gets services of its own, so that trials side by side share no database."""
+
+    def __init__(
+        self,
+        services: Sequence[tuple[Service, Image]],
+        sandbox: Sandbox,
+        launcher: Callable[[Network, Path], Launcher],
+        folder: Path,
+        scratch: Path,
+        stop: threading.Event,
+    ) -> None:
+        """`launcher` takes a network and its hosts file. No trial sees `folder`."""
+        self._services, self._sandbox, self._launcher = services, replace(sandbox, visible=()), launcher
+        self._folder, self._scratch, self._stop = folder, scratch, stop
+        self._stack = contextlib.ExitStack()
+        self._copies: dict[tuple[str, ...], Future[tuple[Launcher, list[_Running]]]] = {}
+        self._lock = threading.Lock()
+        # A thread of its own, since a caller may be pinned to one core, and a service would stay there.
+        self._starter = ThreadPoolExecutor(1, "services")
+        folder.mkdir()
+        names = " ".join(service.name for service, _ in services)
+        (folder / "hosts").write_text(f"127.0.0.1 localhost {names}\n::1 ip6-localhost\n")
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        return self._for(self._scratch).environ
+
+    def has(self, program: str) -> bool:
+        return self._for(self._scratch).has(program)
+
+    def start(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        stdin: Stream = subprocess.DEVNULL,
+        output: Stream = subprocess.DEVNULL,
+        pass_fds: Sequence[int] = (),
+    ) -> subprocess.Popen[bytes]:
+        return self._for(cwd).start(argv, cwd=cwd, env=env, stdin=stdin, output=output, pass_fds=pass_fds)
+
+    def close(self) -> None:
+        self._starter.shutdown()
+        self._stack.close()
+
+    def _for(self, cwd: Path) -> Launcher:
+        parts = cwd.relative_to(self._scratch).parts if cwd.is_relative_to(self._scratch) else ()
+        key = parts[: parts.index("tree")] if "tree" in parts else ()
+        with self._lock:
+            if key not in self._copies:
+                self._copies[key] = self._starter.submit(self._start_all)
+        launcher, running = self._copies[key].result()
+        for each in running:
+            each.check()
+        return launcher
+
+    def _start_all(self) -> tuple[Launcher, list[_Running]]:
+        forwards = {pair for service, _ in self._services for pair in service.ports if pair[0] != pair[1]}
+        network = self._stack.enter_context(contextlib.closing(Network(forwards)))
+        running = [self._start(service, image, network) for service, image in self._services]
+        deadline = time.monotonic() + READY_SECONDS
+        for each in running:
+            while each.process.poll() is None and not each.is_ready(network):
+                if self._stop.wait(0.1):
+                    raise each.failed("was cancelled")
+                if time.monotonic() > deadline:
+                    raise each.failed(f"was not ready in {READY_SECONDS} s")
+        return self._launcher(network, self._folder / "hosts"), running
+
+    def _start(self, service: Service, image: Image, network: Network) -> _Running:
+        files = self._own_files(image, Path(tempfile.mkdtemp(dir=self._folder)))
+        view = View(aliases=files, image=image, user=image.unprivileged(), shared_network=network, bare=True)
+        launcher = self._sandbox.launcher(view, service.env)
+        command = service.command or (() if service.entrypoint else image.command)
+        argv = [*(service.entrypoint or image.entrypoint), *command]
+        if not argv or not ("/" in argv[0] or launcher.has(argv[0])):
+            raise SetupFailed(f"the image of the service {service.name} has nothing to run", "", DO_WITHOUT)
+        log = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        process = launcher.start(argv, cwd=Path("/", image.folder), env={}, output=log)
+        self._stack.callback(kill, process)
+        return _Running(service, image, launcher, process, log)
+
+    def _own_files(self, image: Image, home: Path) -> dict[Path, Path]:
+        """A writable copy of all but the system's programs, by the paths at which it appears."""
+        declared = {
+            Path("/", os.path.normpath(f"/{each}").lstrip("/")) for each in (*image.volumes, image.folder)
+        }
+        tops = {Path("/", entry.name) for entry in image.root.iterdir() if entry.name not in NOT_COPIED}
+        files: dict[Path, Path] = {}
+        for path in sorted((tops | declared) - {Path("/"), Path("/tmp")}):
+            outer = next((each for each in files if path.is_relative_to(each)), None)
+            place = files[outer] / path.relative_to(outer) if outer else home / str(len(files))
+            if outer is None and (source := image.real(path)) and source.is_dir():
+                copy(source, place)
+            elif path not in declared or os.path.realpath(place) != str(place) or place.is_file():
+                continue
+            place.mkdir(parents=True, exist_ok=True)
+            files |= {} if outer else {path: place}
+        if etc := files.get(Path("/etc")):
+            (etc / "hosts").unlink(missing_ok=True)
+            copy(self._folder / "hosts", etc / "hosts")
+        return files
