@@ -1,6 +1,7 @@
 """Flaky-test triage by experiment."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -44,4 +45,9 @@ def __getattr__(name: str) -> object:
     # Late, so that the command line pays only for what it uses.
     if name not in _HOMES:
         raise AttributeError(f"module 'flakebot' has no attribute {name!r}")
+    if sys.platform == "win32" and _HOMES[name] == "api":
+        from flakebot.model.errors import UserError
+        from flakebot.model.platforms import NOT_ON_WINDOWS
+
+        raise UserError(NOT_ON_WINDOWS)
     return getattr(importlib.import_module(f"flakebot.{_HOMES[name]}"), name)
