@@ -6,6 +6,12 @@ from flakebot.model.failure import Signature
 from flakebot.model.quarantine import QuarantineEntry
 from flakebot.model.trial import Seeds
 
+PROCESS_PER_TEST = "process-per-test"
+NEXTEST = {"NEXTEST_EXECUTION_MODE": PROCESS_PER_TEST}
+"""nextest sets this for each test, and with it the cargo runner starts tests as nextest does."""
+SHUFFLED = "--shuffle="
+"""Begins the option that repeats one of Django's orders."""
+
 
 @dataclass(frozen=True, slots=True)
 class Replay:
@@ -14,7 +20,7 @@ class Replay:
     before: tuple[str, ...] = ()
     """The tests that ran earlier in the same process."""
     seed: int | None = None
-    """The seed of pytest-randomly, or of `go test -shuffle`."""
+    """The seed of pytest-randomly or of `go test -shuffle`, or the one that Django drew."""
     hash_seed: int | None = None
     options: tuple[str, ...] = ()
     """Those of the runner's arguments that can change an outcome, such as `-Werror` or `--release`."""
@@ -25,7 +31,16 @@ class Replay:
     time: float | None = field(default=None, compare=False)
     """About when the test ran, in seconds since 1970."""
     distribution: str = field(default="", compare=False)
-    """xdist's `--dist` mode, or `no` if there was one process. Empty if that is not known."""
+    """xdist's `--dist` mode, `no` if there was one process, or nextest's mode. Empty if that is not known."""
+
+    @property
+    def drawn_order(self) -> bool:
+        """Whether `options` repeat an order that CI's next run will not have."""
+        return self.seed is not None and any(option.startswith(SHUFFLED) for option in self.options)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return dict(NEXTEST) if self.distribution == PROCESS_PER_TEST else {}
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,7 @@ class Trials:
         self.budget = Budget.of(seconds, source.now, source.stop, lambda: min(self._quickest, self.slowest))
         self.variables = self.runner.with_options(replay.options) if replay.options else {}
         """Those that make the runner take CI's options. Empty if it cannot."""
+        self._as_in_ci = replay.variables | self.variables
         self.startup = 0.0
         """Seconds from starting a fresh process to the start of its test."""
         self.shortest_batch = 0.0
@@ -104,7 +105,7 @@ class Trials:
         return Condition().plus(
             Threads(profile.threads) if profile.threads else None,
             Load(profile.load) if profile.load else None,
-            Variables(self.variables) if self.variables else None,
+            Variables(self._as_in_ci) if self._as_in_ci else None,
         )
 
     def seeds(self, count: int, isolation: Isolation) -> list[Seeds]:

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flakebot.model.failure import CRASH, HANG, Signature
+from flakebot.model.question import NEXTEST
 from flakebot.reports import log
 from flakebot.reports.sites import files_of
 from flakebot.runners.reading import parse_log, read_files, resolve
@@ -64,6 +65,7 @@ def test_nextest(name):
     }
     assert ([case.test for case in report.cases if case.flaky], len(report.cases)) == (["g_flaky"], 7)
     assert (report.failures[0].failure.file, report.failures[0].failure.line) == ("tests/t.rs", 3)
+    assert all(case.replay.variables == NEXTEST for case in report.failures)
 
 
 def test_the_panics_of_older_compilers():

@@ -5,8 +5,10 @@ import threading
 
 import pytest
 
-from flakebot.model.condition import Condition, InOrder, Threads, Variables
+from flakebot.model.condition import After, Condition, InOrder, Threads, Variables
+from flakebot.model.interventions import WholeSuite
 from flakebot.model.profile import Profile
+from flakebot.model.question import NEXTEST
 from flakebot.model.trial import Outcome
 from flakebot.reports.sites import files_of
 from flakebot.runners.cargo.runner import CargoRunner
@@ -113,3 +115,66 @@ def test_the_repro_of_a_hang_ends(project):
     done = project.shell(project.runner.repro(Recipe("hangs", condition, timeout=0.3)))
     assert done.returncode == 124
     assert "timeout" in done.stdout
+
+
+WRAPPED = {
+    "Cargo.toml": CARGO_TOML,
+    "tools/with env.sh": '#!/bin/sh\nWRAPPED=$1; export WRAPPED; shift; exec "$@"',
+    "src/lib.rs": """
+        #[cfg(test)]
+        mod checks {
+            use std::{env, fs, sync::atomic::{AtomicBool, Ordering::SeqCst}};
+            static DIRTY: AtomicBool = AtomicBool::new(false);
+            #[test] fn a_pollutes() {
+                DIRTY.store(true, SeqCst);
+                if env::var("LITTER").is_ok() { fs::write("litter", "").unwrap() }
+            }
+            #[test] fn clean_folder() { assert!(fs::remove_file("litter").is_err(), "littered") }
+            #[test] fn clean_process() { assert!(!DIRTY.load(SeqCst)) }
+            #[test] fn wrapped() { assert_eq!(env::var("WRAPPED").unwrap(), "it's so") }
+        }
+    """,
+}
+
+
+@pytest.fixture(scope="module", params=["cfg(unix)", "the host"])
+def wrapped(request, tmp_path_factory):
+    need("cargo")
+    said = subprocess.run(["cargo", "-vV"], capture_output=True, text=True).stdout
+    target = request.param.replace("the host", said.partition("host: ")[2].split()[0])
+    config = {".cargo/config.toml": f"""[target.'{target}']\nrunner = ["tools/with env.sh", "it's so"]"""}
+    project = Project(CargoRunner, tmp_path_factory.mktemp("wrapped"), WRAPPED | config)
+    (project.tree / "tools/with env.sh").chmod(0o755)
+    return project
+
+
+def test_trials_and_repros_go_through_the_projects_own_runner(wrapped):
+    assert wrapped.trial("checks::wrapped").outcome is Outcome.PASSED
+    command = wrapped.runner.repro(Recipe("checks::wrapped", Condition(), repeats=2, timeout=100))
+    assert str(wrapped.tree) not in command
+    assert wrapped.shell(command).returncode == 0
+
+
+@pytest.mark.parametrize("wrapped", ["cfg(unix)"], indirect=True)
+class TestAsNextestRunsThem:
+    @pytest.mark.parametrize("threads", [1, 4])
+    def test_tests_share_no_process(self, wrapped, threads):
+        suite = Condition().plus(InOrder(), Threads(threads), Variables(NEXTEST))
+        assert wrapped.trial("checks::clean_process", suite).outcome is Outcome.PASSED
+        assert wrapped.trial("checks::wrapped", suite).outcome is Outcome.PASSED
+
+    def test_nor_do_they_in_a_run_of_many(self, wrapped):
+        many = WholeSuite({1: ("checks::a_pollutes", "checks::clean_process")})
+        suite = Condition().plus(InOrder(), Threads(1), many)
+        for variables, outcome in ({}, Outcome.FAILED), (NEXTEST, Outcome.PASSED):
+            parts = dict(wrapped.trial("", suite.plus(Variables(variables))).parts)
+            assert parts["checks::clean_process"].outcome is outcome
+
+    def test_they_still_share_files(self, wrapped):
+        variables = Variables({**NEXTEST, "LITTER": "1"})
+        after = Condition().plus(After(("checks::a_pollutes",)), Threads(1), variables)
+        trial = wrapped.trial("checks::clean_folder", after)
+        assert (trial.outcome, trial.siblings) == (Outcome.FAILED, ("checks::a_pollutes",))
+        command = wrapped.runner.repro(Recipe("checks::clean_folder", after))
+        assert "littered" in wrapped.shell(command).stdout
+        assert wrapped.shell(wrapped.runner.repro(Recipe("checks::clean_process", after))).returncode == 0

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from flakebot.model.errors import CannotRun
+from flakebot.runners.cargo.launch import TargetRunner, runner_of
 from flakebot.runners.programs.builds import DoesNotBuild, require
 from flakebot.runners.programs.session import Program, ShellSession
 from flakebot.runners.protocol import Checkout
@@ -22,7 +23,7 @@ RECORD = "\0flakebot\0"
 # A binary with a harness of its own might ignore `--list` and run, so it has to mention libtest's flags.
 DESCRIBE = (
     r'printf "\0flakebot\0%s\0%s\0" "$0" "$PWD"; env -0; printf "\0"; '
-    r'if grep -qaF test-threads "$0"; then "$0" --list --format terse; fi; printf "\0flakebot\0"'
+    r'if grep -qaF test-threads "$0"; then {binary} --list --format terse; fi; printf "\0flakebot\0"'
 )
 
 
@@ -38,6 +39,7 @@ class Binary:
     """The package's folder, relative to the project's root."""
     env: Mapping[str, str]
     tests: tuple[str, ...]
+    runner: TargetRunner = TargetRunner()
 
     @property
     def nextest_id(self) -> str:
@@ -49,12 +51,8 @@ class Binary:
         folder = (root / self.folder).resolve()
         own = {"CARGO_MANIFEST_DIR": str(folder), "CARGO_MANIFEST_PATH": str(folder / "Cargo.toml")}
         # A backtrace takes a hundred times as long as a small test, and signatures do not use it.
-        return Program((self.path,), folder, tuple({**self.env, **own, "RUST_BACKTRACE": "0", **env}.items()))
-
-
-def runner_flag(script: str) -> tuple[str, str]:
-    """Makes cargo hand each test binary to a script, as `$0` with its arguments."""
-    return "--config", f'target."cfg(all())".runner={json.dumps(["sh", "-c", script])}'
+        variables = {**self.env, **own, "RUST_BACKTRACE": "0", **env}
+        return Program((*self.runner.words, self.path), folder, tuple(variables.items()))
 
 
 def has_flag(args: Sequence[str], flags: tuple[str, ...]) -> bool:
@@ -88,8 +86,10 @@ def build(
     root = (checkout.tree / checkout.root).resolve()
     env = {**env, "CARGO_TARGET_DIR": str(checkout.scratch / "cargo"), "CARGO_TERM_COLOR": "never"}
     targets = () if has_flag(args, TARGET_FLAGS) else ("--tests",)
-    command = ("test", "--message-format=json", *runner_flag(DESCRIBE), *args, *targets)
-    ending = session.run(Program(("cargo",), root, tuple(env.items())), command, keep=128 * 2**20)
+    runner = runner_of(session, root, (*args, *targets), env)
+    flags, ours = runner.replaced_by(DESCRIBE.format(binary=runner.binary))
+    command = ("test", "--message-format=json", *flags, *args, *targets)
+    ending = session.run(Program(("cargo",), root, tuple((env | ours).items())), command, keep=128 * 2**20)
     pieces = ending.output.split(RECORD)
     lines = "\n".join(pieces[::2]).split("\n")
     messages = list(_messages(lines))
@@ -106,13 +106,13 @@ def build(
         for m in messages
         if m.get("executable") and not m["profile"]["test"] and m["target"]["kind"] == ["bin"]
     }
-    inherited = checkout.launcher.environ
+    inherited, passing = checkout.launcher.environ, ("PWD", "OLDPWD", "_", *ours)
     binaries = []
     for record in pieces[1::2]:
         described, _, listing = record.rpartition("\0\0")
         path, folder, *variables = described.split("\0")
         given = dict(variable.partition("=")[::2] for variable in variables)
-        added = {k: v for k, v in given.items() if inherited.get(k) != v and k not in ("PWD", "OLDPWD", "_")}
+        added = {k: v for k, v in given.items() if inherited.get(k) != v and k not in passing}
         target = targets_of[path]
         binaries.append(
             Binary(
@@ -123,6 +123,7 @@ def build(
                 os.path.relpath(folder, root),
                 {**programs, **added},
                 tuple(line.removesuffix(": test") for line in listing.split("\n") if line.endswith(": test")),
+                runner.seen_from(Path(folder), checkout.tree.resolve()),
             )
         )
     return binaries

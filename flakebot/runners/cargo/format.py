@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 from flakebot.model.failure import CRASH, HANG, Failure, Signature
+from flakebot.model.question import PROCESS_PER_TEST, Replay
 from flakebot.reports.format import Entry, Format, Problem, ProjectFiles
 from flakebot.reports.options import NAME, CommandLine
-from flakebot.reports.report import Report, clip
+from flakebot.reports.report import Case, Report, clip
 from flakebot.reports.sites import Source
 from flakebot.runners.cargo.libtest import read_panic
 from flakebot.runners.cargo.log import CARGO_STOPPED, CargoLog
@@ -50,6 +52,10 @@ class CargoFormat(Format):
             return Failure(Signature(test, HANG if "timeout" in problem.type else CRASH), clip(text))
         # The body may be only an excerpt of the output.
         return read_panic(test, entry.name, problem.output if "panicked" in problem.output else text)
+
+    def finish_suite(self, cases: list[Case]) -> list[Case]:
+        replay = Replay(distribution=PROCESS_PER_TEST)
+        return [replace(case, replay=replay) if case.runner == self.name else case for case in cases]
 
     def nothing_was_left(self, report: Report, files: ProjectFiles) -> bool:
         return report.cut_short == CARGO_STOPPED and _last_binary(report, files.paths, files.read)

@@ -1,9 +1,10 @@
 """The output of `cargo test` and of nextest."""
 
 import re
+from dataclasses import replace
 
 from flakebot.model.failure import BUILD, CRASH, HANG, Failure, Signature
-from flakebot.model.question import Replay
+from flakebot.model.question import PROCESS_PER_TEST, Replay
 from flakebot.model.trial import Outcome
 from flakebot.reports.report import Case, Tentative, clip, outcome_of
 from flakebot.reports.transcript import MAX_FAILURES, Excerpt, Transcript
@@ -129,8 +130,9 @@ class CargoLog:
                 earlier = failed.pop((binary, name), None)
                 failure = _nextest_failure(name, earlier[0], str(earlier[2])) if earlier else None
                 outcome = Outcome.SKIPPED if word == "SKIP" else Outcome.PASSED
+                replay = Replay(distribution=PROCESS_PER_TEST)
                 self._transcript.add(
-                    Case(name, outcome, took, failure, bool(earlier), Replay(), "cargo", binary, name)
+                    Case(name, outcome, took, failure, bool(earlier), replay, "cargo", binary, name)
                 )
             elif len(failed) < MAX_FAILURES:
                 self._output = Excerpt()
@@ -145,11 +147,11 @@ class CargoLog:
             self._output.add(line)
 
     def _end_nextest(self, failed: FirstFailures) -> None:
-        self._nextest = None
+        self._nextest, replay = None, replace(self._replay(), distribution=PROCESS_PER_TEST)
         for (binary, name), (word, took, output) in failed.items():
             failure = _nextest_failure(name, word, str(output))
             self._transcript.add(
-                Case(name, outcome_of(failure), took, failure, False, self._replay(), "cargo", binary, name)
+                Case(name, outcome_of(failure), took, failure, False, replay, "cargo", binary, name)
             )
 
     def _replay(self, seed: int | None = None) -> Replay:

@@ -15,9 +15,10 @@ from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure
 from flakebot.model.interventions import Pause, WholeSuite
 from flakebot.model.profile import Profile
+from flakebot.model.question import NEXTEST
 from flakebot.model.trial import Order
 from flakebot.runners import shell
-from flakebot.runners.cargo import build, maps
+from flakebot.runners.cargo import build, maps, nextest
 from flakebot.runners.cargo.build import PACKAGE_FLAGS, TARGET_FLAGS, Binary, has_flag
 from flakebot.runners.cargo.expected import ExpectedOfCargo
 from flakebot.runners.cargo.log import THE_BUILD
@@ -62,9 +63,9 @@ class CargoRunner(CompiledRunner):
         return [condition.plus(Threads(count)) for count in THREAD_COUNTS if count != condition.threads]
 
     def repro(self, recipe: Recipe) -> str | None:
-        if edits_source(recipe.condition):
-            return None
         env = {**self._profile.env, **recipe.condition.env}
+        if edits_source(recipe.condition) or (_as_nextest(env) and recipe.condition.order is Order.SHUFFLED):
+            return None
         with self._builds.without_deadline() as session:
             try:
                 found = self._find(recipe.test, session)
@@ -78,10 +79,14 @@ class CargoRunner(CompiledRunner):
         return ExpectedOfCargo(failure, condition, self._source).shown_by(run(command, {}))
 
     def _repro(self, recipe: Recipe, binary: Binary, name: str, env: dict[str, str]) -> str:
-        condition = recipe.condition
+        condition, args = recipe.condition, self._args_for(binary)
+        if name and _as_nextest(env):
+            others = nextest.company(binary, name, condition, 0)
+            among = nextest.among(binary.runner.binary, self._binary_args, *others) if any(others) else ""
+            return cargo_repro(recipe, args, [*self._binary_args, "--exact", name], env, binary.runner, among)
         shuffle = self._shuffles.get(_key(binary, name, condition)) if condition.threads == 1 else None
         rest = [*self._binary_args, *arguments(binary, name, condition, shuffle)]
-        return cargo_repro(recipe, self._args_for(binary), rest, env)
+        return cargo_repro(recipe, args, rest, env, binary.runner)
 
     def _binaries(self, session: ShellSession, wanted: Callable[[Binary], object]) -> list[Binary]:
         """What plain `cargo test` builds and, only if that is not enough, the rest of the workspace."""
@@ -136,6 +141,11 @@ class CargoRunner(CompiledRunner):
             if edits_source(condition):
                 binary = self._edited(setting.session, binary, name, condition)
             program = binary.program(setting.root, setting.env)
+            if _as_nextest(setting.env) and (name or condition.get(WholeSuite)):
+                yield nextest.NextestTrials(
+                    setting, name, program, None, self._source, binary, self._binary_args
+                )
+                continue
             args = [*self._binary_args, *arguments(binary, name, condition, None)]
             trials: BinaryTrials = CargoTrials(setting, name, program, None, self._source, binary, args)
             if condition.threads == 1:
@@ -162,6 +172,10 @@ class CargoRunner(CompiledRunner):
         args = self._cargo_args
         package = ["-p", binary.package] if binary.folder != "." and not has_flag(args, PACKAGE_FLAGS) else []
         return [*args, *package, *(() if has_flag(args, TARGET_FLAGS) else binary.selector)]
+
+
+def _as_nextest(env: Mapping[str, str]) -> bool:
+    return NEXTEST.items() <= env.items()
 
 
 def _key(binary: Binary, name: str, condition: Condition) -> tuple[str, ...]:
