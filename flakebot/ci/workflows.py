@@ -21,6 +21,7 @@ MAX_BYTES = 512 * 1024
 # The first that matches a command decides. None leaves the runner to be detected from the project's files.
 RUNNERS: dict[str, str | None] = {
     r"(?<![\w-])py\.?test(?![\w.-])": "pytest",
+    r"-m +unittest\b|\b(manage\.py|django(-admin)?) +test\b": "unittest",
     r"\bcargo +(\+\S+ +)?(test|nextest +run|llvm-cov)\b": "cargo",
     r"\b(go +test|gotestsum)(\s|$)": "go",
     r"\b(ctest|(npm|yarn|pnpm)( +run)? +test)\b": "command",

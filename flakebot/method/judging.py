@@ -48,10 +48,11 @@ def _compare(
     # A new test that is expected to fail records a fault, and does not bring one.
     expected = question.signature is None and searched.failing[found.signature][0].xfailed
     first = circumstances.first.base
+    in_other_orders = question.replay.drawn_order and search.alone.tally().passes > 0
     known = Counted(
         Tally(),
         None,
-        head_passes=amplified or bool(searched.passing) or question.passed_on_same_tree,
+        head_passes=amplified or bool(searched.passing) or question.passed_on_same_tree or in_other_orders,
         base_passes=first is not None and first.outcome is Outcome.PASSED and condition.order is Order.ALONE,
         known_on_base=question.in_history and question.signature is not None,
         new_test=bool(why_new) and not expected,

@@ -1,4 +1,4 @@
-"""A worker's outermost process, which outlives pytest and cleans up after it.
+"""A worker's outermost process, which outlives the test runner and cleans up after it.
 
 The first request sets it up. If that holds a request for a trial, the trial runs in the process that
 collected the tests, as it would in CI. Otherwise that process forks for each later request.
@@ -29,16 +29,20 @@ def main(reply_fd: int) -> None:
     project = ProjectCode(setup["tree"])
     request = setup["request"]
     keeper = Supervisor(channel, interruptible=bool(request))
-    ending = keeper.run(lambda: _run_pytest(channel, project, setup, keeper))
+    ending = keeper.run(lambda: _run(channel, project, setup, keeper))
     if ending.returned is not None:
         channel.send({"refused": ending.returned})
     else:
         channel.send(failures.from_ending(ending, request["test"] if request else "", project))
+    if setup.get("django"):
+        from .unittest_session import remove_leftovers
+
+        remove_leftovers(setup)
     os._exit(0)
 
 
-def _run_pytest(channel: Channel, project: ProjectCode, setup: dict[str, Any], keeper: Supervisor) -> str:
-    """Returns only if pytest gives up before it can run a test."""
+def _run(channel: Channel, project: ProjectCode, setup: dict[str, Any], keeper: Supervisor) -> str:
+    """Returns only if the runner gives up before it can run a test."""
     setup["foreign"] = redirect(setup["origin"], setup["tree"]) if setup["origin"] else []
     footprint = Footprint(setup["tree"], setup["origin"], setup["watched"])
     if setup["prelude"] is not None:
@@ -46,6 +50,11 @@ def _run_pytest(channel: Channel, project: ProjectCode, setup: dict[str, Any], k
 
         install(project, setup["prelude"])
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # As under pytest's capture.
+    if "program" in setup:
+        from .unittest_session import UnittestSession
+
+        context = Context(project, Seeding(project, setup["startup_seed"]))
+        return UnittestSession(channel, context, setup, keeper, footprint).run()
     try:
         import pytest
     except ImportError:

@@ -36,7 +36,7 @@ class Commands:
     def __init__(self, runners: Mapping[str, CommandLine]) -> None:
         self._runners = runners
         self._programs = {program: name for name, line in runners.items() for program in line.programs}
-        self._hints = [line.hint for line in runners.values()]
+        self._hints = [hint for line in runners.values() for hint in line.hint.split("|")]
         self.variables = {line.variable: name for name, line in runners.items() if line.variable}
         self.unfinished = ""
         """A command that goes on in the next line."""

@@ -46,7 +46,8 @@ def log_report(stream: IO[bytes], formats: Sequence[Format]) -> Report:
             ):
                 continue
             line = whole[:MAX_LINE].rstrip()
-            if not any(reader.quoting for reader in readers):
+            transcript.quoter = next((reader for reader in readers if reader.quoting), None)
+            if transcript.quoter is None:
                 commands.feed(line)
             for reader in readers:
                 reader.feed(line)

@@ -18,7 +18,7 @@ class CommandLine:
     programs: Mapping[str, tuple[str, ...]]
     """For each program, the subcommands that run tests, if it needs one."""
     hint: str
-    """Every line that starts it holds this, and `test`."""
+    """Every line that starts it holds this, and `test`. A `|` separates alternatives."""
     allowed: Mapping[str, str | None]
     """For each option, the pattern of its value, or None if it takes none."""
     synonyms: Mapping[str, str]

@@ -20,6 +20,8 @@ class Transcript:
         self.failures = 0
         self.cut_short = ""
         self.commands = commands
+        self.quoter: LogReader | None = None
+        """The reader to whose test's own output the last line belonged."""
 
     def add(self, case: Case) -> None:
         if case.failure is None:

@@ -26,7 +26,7 @@ class Checkout:
     root: str = "."
     """The project's folder inside the tree. Test ids are relative to it."""
     runner: str | None = None
-    """`pytest`, `cargo`, `go` or `command`. None detects it."""
+    """`pytest`, `unittest`, `cargo`, `go` or `command`. None detects it."""
     python: str | None = None
     command: str | None = None
     """Shell text for the `command` runner."""

@@ -84,7 +84,7 @@ def _read_file(path: Path) -> Report:
         return _missing(str(path), error)
     if report == Report():
         return _foreign(
-            path, "not a JUnit report, nor a UTF-8 log of pytest, cargo, go or a JavaScript runner"
+            path, "not a JUnit report, nor a UTF-8 log of pytest, unittest, cargo, go or a JavaScript runner"
         )
     return report
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from flakebot.model.profile import Profile
 from flakebot.runners.node.signs import is_javascript, names_a_script
 from flakebot.runners.protocol import Checkout, Runner, RunnerFactory
+from flakebot.runners.unittest.signs import needs_unittest
 
 if TYPE_CHECKING:
     from flakebot.reports.format import Format
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 # that call for it. They are imported only when needed. The last format takes the JUnit entries that are left.
 RUNNERS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "pytest": ("PytestRunner", "PytestFormat", ("pyproject.toml", "setup.py", "pytest.ini", "conftest.py")),
+    "unittest": ("UnittestRunner", "UnittestFormat", ()),
     "cargo": ("CargoRunner", "CargoFormat", ("Cargo.toml",)),
     "go": ("GoRunner", "GoFormat", ("go.mod",)),
     "node": ("NodeRunner", "NodeFormat", ()),
@@ -35,8 +37,13 @@ def detect(root: Path, test: str = "") -> str:
     return marked[0] if marked else "node" if is_javascript(root, test) else "pytest"
 
 
+def runner_of(checkout: Checkout, test: str = "") -> str:
+    name = detect(checkout.tree / checkout.root, test)
+    return "unittest" if name == "pytest" and needs_unittest(checkout) else name
+
+
 def runner_for(checkout: Checkout, profile: Profile) -> Runner:
-    name = checkout.runner or ("command" if checkout.command else detect(checkout.tree / checkout.root))
+    name = checkout.runner or ("command" if checkout.command else runner_of(checkout))
     factory: RunnerFactory = _load(f"{name}.runner", RUNNERS[name][0])
     return factory(checkout, profile)
 

@@ -57,7 +57,7 @@ class Environment(Section):
 
     jobs: tuple[str, ...] = ("*",)
     """Names of CI jobs. `*` and `?` are wildcards."""
-    runner: Annotated[Literal["pytest", "cargo", "go", "node", "command"], AnyCase] | None = None
+    runner: Annotated[Literal["pytest", "unittest", "cargo", "go", "node", "command"], AnyCase] | None = None
     """Detected when left out."""
     root: Inside = "."
     """The project's folder in a monorepo."""

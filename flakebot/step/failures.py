@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from flakebot.model.failure import BUILD, CRASH, Failure, Signature
-from flakebot.model.question import Question, Replay
+from flakebot.model.question import SHUFFLED, Question, Replay
 from flakebot.model.trial import Outcome
 from flakebot.reports.report import Report
 from flakebot.reports.sites import files_of
 from flakebot.runners.reading import read_log, resolve
+from flakebot.runners.unittest.command import folder_of, python_of
 from flakebot.step.command import CommandRun
 from flakebot.step.records import PytestStart, RecordedProcess, RecordedTest, read_records
 from flakebot.workspaces.local import LocalProject
@@ -48,8 +49,9 @@ class Failed:
 
     @property
     def key(self) -> tuple[Place, Signature]:
-        """An excuse in one of tox's environments is none in another."""
-        return replace(self.place, variables=()), self.failure.signature
+        """An excuse in one of tox's environments is none in another. One in another order still holds."""
+        args = tuple(word for word in self.place.args if not word.startswith(SHUFFLED))
+        return replace(self.place, args=args, variables=()), self.failure.signature
 
 
 class Outcomes:
@@ -82,7 +84,7 @@ class Outcomes:
 
     @cached_property
     def log(self) -> Report:
-        project, report = self._project_at(Path.cwd()), read_log(self._folder / "log")
+        project, report = self._project_at(folder_of(self._run.command)), read_log(self._folder / "log")
         repository = project.repository
         return resolve(report, repository.files(), project.like.root, files_of(repository.top))
 
@@ -98,7 +100,9 @@ class Outcomes:
         for case in self.log.failures:
             assert case.failure
             runner = None if case.runner == "command" else case.runner or None
-            yield Failed(Place(Path.cwd(), runner, args=case.replay.options), case.question(), case.failure)
+            python = python_of(self._run.command) if runner == "unittest" else None
+            place = Place(folder_of(self._run.command), runner, python, case.replay.options)
+            yield Failed(place, case.question(), case.failure)
 
     def _recorded(self, process: RecordedProcess) -> Iterator[Failed]:
         failed = [(n, t) for n, t in enumerate(process.tests) if t.failure or t.outcome is Outcome.CRASHED]

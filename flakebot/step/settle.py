@@ -20,7 +20,10 @@ from flakebot.step.recording import Excused
 from flakebot.step.triage import MANY, Triager
 
 MOST_RERUNS = 4
-BARE_RUNNER = re.compile(r"(?:go test|cargo (?:\+\S+ )?(?:test|nextest run)) ")
+BARE_RUNNER = re.compile(
+    r"(?:go test|cargo (?:\+\S+ )?(?:test|nextest run)|django-admin test"
+    r"|(?:(?:python[\d.]*|coverage run)(?: -[^m]\S*)* )?(?:-m unittest|(?:-m django|\S*manage\.py) test)) "
+)
 FAIL_FAST = re.compile(r"--?(?:test\.)?fail-?fast(?:=true)?")
 _RAN_LESS = Gap(
     Requirement.NOTHING_UNTESTED,
@@ -107,7 +110,7 @@ def _as_good_as_it_gets(report: StepReport, run: CommandRun, outcomes: Outcomes)
 
 
 def _keeping_going(command: Sequence[str]) -> list[str] | None:
-    """The same command, made to run every test whatever fails. None unless it is cargo's or Go's own."""
+    """The same command, made to run every test whatever fails. None unless it is a runner's own."""
     words = [word for word in command if not FAIL_FAST.fullmatch(word)]
     if not (bare := BARE_RUNNER.match(" ".join([os.path.basename(words[0]), *words[1:], ""]))):
         return None

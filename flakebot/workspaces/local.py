@@ -13,9 +13,12 @@ from flakebot.model.bisection import LoggedCommit
 from flakebot.model.errors import CannotRun, UserError
 from flakebot.model.gap import Gap
 from flakebot.model.profile import BUILT_IN, Profile, unknown_profile
+from flakebot.reports.sites import files_of
 from flakebot.runners.node.ids import EXTENSION
 from flakebot.runners.protocol import Checkout
-from flakebot.runners.registry import detect
+from flakebot.runners.registry import runner_of
+from flakebot.runners.unittest.ids import as_typed
+from flakebot.runners.unittest.signs import has_manage_script, names_pytest, near_the_root
 from flakebot.workspaces.default_base import default_base
 from flakebot.workspaces.interpreter import find_python
 from flakebot.workspaces.lineage import lineage
@@ -63,8 +66,11 @@ class LocalProject:
         chosen, like, options = _settings(here, repository.top, settings, profile, environment)
         root = repository.top / like.root
         ids = tuple(_from_root(test, here, root) for test in tests)
-        runner = like.runner or (None if like.command else detect(root, next(iter(ids), "")))
-        like = replace(like, runner=runner, python=find_python(python, root, repository.top))
+        like = replace(like, python=find_python(python, root, repository.top))
+        if not like.command or like.runner in ("pytest", "unittest"):
+            ids = tuple(as_typed(test, lambda path: (root / path).exists()) for test in ids)
+        if not (like.runner or like.command):
+            like = replace(like, runner=runner_of(like, next(iter(ids), "")))
         return cls(repository, ids, chosen, like, replace(options, say=say or options.say, stop=stop), stop)
 
     def overridden(self, **given: Any) -> Self:
@@ -107,7 +113,7 @@ def _settings(
     nearest = next(
         (f for f in (here, *here.parents) if f == top or any((f / n).exists() for n in PROJECT_FILES)), top
     )
-    like = Checkout(top, top, root=os.path.relpath(nearest, top))
+    like = Checkout(top, top, root=os.path.relpath(_django_inside(nearest, here) or nearest, top))
     if not content:
         # Loading the settings' models takes longer than many a soak.
         if environment:
@@ -134,6 +140,13 @@ def _settings(
         chosen = replace(chosen, env={**found.env, **chosen.env})
         options = replace(options, environment=found)
     return chosen, like, options
+
+
+def _django_inside(project: Path, here: Path) -> Path | None:
+    """The nearer folder that has `manage.py`, unless the project is tested with pytest."""
+    between = (folder for folder in (here, *here.parents) if project in folder.parents)
+    found = next((folder for folder in between if has_manage_script(files_of(folder))), None)
+    return found if found and not names_pytest(near_the_root(project), files_of(project)) else None
 
 
 def _from_root(test: str, here: Path, root: Path) -> str:

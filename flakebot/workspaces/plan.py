@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from flakebot.model.errors import UserError
 from flakebot.model.job_host import WORKSPACE
+from flakebot.runners.unittest.signs import names_unittest
 from flakebot.settings.toml import parse_toml, table
 from flakebot.workspaces.javascript import install_commands
 from flakebot.workspaces.tox import ToxEnvironment, read_tox
@@ -64,7 +65,7 @@ def plan_setup(
     javascript = "package.json" in files and files.isdisjoint((*PYTHON_PROJECT, "manage.py"))
     other = javascript or "Cargo.toml" in files or "go.mod" in files
     python = (
-        runner == "pytest"
+        runner in ("pytest", "unittest")
         or any((environment.python, environment.tox, environment.conda))
         or any(map(PYTHON_COMMAND.search, given))
         or (runner is None and (not other or any(PYTHON_TEST.search(path) for path in files)))
@@ -78,7 +79,8 @@ def plan_setup(
         root = f"{WORKSPACE}/{prefix}".rstrip("/")
         tox = read_tox(environment.tox, version, root, lambda path: _text(read, path))
     if commands is None:
-        installs = _python(files, read, tox, version) if python else []
+        bare = runner == "unittest" or (runner is None and names_unittest(files, lambda f: _text(read, f)))
+        installs = _python(files, read, tox, version, [] if bare else ["pytest"]) if python else []
         if runner == "node" or ("package.json" in files and runner in (None, "command") and not python):
             installs += install_commands(environment.root, tree, lambda path: _text(read_tree, path))
         elif "package-lock.json" in files and runner == "command":
@@ -134,8 +136,9 @@ def _conda(file: str, python: str | None) -> str:
     return f'micromamba create --yes --quiet --prefix "$VIRTUAL_ENV" {shlex.join(["--file", file, *more])}'
 
 
-def _python(files: Collection[str], read: Read, tox: ToxEnvironment | None, version: str | None) -> list[str]:
-    runner = ["pytest"]
+def _python(
+    files: Collection[str], read: Read, tox: ToxEnvironment | None, version: str | None, runner: list[str]
+) -> list[str]:
     pyproject = parse_toml(read("pyproject.toml") or b"", "pyproject.toml")
     extras = _for_tests(table(pyproject, "project", "optional-dependencies"))
     extras = extras or _for_tests(table(pyproject, "tool", "poetry", "extras"))

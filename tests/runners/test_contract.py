@@ -23,6 +23,7 @@ from flakebot.runners.go.runner import GoRunner
 from flakebot.runners.node.runner import NodeRunner
 from flakebot.runners.protocol import Recipe
 from flakebot.runners.pytest.runner import PytestRunner
+from flakebot.runners.unittest.runner import UnittestRunner
 from tests.support.programs import lend_node_modules, need
 from tests.support.trials import CARGO_TOML, GO_MOD, Project
 
@@ -47,6 +48,25 @@ PYTHON = f"""
     def test_z_polluter(): dirty.append(1)
     def test_variable():
         assert os.environ["GREETING"] == "it's $HOME"
+"""
+UNITTEST = f"""
+    import os, subprocess, unittest
+    dirty = []
+    class All(unittest.TestCase):
+        def test_passes(self): pass
+        def test_fails(self):
+            self.assertEqual(1 + 1, 3, "bad sum")
+        @unittest.skip("not today")
+        def test_skipped(self): pass
+        def test_hangs(self):
+            if "PIDS" in os.environ: subprocess.run(["sh", "-c", {CHILD!r}])
+        def test_crashes(self):
+            if "PIDS" in os.environ: os.abort()
+        def test_victim(self):
+            assert not dirty, "polluted"
+        def test_z_polluter(self): dirty.append(1)
+        def test_variable(self):
+            assert os.environ["GREETING"] == "it's $HOME"
 """
 RUST = f"""
     use std::{{env::var, process, sync::atomic::{{AtomicBool, Ordering::SeqCst}}}};
@@ -149,6 +169,15 @@ def javascript(program, script, start=""):
 KINDS = {
     "pytest": Kind(
         PytestRunner, "sh", "test_all.py::test_", "test_all.py", PYTHON, {}, {"python": sys.executable}
+    ),
+    "unittest": Kind(
+        UnittestRunner,
+        "sh",
+        "test_all.py::All::test_",
+        "test_all.py",
+        UNITTEST,
+        {},
+        {"python": sys.executable},
     ),
     "cargo": Kind(
         CargoRunner, "cargo", "", "tests/all.rs", RUST, {"Cargo.toml": CARGO_TOML, "src/lib.rs": ""}

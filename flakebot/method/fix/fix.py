@@ -30,7 +30,7 @@ def fix(trials: Trials, question: Question) -> Result:
     if trials.base and evidence and result.blocks:
         return replace(result, repair=Repair(why_not=UNCLEARED))
     result = replace(result, weakness_findings=(again[0],) if again else ())
-    if trials.runner.name != "pytest":
+    if trials.runner.name not in ("pytest", "unittest"):
         return replace(result, repair=Repair(why_not="flakebot writes patches only for Python tests."))
     faults = [found_by_triage(trials, evidence)] if evidence else []
     faults += [after_itself(*again)] if again else []

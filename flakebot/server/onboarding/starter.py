@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from flakebot.ci.workflows import TestJob, Variant
+from flakebot.model.question import NEXTEST
 from flakebot.settings.project import Environment, ProjectSettings
 from flakebot.settings.toml import Section
 
@@ -75,6 +76,10 @@ def _environment(name: str, job: TestJob, variant: Variant, guess_setup: Guess) 
     }
     given = {key: value for key, value in settings.items() if value}
     lines = [f"[environments.{name}]", *(f"{key} = {_toml(value)}" for key, value in given.items())]
+    if job.runner == "unittest" and (module := re.search(r"--settings[= ]([\w.]+)(\s|$)", job.command)):
+        lines.append(f"env = {{ DJANGO_SETTINGS_MODULE = {_toml(module[1])} }}")
+    if job.runner == "cargo" and "nextest" in job.command:
+        lines += (f"env = {{ {name} = {_toml(value)} }}" for name, value in NEXTEST.items())
     if job.runner == "command":
         lines.append('# junit = "junit.xml"  # The report that the command writes.')
     if re.search(r"gpu|cuda|self-hosted", variant.machine, re.IGNORECASE):

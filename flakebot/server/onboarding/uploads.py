@@ -25,7 +25,9 @@ STEP = """\
 
 
 def upload_advice(job: TestJob, forge: Kind) -> str | None:
-    """None if the job already uploads a report that the forge will show."""
+    """None if the job needs no report, or already uploads one that the forge will show."""
+    if job.runner == "unittest":
+        return None  # It writes no report, and its log says all.
     invisible = forge == "gitea" and job.uploader is not None and "actions/upload-artifact" in job.uploader
     if job.uploader and not invisible:
         return None

@@ -1,0 +1,1 @@
+"""unittest's and Django's own runners. Trials run in the workers that pytest has."""
