@@ -15,6 +15,7 @@ from flakebot.model.gap import Gap, Requirement
 from flakebot.model.question import Question
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Outcome, Tally
+from flakebot.model.words import plural
 from flakebot.probe.footprint import UNKNOWN
 from flakebot.stats.compare import is_below, largest_rise
 from flakebot.trials.counts import Counts
@@ -258,7 +259,7 @@ def _as_ci_ran_it(found: Findings) -> Iterator[Gap]:
             f"After the tests that precede it, it failed {order.head.tally()} on head, which may be a rise."
         )
     elif replay.before:
-        missing = f"It had only {order.head.runs} trials after the tests that CI ran before it."
+        missing = f"It had only {plural(order.head.runs, 'trial')} after the tests that CI ran before it."
     else:
         return  # The order is only a guess, and what ran of it showed nothing.
     if order.head.absent and not order.head.runs:
@@ -285,7 +286,7 @@ def _enough(found: Findings) -> Iterator[Gap]:
         scale = next((scale for scale in range(2, 200) if compared.rules_out_a_rise(scale)), 4)
         yield Gap(
             Requirement.ENOUGH,
-            f"{compared.head.runs:,} trials on head cannot rule out a rise from 2% to 20%, "
+            f"{plural(compared.head.runs, 'trial')} on head cannot rule out a rise from 2% to 20%, "
             "or a new failure in one run in five.",
             _more_time(1.5 * scale * compared.seconds),
         )
@@ -300,7 +301,8 @@ def _beyond_the_variation(found: Findings) -> Iterator[Gap]:
     if not is_below(found.unvaried, RISE_TO_SEE):
         yield Gap(
             Requirement.ENOUGH,
-            f"Both commits fail {words}, and head had only {found.unvaried.runs:,} trials without that.",
+            f"Both commits fail {words}, and head had only "
+            f"{plural(found.unvaried.runs, 'trial')} without that.",
             _more_time(3 * found.compared.seconds),
         )
     time = question.replay.time

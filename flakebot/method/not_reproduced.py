@@ -14,6 +14,7 @@ from flakebot.model.errors import CannotRun
 from flakebot.model.question import Question
 from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
+from flakebot.model.words import plural
 from flakebot.stats.intervals import interval, percent
 from flakebot.trials.counts import Counts
 from flakebot.trials.trials import Trials
@@ -30,7 +31,7 @@ def not_reproduced(
 
     head, way = Tally(0, counts.runs), " that way" if counts.failures else ""
     reason = (
-        f"It did not fail{way} in {head.runs:,} trial{'s' * (head.runs > 1)}, "
+        f"It did not fail{way} in {plural(head.runs, 'trial')}, "
         f"so its rate here is below {percent(interval(head)[1])}."
     )
     suite = search.scopes.suite if search.scopes.accompanied else None

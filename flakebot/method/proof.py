@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from flakebot.model.result import Proof
 from flakebot.model.trial import Tally
+from flakebot.model.words import plural
 from flakebot.stats.compare import p_higher
 from flakebot.stats.intervals import interval, percent
 from flakebot.trials.counts import Counts
@@ -34,8 +35,8 @@ def judge(base: Tally, head: Tally, last: bool = False) -> Judgement:
         )
     chance, more = (1 - base.rate) ** head.runs, max(runs_to_prove(base) - head.runs, 1)
     reason = (
-        f"{counts}, but unfixed code passes {head.runs:,} runs {chance:.0%} of the time. "
-        f"About {more:,} more runs on each commit would settle it."
+        f"{counts}, but unfixed code passes {plural(head.runs, 'run')} {chance:.0%} of the time. "
+        f"About {plural(more, 'more run')} on each commit would settle it."
     )
     return Judgement(Proof.UNPROVEN, reason, False)
 

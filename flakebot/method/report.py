@@ -7,6 +7,7 @@ from flakebot.method.excuse import Judged
 from flakebot.method.search import Reproduction, Search
 from flakebot.model.question import Question
 from flakebot.model.result import Repro, Result, Verdict
+from flakebot.model.words import plural
 
 
 def report(
@@ -58,4 +59,4 @@ def _notes(question: Question, search: Search, judged: Judged) -> Iterator[str]:
         if other != signature:
             yield f"It also failed {counts.tally(other)} with {other.in_words}."
     if counts.absent:
-        yield f"In {counts.absent:,} more trials on head the test was skipped or did not run."
+        yield f"In {plural(counts.absent, 'more trial')} on head the test was skipped or did not run."

@@ -15,6 +15,7 @@ from flakebot.model.interventions import Pause, WatchDraws
 from flakebot.model.result import Cause, Finding, Repro
 from flakebot.model.schedules import Paused
 from flakebot.model.trial import Isolation, Order, Seeds, Tally
+from flakebot.model.words import plural
 from flakebot.probe.seeding import ENTROPY, INSTANCES
 from flakebot.probe.states import NUMPY, RANDOM, TORCH
 from flakebot.runners.launcher import Finished
@@ -115,7 +116,7 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
         needed = max(needed, int(LONGEST_LOOP / 3 / (each * slowed)))
     for isolation, seconds in sorted(loops, key=lambda loop: max(needed * loop[1], LONGEST_LOOP * 2 / 3)):
         tries = min(needed, max(int(LONGEST_LOOP / seconds), runs_to_see(rate, 0.5), 3))
-        note = f"It tries up to {tries:,} times, and stops at the first failure."
+        note = f"It tries up to {plural(tries, 'time')}, and stops at the first failure."
         if tries < runs_to_see(rate, CERTAINTY):
             note += f" The test failed {tally}, so a failure may take {seconds / rate:,.0f} s of trying."
         looped = replace(recipe, condition=replace(condition, isolation=isolation), repeats=tries)

@@ -8,6 +8,7 @@ from flakebot.model.condition import Condition, company
 from flakebot.model.errors import CannotRun
 from flakebot.model.result import Result
 from flakebot.model.trial import Isolation, Order, Seeds, Trial
+from flakebot.model.words import plural
 from flakebot.trials.counting import USUAL_CONTROLS, AuditedCount, Controls
 from flakebot.trials.counts import Counts
 from flakebot.trials.trials import Trials
@@ -45,9 +46,11 @@ def summary(trials: Trials, counts: Counts, notes: list[str], until_fail: bool =
     """Raises `CannotRun` if the test never ran."""
     runs, stopped = trials.source.profile.runs, trials.source.stop.is_set()
     if counts.runs < runs and not stopped and not (until_fail and counts.failures):
-        notes.append(f"The budget of {trials.budget.total:g} s ended after {counts.runs:,} of {runs:,} runs.")
+        notes.append(
+            f"The budget of {trials.budget.total:g} s ended after {counts.runs:,} of {plural(runs, 'run')}."
+        )
     if counts.absent:
-        notes.append(f"In {counts.absent:,} more trials the test was skipped or did not run.")
+        notes.append(f"In {plural(counts.absent, 'more trial')} the test was skipped or did not run.")
     return _result(trials, counts, notes)
 
 

@@ -18,6 +18,7 @@ from flakebot.model.errors import CannotRun
 from flakebot.model.question import Replay
 from flakebot.model.result import Proof, Result
 from flakebot.model.trial import Isolation, Outcome, Tally
+from flakebot.model.words import plural
 from flakebot.trials.counting import AuditedCount, Controls
 from flakebot.trials.counts import Counts
 from flakebot.trials.source import Revision
@@ -120,7 +121,9 @@ def _prove(count: AuditedCount, found: Reproduction) -> Judgement:
     skipped = count.counts().absent
     if judgement.proof is Proof.FIXED and skips_more(count.counts(), count.counts(1)):
         return Judgement(
-            Proof.UNPROVEN, f"With the change, {skipped:,} trials were skipped in place of failing.", True
+            Proof.UNPROVEN,
+            f"With the change, {plural(skipped, 'trial')} ended in a skip, not a failure.",
+            True,
         )
     return judgement
 

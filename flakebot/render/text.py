@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from flakebot.model.words import plural as plural
 from flakebot.stats.intervals import percent
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -46,10 +47,6 @@ def sentence(prose: str) -> str:
     if re.match(r"[a-z]+,? ", prose):
         prose = prose[0].upper() + prose[1:]
     return prose if not prose or prose.endswith((".", "?", "!", "…", ":")) else prose + "."
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def odds(rate: float) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from flakebot.model.result import Bin
 from flakebot.model.trial import Tally
+from flakebot.model.words import plural
 from flakebot.stats.intervals import upper_bound
 
 FEWEST_IN_TAIL = 30
@@ -77,7 +78,7 @@ def fit_tail(sample: Sequence[float], counted: bool = False) -> Tail:
     errors = sorted(sample)
     count = max(len(errors) // 10, FEWEST_IN_TAIL)
     if len(errors) < 3 * FEWEST_IN_TAIL:
-        return Tail(errors, caveat=f"{len(errors)} trials are too few to fit a tail")
+        return Tail(errors, caveat=f"a tail cannot be fitted to {plural(len(errors), 'trial')}")
     smooth = _smoothed(errors) if counted else errors
     threshold = smooth[-count - 1]
     largest = [error for error in smooth[-count:] if error > threshold]
@@ -94,7 +95,7 @@ def fit_beyond(sample: Sequence[float], bound: float) -> Tail:
     errors = sorted(sample)
     largest = [error for error in errors if error > bound]
     if len(largest) < ENOUGH_SEEN:
-        return Tail(errors, caveat=f"{len(largest)} failures are too few to fit a tail")
+        return Tail(errors, caveat=f"a tail cannot be fitted to {plural(len(largest), 'failure')}")
     return _fit(errors, bound, largest)
 
 

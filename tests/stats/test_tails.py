@@ -40,7 +40,7 @@ def test_a_forecast_from_few_trials_is_an_upper_limit():
 
 
 def test_a_few_trials_are_not_fitted():
-    assert "too few" in fit_tail([0.1, 0.2, 0.3]).caveat
+    assert "fitted to 3 trials" in fit_tail([0.1, 0.2, 0.3]).caveat
 
 
 @given(st.lists(st.just(0.0) | st.floats(1e-18, 1e6), min_size=1, max_size=50), st.floats(1e-12, 1e3))

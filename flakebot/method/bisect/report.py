@@ -7,6 +7,7 @@ from flakebot.method.bisect.line import Ending
 from flakebot.model.bisection import Bisection, LoggedCommit, Onset, Visit
 from flakebot.model.result import Result
 from flakebot.model.trial import Tally
+from flakebot.model.words import plural
 from flakebot.trials.commit_source import CommitSource
 
 MOST_CANDIDATES = 20
@@ -66,7 +67,7 @@ def _never_rose(history: CommitSource, commits: Commits, ending: Ending) -> tupl
     if oldest.parents:
         return (
             Onset.OUT_OF_REACH,
-            f"That is {len(history.line):,} commits back. Name an older one as `--good`.",
+            f"That is {plural(len(history.line), 'commit')} back. Name an older one as `--good`.",
         )
     return Onset.ALWAYS, f"{oldest.name} is the first commit."
 

@@ -10,6 +10,7 @@ from flakebot.model.profile import Profile
 from flakebot.model.question import Question
 from flakebot.model.result import Proof, Result, Verdict
 from flakebot.model.trial import Outcome, Seeds, Tally, Trial
+from flakebot.model.words import plural
 from flakebot.server.executor.messages import Attempt, Plan, Reply
 from flakebot.stats.intervals import percent, upper_bound
 from flakebot.trials.counts import Counts
@@ -115,7 +116,7 @@ def _not_reproduced(
         reason = "It fails there in another way, so it never reaches the failure that CI saw."
         return Result(question.test, Verdict.ERROR, reason, head.searched)
     bound = percent(upper_bound(runs))
-    reason = f"It did not fail that way in {runs.runs:,} trials, so its rate is below {bound}."
+    reason = f"It did not fail that way in {plural(runs.runs, 'trial')}, so its rate is below {bound}."
     result = Result(
         question.test, Verdict.NOT_REPRODUCED, reason, runs, ruled_out=head.ruled_out, notes=head.notes
     )
@@ -137,7 +138,7 @@ def _not_reproduced(
 def verify(test: str, base: Reply, head: Reply | None, weakened: Sequence[str]) -> Result:
     """Base's job searched. `head` is None if it found no failure. `weakened` is what the sources show."""
     if not base.plan or not base.failures or head is None:
-        reason = f"Base did not fail in {base.searched.runs:,} trials, so passes would prove nothing."
+        reason = f"Base did not fail in {plural(base.searched.runs, 'trial')}, so passes would prove nothing."
         return Result(test, Proof.UNPROVEN, reason, base=base.searched, ruled_out=base.ruled_out)
     old, new, wanted = counts(base), counts(head), base.failures[0]
     if not _builds(old):
@@ -151,7 +152,7 @@ def verify(test: str, base: Reply, head: Reply | None, weakened: Sequence[str]) 
     if answer is Proof.FIXED and proof.skips_more(new, old):
         answer, reason = (
             Proof.UNPROVEN,
-            f"With the change, {new.absent:,} trials were skipped in place of failing.",
+            f"With the change, {plural(new.absent, 'trial')} ended in a skip, not a failure.",
         )
     widened = [
         f"The change makes a bound of {was} = {before:g} into {now} = {after:g}."
