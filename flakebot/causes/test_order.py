@@ -92,7 +92,8 @@ def _polluted(evidence: Evidence) -> Answer:
     if not earlier or not (contrast := evidence.contrast(earlier.condition, alone)).removed:
         return Unsettled()
     narrowed = evidence.under(earlier.condition, contrast.control)
-    advice = "restore what it changes, with a fixture or `monkeypatch`, or work on a copy"
+    means = "in `afterEach`" if evidence.trials.runner.name == "node" else "with a fixture or `monkeypatch`"
+    advice = f"restore what it changes, {means}, or work on a copy"
     finding = Finding(
         Cause.TEST_ORDER,
         f"It fails after {earlier.words}, which {SOMETHING}.",

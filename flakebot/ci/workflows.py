@@ -24,7 +24,8 @@ RUNNERS: dict[str, str | None] = {
     r"-m +unittest\b|\b(manage\.py|django(-admin)?) +test\b": "unittest",
     r"\bcargo +(\+\S+ +)?(test|nextest +run|llvm-cov)\b": "cargo",
     r"\b(go +test|gotestsum)(\s|$)": "go",
-    r"\b(ctest|(npm|yarn|pnpm)( +run)? +test)\b": "command",
+    r"(^|\s|\.bin/)(vitest|jest|node +(-\S+ +)*--test)(\s|$)": "node",
+    r"\b(ctest|(npm|yarn|pnpm)( +(run|-r|--recursive|-ws|--workspaces))* +test)\b": "command",
     r"(?<![\w-])(tox|nox|(make|just|hatch|pdm|poe|pixi|spin)( +run)? +\S{0,20}test\w*)(\s|$)": None,
 }
 COMMAND_END = re.compile(r"\n|(?:&&|;)(?![^{}\n]{0,500}}})")

@@ -77,6 +77,10 @@ class Format(ABC):
         """Gives one of its cases the id that the runner accepts, and a full signature. None drops it."""
         return lambda case: located(case, case.test, files.read)
 
+    def left_out(self, report: Report, files: ProjectFiles) -> str:
+        """What only the files show to have been skipped because of a failure. Ids are resolved."""
+        return ""
+
     def nothing_was_left(self, report: Report, files: ProjectFiles) -> bool:
         """Whether the files show that a run which was cut short had no more tests. Ids are resolved."""
         return False

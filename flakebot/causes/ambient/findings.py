@@ -42,11 +42,21 @@ WORDS = {
         "Add an `ORDER BY` that leaves no ties, or compare without regard to order.",
     ),
 }
+ADVICE_FOR_NODE = {
+    Cause.CLOCK: WORDS[Cause.CLOCK][2].replace("freezegun or time-machine", "your test runner's fake timers"),
+    Cause.TIMEZONE: "Use the methods of `Date` that have UTC in their name, or pass a `timeZone`. "
+    "If local time is meant, set `TZ` in the test script.",
+    Cause.LOCALE: "Pass a locale to `Intl`, `toLocaleString` and `localeCompare`.",
+}
 READ_ONCE = "Read the clock once and pass the value on, or freeze it for the test."
 
 
+def advice_for(cause: Cause, runner: str) -> str:
+    return (runner == "node" and ADVICE_FOR_NODE.get(cause)) or WORDS[cause][2]
+
+
 def describe(bench: Bench, pair: Pair, contrast: tuple[Tally, Tally], evidence: Evidence) -> Finding:
-    follows, does, advice = WORDS[pair.cause]
+    (follows, does, _), advice = WORDS[pair.cause], advice_for(pair.cause, evidence.trials.runner.name)
     places = _places(bench, pair, evidence)
     said = [f"`{place}` {does}{f' `{query}`' * bool(query)}." for place, query in places.items()]
     dates = calendar.dates(bench, pair, evidence.signature) if pair.cause is Cause.CLOCK else []

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
-from flakebot.causes.ambient.findings import WORDS
+from flakebot.causes.ambient.findings import advice_for
 from flakebot.causes.ambient.signs import Signs
 from flakebot.causes.ambient.variations import Variations
 from flakebot.causes.samples import named
@@ -93,7 +93,8 @@ class _Separation:
             for suspect, passing in self._fresh(list(failing), control, seeds, Outcome.PASSED).items():
                 without = control[0].words if control else "without that"
                 contrast = _contrast(change.words, failing[suspect], without, passing)
-                finding = Finding(change.cause, f"It fails {change.words}.", WORDS[change.cause][2], contrast)
+                advice = advice_for(change.cause, self.suite.trials.runner.name)
+                finding = Finding(change.cause, f"It fails {change.words}.", advice, contrast)
                 suspect.lead = Lead(self._condition(change), failing[suspect], passing, finding)
         for suspect in suspects:
             suspect.separated = True

@@ -2,7 +2,6 @@
 
 import difflib
 import fnmatch
-import itertools
 import posixpath
 import re
 import threading
@@ -13,12 +12,11 @@ from pathlib import Path
 from flakebot.model.errors import CannotRun
 from flakebot.reports.sites import Source
 from flakebot.runners.node.ids import EXTENSION, called, node_id, split_id, within
-from flakebot.runners.node.packages import Package, Tool, installed, package_of, scripted, workspace_patterns
+from flakebot.runners.node.packages import NODE_TEST, Package, Tool, package_of, packages_in
 from flakebot.runners.node.process import Ran
 from flakebot.runners.node.signs import own_files
 from flakebot.runners.node.steps import Step
 
-NODE_TEST = re.compile(r"((^|/)test/.*|(^|/|[._-])test|(^|/)test-[^/]*)\.[cm]?js$|[._-]test\.[cm]?ts$")
 NO_TOOL = "neither `node --test`, Vitest nor Jest runs {}; set `command` in .flakebot.toml"
 
 Load = Callable[[Step], Ran]
@@ -120,17 +118,8 @@ class Catalogue:
 
     @cached_property
     def _packages(self) -> list[Package]:
-        patterns = [posixpath.normpath(each) for each in workspace_patterns(self._source)]
-        folders = [posixpath.dirname(path) for path in self._paths if path.endswith("/package.json")]
-        members = [
-            folder
-            for folder in folders
-            if any(fnmatch.fnmatchcase(folder, each) for each in patterns)
-            and not any(fnmatch.fnmatchcase(f"!{folder}", each) for each in patterns if each[0] == "!")
-        ]
-        for tried, find in itertools.product(((".", *members), folders), (scripted, installed)):
-            if found := [package for folder in tried for package in find(self._source, folder)[:1]]:
-                return found
+        if found := packages_in(self._source, self._paths):
+            return found
         raise CannotRun(NO_TOOL.format("this project's tests"))
 
     @cached_property

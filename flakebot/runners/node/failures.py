@@ -11,7 +11,7 @@ TIMEOUT = "Timeout"
 """The kind of a failure by the tool's own time limit."""
 
 TIMED_OUT = re.compile(
-    r"(?:Error: |thrown: |['\"])*(?:(?:[Tt]est|Hook) timed out (?:in|after)|Exceeded timeout of)"
+    r"(?:\w*Error: |thrown: |['\"])*(?:(?:[Tt]est|Hook) timed out (?:in|after)|Exceeded timeout of)"
 )
 NAMED = re.compile(r"(\w*(?:Error|Exception))\b(?: \[\w+\])?(?::|$)")
 CHECK = re.compile(r"expect[(.]|assert[(.]")

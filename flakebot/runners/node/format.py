@@ -11,6 +11,7 @@ from flakebot.reports.report import Case, Report
 from flakebot.runners.node.failures import does_not_load, read_failure
 from flakebot.runners.node.ids import LEVEL, called, node_id, split_id
 from flakebot.runners.node.output.log import NodeLog
+from flakebot.runners.node.packages import folders_above, scripts_of
 
 VITEST, JEST = "vitest tests", "jest tests"
 # Node wraps a test's error in one of its own.
@@ -71,6 +72,13 @@ class NodeFormat(Format):
             return located(placed, node_id(file, case.name), files.read)
 
         return resolve
+
+    def left_out(self, report: Report, files: ProjectFiles) -> str:
+        failed = {split_id(case.test)[0] for case in report.cases if case.failed and case.runner == self.name}
+        folders = {folder for file in failed for folder in folders_above(file)}
+        if any("posttest" in scripts_of(files.read, folder) for folder in folders):
+            return "npm runs the package's `posttest` script only once its tests have passed"
+        return ""
 
 
 def is_logged(case: Case) -> bool:

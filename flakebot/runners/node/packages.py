@@ -1,5 +1,6 @@
 """Which tool runs a package's tests and with which options, going by its `package.json`."""
 
+import fnmatch
 import json
 import posixpath
 import re
@@ -21,6 +22,7 @@ class Tool(StrEnum):
 PROGRAM = re.compile(r"(?:.*/)?(vitest|jest|node|tsx)(?:\.[cm]?js)?")
 ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
 IMPORTS = re.compile(r"""(?:from |require\()['"](?:(node):test|(vitest)|@(jest)/globals)['"]""")
+NODE_TEST = re.compile(r"((^|/)test/.*|(^|/|[._-])test|(^|/)test-[^/]*)\.[cm]?js$|[._-]test\.[cm]?ts$")
 # Options that are followed by a value. Any other word that follows an option is a file to run.
 VALUED = re.compile(
     r"-[crCwt]|--(config|root|rootDir|dir|env|environment|project|selectProjects|ignoreProjects|pool|mode|exclude"
@@ -55,9 +57,19 @@ def manifest(source: Source, folder: str = ".") -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
+def scripts_of(source: Source, folder: str) -> dict[str, str]:
+    return _table(manifest(source, folder), "scripts")
+
+
+def folders_above(file: str) -> list[str]:
+    """The nearest comes first."""
+    parts = file.split("/")[:-1]
+    return ["/".join(parts[:n]) or "." for n in range(len(parts), -1, -1)]
+
+
 def scripted(source: Source, folder: str) -> list[Package]:
     """One for each command in the package's test scripts that runs a tool. Those of `test` come first."""
-    scripts = _table(manifest(source, folder), "scripts")
+    scripts = scripts_of(source, folder)
     names = [name for name in scripts if name == "test"]
     for name in names:  # Grows as it goes, to take in the scripts that these call.
         names += [word for word in dict.fromkeys(scripts[name].split()) if word in scripts.keys() - names]
@@ -77,8 +89,7 @@ def package_of(source: Source, file: str) -> Package | None:
     """The nearest one above the file that has the tool which the file imports, if it imports one."""
     imported = IMPORTS.search(source(file) or "")
     tool = imported and Tool(imported[imported.lastindex or 0])
-    parts = file.split("/")[:-1]
-    folders = ["/".join(parts[:n]) or "." for n in range(len(parts), -1, -1)]
+    folders = folders_above(file)
     found = (each for find in (scripted, installed) for folder in folders for each in find(source, folder))
     nearest = next((folder for folder in folders if manifest(source, folder)), ".")
     return next(
@@ -86,7 +97,27 @@ def package_of(source: Source, file: str) -> Package | None:
     )
 
 
-def workspace_patterns(source: Source) -> list[str]:
+def packages_in(source: Source, paths: Sequence[str]) -> list[Package]:
+    """Those of the project with these files: of its workspace or, if that has no tests, of any folder."""
+    patterns = [posixpath.normpath(each) for each in _workspace_patterns(source)]
+    folders = [posixpath.dirname(path) for path in paths if path.endswith("/package.json")]
+    members = [
+        folder
+        for folder in folders
+        if any(fnmatch.fnmatchcase(folder, each) for each in patterns)
+        and not any(fnmatch.fnmatchcase(f"!{folder}", each) for each in patterns if each[0] == "!")
+    ]
+    for find in (scripted, installed):
+        if found := [package for folder in (".", *members) for package in find(source, folder)[:1]]:
+            return found
+    # A wrapper such as borp may run them, so the files have to tell.
+    imports = (package_of(source, path) for path in filter(NODE_TEST.search, paths))
+    if (first := next(filter(None, imports), None)) and first.folder == ".":
+        return [first]
+    return [] if manifest(source) else [each for folder in folders for each in scripted(source, folder)[:1]]
+
+
+def _workspace_patterns(source: Source) -> list[str]:
     """The folders of an npm, Yarn or pnpm workspace. Those that begin with `!` are left out of it."""
     listed = manifest(source).get("workspaces")
     listed = listed.get("packages") if isinstance(listed, dict) else listed

@@ -132,7 +132,8 @@ class NodeRunner(ProgramRunner):
         if condition.order is Order.SHUFFLED:
             others = [node_id(file, name) for name in self._catalogue.names(file, load) if name not in names]
             dice = random.Random(seeds.test)
-            before = dice.sample(others, dice.randint(0, len(others)))
+            # Last is the place that most tests can spoil. Another escapes a test that cleans up.
+            before = dice.sample(others, min(dice.randint(0, 3 * len(others)), len(others)))
         return self._in_order([*before, *own], load)
 
     def _in_order(self, tests: Sequence[str], load: Load, last_apart: bool = True) -> list[Step]:

@@ -36,7 +36,7 @@ class Step:
         if package.tool is Tool.VITEST:
             loaded = ["--reporter=default", f"--reporter={script}"] if script else []
             filters = [file.removeprefix("./") for file in files] or package.paths
-            return ["vitest", "run", *filters, *options, *loaded, "--coverage.enabled=false"]
+            return ["vitest", "run", *filters, *options, *loaded, "--no-coverage", "--retry=0"]
         loaded = [f"--testRunner={script}"] if script else []
         chosen = ["--runTestsByPath", *files] if files else package.paths
         return ["jest", *chosen, *options, *loaded, "--coverage=false", "--forceExit"]

@@ -1,11 +1,18 @@
 """Reading the workflow files of the checkout that the user stands in."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from flakebot.ci.workflows import MAX_BYTES, TestJob, read_workflow
 from flakebot.forges.values import Kind
 from flakebot.model.errors import UserError
+from flakebot.reports.sites import files_of
+from flakebot.runners.node.packages import packages_in
+from flakebot.runners.node.signs import own_files
+
+PACKAGE_MANAGER = re.compile(r"\b(npm|yarn|pnpm) ")
 
 
 def choose_forge(given: str | None, checkout: Path) -> Kind:
@@ -31,4 +38,13 @@ def workflow_files(checkout: Path, forge: Kind) -> Iterator[tuple[str, bytes]]:
 
 def find_jobs(checkout: Path, forge: Kind) -> list[TestJob]:
     files = workflow_files(checkout, forge)
-    return [job for name, content in files for job in read_workflow(content, name, forge)]
+    jobs = [job for name, content in files for job in read_workflow(content, name, forge)]
+    return [replace(job, runner="node") if _runs_a_known_tool(job, checkout) else job for job in jobs]
+
+
+def _runs_a_known_tool(job: TestJob, checkout: Path) -> bool:
+    """Only the package says what `npm test` stands for."""
+    if job.runner != "command" or not PACKAGE_MANAGER.search(job.command):
+        return False
+    roots = {checkout / variant.root for variant in job.variants or ()} or {checkout}
+    return all(packages_in(files_of(root), list(own_files(root))) for root in roots)

@@ -13,6 +13,7 @@ UPLOADERS: dict[Kind, str] = {
 HOW_TO_WRITE = {
     "pytest": "add `--junitxml=junit.xml` to the pytest command",
     "cargo": 'run `cargo nextest run`, with `junit.path = "junit.xml"` in its default profile',
+    "node": "add a JUnit reporter that writes junit.xml, and keep the usual one beside it",
     "go": "run the tests with `gotestsum --junitfile junit.xml`",
 }
 STEP = """\

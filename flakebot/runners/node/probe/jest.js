@@ -7,10 +7,12 @@ module.exports = (settings, config, environment, runtime, file, ...more) => {
     if (event.name === "test_start") tell("begin", nameOf(event.test));
     return theirs?.(event, state);
   };
-  tell("load", environment.global, file);
   const from = (near, name) => require("node:module").createRequire(near).resolve(name);
+  if (parseInt(require(from(require.main.filename, "jest-cli/package.json")).version) < 27)
+    throw new Error("flakebot needs Jest 27 or later; for this one, set `command` in .flakebot.toml");
   const circus = ["jest-cli", "jest-config", "jest-circus/runner"].reduce(from, require.main.filename);
   const run = require(circus);
+  tell("load", environment.global, file);
   return (run.default ?? run)(settings, config, environment, runtime, file, ...more);
 };
 // [record]

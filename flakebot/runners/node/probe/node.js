@@ -27,7 +27,9 @@ hooks.push({
   patch: (Test) => around(Test, "start", (test, start) => {
     if (!test.parent || !declared(test)) return start();
     const place = rank(file, nameOf(test));
-    if (place < 0) Object.assign(test, { skipped: true, fn() {}, hooks: { ...test.hooks, before: [], after: [] } });
+    if (place < 0) test.hooks = { ...test.hooks, before: [], after: [] };
+    // A suite that was skipped this late would count its tests as cancelled.
+    if (place < 0 && isTest(test)) Object.assign(test, { skipped: true, fn() {} });
     soon(() => waiting.splice(0).sort((a, b) => a.place - b.place).forEach((each) => each.go()));
     return new Promise((done) => waiting.push({ place, go: () => done(start()) }));
   }),
@@ -43,9 +45,10 @@ function errorOf(test) {
 }
 hooks.push({
   patch(Test) {
-    around(Test, "start", (test, start) => {
-      if (isTest(test) && !isTest(test.parent)) record("found", nameOf(test));
-      return start();
+    around(Test, "createSubtest", (parent, create) => {
+      const test = create();
+      if (isTest(test) && !isTest(parent)) record("found", nameOf(test));
+      return test;
     });
     around(Test, "postRun", (test, postRun) => {
       const result = postRun();

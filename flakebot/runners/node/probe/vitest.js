@@ -2,7 +2,9 @@
 import { createRequire } from "node:module";
 const require = createRequire(import.meta.url), self = require("node:url").fileURLToPath(import.meta.url);
 export default class {
-  onInit({ projects }) {
+  onInit({ projects, cache }) {
+    // The file of past results may be a link to the user's own.
+    if (cache?.results) cache.results.writeToCache = async () => {};
     for (const project of projects) {
       project.config.setupFiles.unshift(self);
       (project.vite ?? project.server).config.server.fs.allow.push(self);
