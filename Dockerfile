@@ -1,11 +1,16 @@
 # bubblewrap needs three security options at run time: see docs/deploy.md.
-FROM python:3.12-slim-bookworm AS build
+# BASE is any Debian or Ubuntu image whose `python3` is 3.11 or later, and has `venv`.
+ARG BASE=docker.io/library/python:3.12-slim-bookworm
+
+# hadolint ignore=DL3006
+FROM ${BASE} AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY flakebot flakebot
-RUN python -m venv /opt/flakebot && /opt/flakebot/bin/pip install --no-cache-dir .
+RUN python3 -m venv /opt/flakebot && /opt/flakebot/bin/pip install --no-cache-dir .
 
-FROM python:3.12-slim-bookworm
+# hadolint ignore=DL3006
+FROM ${BASE}
 # The compilers are for the projects under test. tini reaps what killed sandboxes leave.
 # Versions are not pinned, because Debian withdraws the old one with each security update.
 # hadolint ignore=DL3008

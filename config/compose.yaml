@@ -1,5 +1,6 @@
 # The bot, workers and PostgreSQL on one machine. Put the FLAKEBOT_* settings and a
-# POSTGRES_PASSWORD of letters and digits in config/.env, then:
+# POSTGRES_PASSWORD of letters and digits in config/.env. There, FLAKEBOT_APP_KEY is the key's
+# path on this machine, and user 10001 must be able to read it. Then:
 #
 #   docker compose --file config/compose.yaml up --detach --build --scale worker=2
 name: flakebot
@@ -9,6 +10,8 @@ x-flakebot: &flakebot
   env_file: .env
   environment:
     FLAKEBOT_DATABASE_URL: postgresql://flakebot:${POSTGRES_PASSWORD:?set it in config/.env}@database/flakebot
+    FLAKEBOT_APP_KEY: ${FLAKEBOT_APP_KEY:+/run/secrets/app_key}
+  secrets: [app_key]
   depends_on:
     database:
       condition: service_healthy
@@ -54,6 +57,10 @@ services:
       retries: 20
     volumes:
       - database:/var/lib/postgresql/data
+
+secrets:
+  app_key:
+    file: ${FLAKEBOT_APP_KEY:-/dev/null}
 
 volumes:
   bot:
