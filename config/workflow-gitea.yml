@@ -13,6 +13,7 @@ on:
       request: {description: What to run, required: true}
 
 # A pull request's code runs here: give it no secret, no right to write, and no cache.
+# Gitea enforces this from 1.26 on. Before that the job's token can push, so the bot sends no fork here.
 permissions:
   contents: read
 
@@ -26,6 +27,9 @@ jobs:
           ref: ${{ inputs.commit }}
           fetch-depth: 0
           persist-credentials: false
+      # In a `container:` job the checkout belongs to another user, and git refuses to work in it.
+      - name: Trust the checkout
+        run: git rev-parse --git-dir 2>/dev/null || git config --global --add safe.directory "$PWD"
       - name: Merge as CI did
         if: inputs.merge != ''
         env:

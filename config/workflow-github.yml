@@ -26,6 +26,9 @@ jobs:
           ref: ${{ inputs.commit }}
           fetch-depth: 0
           persist-credentials: false
+      # In a `container:` job the checkout belongs to another user, and git refuses to work in it.
+      - name: Trust the checkout
+        run: git rev-parse --git-dir 2>/dev/null || git config --global --add safe.directory "$PWD"
       - name: Merge as CI did
         if: inputs.merge != ''
         env:
@@ -51,6 +54,7 @@ jobs:
           FLAKEBOT_REQUEST: ${{ inputs.request }}
         run: |
           "$RUNNER_TEMP/flakebot/bin/flakebot" ci-trials
+      # On GitHub Enterprise Server change this to @v3.2.2. It refuses later versions, and github.com refuses v3.
       - uses: actions/upload-artifact@v4
         if: always()
         with:

@@ -30,12 +30,14 @@ def execute(world, job):
         tree, scripts = Path(temporary, "tree"), sysconfig.get_path("scripts")
         Path(temporary, "flakebot").mkdir()
         Path(temporary, "flakebot/bin").symlink_to(scripts)
-        env = os.environ | {"RUNNER_TEMP": temporary, "VIRTUAL_ENV": sys.prefix}
+        env = os.environ | {"RUNNER_TEMP": temporary, "VIRTUAL_ENV": sys.prefix, "HOME": temporary}
         for step in steps:
             uses, given = step.get("uses", ""), step.get("with", {})
             if "checkout" in uses:
                 git(temporary, "clone", "--quiet", "--no-checkout", str(world.folder), "tree")
                 git(tree, "checkout", "--quiet", given["ref"])
+                if os.geteuid() == 0:  # As in a `container:` job, where root meets the runner's files.
+                    subprocess.run(["chown", "-R", "1001", tree], check=True)
             elif "upload-artifact" in uses and (tree / given["path"]).exists():
                 artifacts[given["name"]] = {given["path"]: (tree / given["path"]).read_bytes()}
             elif "run" in step and not step["name"].startswith("Install") and result == "success":
@@ -43,7 +45,12 @@ def execute(world, job):
                     continue
                 command = ["bash", "-e", "-c", step["run"]]
                 done = subprocess.run(
-                    command, cwd=tree, env=env | step["env"], capture_output=True, text=True, timeout=600
+                    command,
+                    cwd=tree,
+                    env=env | step.get("env", {}),
+                    capture_output=True,
+                    text=True,
+                    timeout=600,
                 )
                 log += done.stdout + done.stderr
                 result = "failure" if done.returncode else "success"

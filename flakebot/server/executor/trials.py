@@ -2,7 +2,6 @@
 
 import math
 import random
-import subprocess
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -91,12 +90,15 @@ def _run(request: ExecutorRequest, repository: Repository, python: str | None) -
 
 def _check_commit(repository: Repository, request: ExecutorRequest) -> None:
     """A workflow that forgets `ref` checks out the default branch, which would then excuse any change."""
-    listed = subprocess.run(["git", "rev-parse", "HEAD", "HEAD^@"], cwd=repository.top, capture_output=True)
-    head, *parents = listed.stdout.decode().split() or [""]
-    merged = {request.commit, request.merge} <= {head, *parents}
-    if not (merged if request.merge else head == request.commit):
-        wanted = " merged with ".join(filter(None, (request.commit, request.merge)))
-        raise CannotRun(f"the workflow checked out {head}, and not {wanted}; compare it with the template")
+    head, *parents = (repository.ask("rev-parse", "HEAD", "HEAD^@") or "").split() or [""]
+    wanted = list(filter(None, (request.commit, request.merge)))
+    # Where one of the two contains the other, git makes no merge commit.
+    needed_no_merge = head in wanted and all(
+        repository.ask("merge-base", "--is-ancestor", each, head) is not None for each in wanted
+    )
+    if not (needed_no_merge or (request.merge and set(parents) == set(wanted))):
+        named = " merged with ".join(wanted)
+        raise CannotRun(f"the workflow checked out {head}, and not {named}; compare it with the template")
 
 
 def _budget(request: ExecutorRequest) -> float:

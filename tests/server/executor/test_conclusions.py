@@ -25,8 +25,9 @@ from flakebot.server.executor.messages import (
     encode,
     read_reply,
 )
-from flakebot.server.executor.trials import answer
+from flakebot.server.executor.trials import _check_commit, answer
 from flakebot.settings.project import Environment
+from flakebot.workspaces.repository import Repository
 from tests.support.results import TEST
 from tests.support.world import git, zipped
 
@@ -162,3 +163,24 @@ def test_both_jobs_draw_the_same_seeds_and_only_on_the_commit_asked_for(tmp_path
     one, other = ask(sha), ask(sha)
     assert one.trials == other.trials and 5 < conclusions.counts(one).tally().failures < 35
     assert [bound for _, bound in one.bounds] == [0.5]
+
+
+def test_a_pull_request_that_is_up_to_date_needs_no_merge_commit(tmp_path):
+    def commit(message):
+        git(tmp_path, "commit", "--quiet", "--allow-empty", "--message", message)
+        return git(tmp_path, "rev-parse", "HEAD")
+
+    def check(head, merge):
+        asked = {"action": "list", "environment": Environment(), "profile": Profile(), "seed": 1}
+        _check_commit(Repository(tmp_path), ExecutorRequest(commit=head, merge=merge, **asked))
+
+    git(tmp_path, "init", "--quiet")
+    base, first, head = map(commit, ("base", "first", "second"))
+    check(head, base)
+    git(tmp_path, "checkout", "--quiet", base)
+    moved = commit("base moves on")
+    for wrong in ((head, moved), (base, ""), (first, base)):
+        with pytest.raises(CannotRun, match="checked out"):
+            check(*wrong)
+    git(tmp_path, "merge", "--quiet", "--no-edit", head)
+    check(head, moved)
