@@ -1,7 +1,8 @@
 """When a failure gets an issue, and when that issue is updated, closed or reopened. No I/O."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum, auto
@@ -22,6 +23,7 @@ MAX_RUNS = 10
 MAX_PULLS = 50
 
 _SETTLED = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.FLAKE, Verdict.BROKEN)
+_EVERY_TIME = (Verdict.REGRESSION, Verdict.BROKEN)
 _RECENT = (Verdict.REGRESSION, Verdict.NEW_FLAKE)
 
 
@@ -76,6 +78,30 @@ def find(cases: Iterable[IssueCase], signature: Signature, culprits: Sequence[st
         if case.key == key or any(_agree(family(known), shared) for known in case.signatures):
             return case
     return next((case for case in ranked if case.state in live and set(case.culprits) & set(culprits)), None)
+
+
+def find_edited(
+    cases: Iterable[IssueCase], occurrence: Occurrence, source: Callable[[IssueCase, str], str]
+) -> IssueCase | None:
+    """The case whose failing line has since been rewritten. `source` gives its file at a commit.
+
+    While the old line stands, a failure on another line is another failure.
+    """
+    new, commit = family(occurrence.failure.signature), occurrence.commit
+    for case in sorted(cases, key=lambda case: case.last_seen, reverse=True):
+        alike = (case.verdict in _EVERY_TIME) == (occurrence.result.verdict in _EVERY_TIME)
+        lines = {
+            known.statement
+            for known in map(family, case.signatures)
+            if known.statement and replace(known, statement=new.statement) == new
+        }
+        if commit and case.sha and alike and lines:
+            before, now = (
+                Counter(map(str.strip, source(case, at).splitlines())) for at in (case.sha, commit)
+            )
+            if now[new.statement] > before[new.statement] and any(now[old] < before[old] for old in lines):
+                return case
+    return None
 
 
 def _agree(one: Signature, other: Signature) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from flakebot.model.result import Proof, Result
 from flakebot.model.trial import Tally
-from tests.support.bot import PROJECT, TEST
+from tests.support.bot import PROJECT, TEST, junit
 from tests.support.results import FLAKE
 from tests.support.world import until
 
@@ -103,3 +103,14 @@ def test_floods_become_one_report_and_a_lost_database_files_nothing_twice(world,
     bot.ci(world.commit({"a": "2"}), failing=[TEST, OTHER])
     assert [each.number for each in world.issues()] == [mass.number, flaky.number, digest.number]
     assert "7/777" in world.issues()[1].body and len(bot.case(flaky.number).runs) == 2
+
+
+def test_editing_the_failing_line_files_no_second_issue(github_world, start_bot):
+    world, bot = github_world, start_bot(github_world)
+    bot.ci(world.commit(PROJECT), failing=[TEST])
+    sha = world.commit({path: source.replace("< 2", "< 2.5") for path, source in PROJECT.items()})
+    report = junit([TEST]).replace("slope() &lt; 2", "slope() &lt; 2.5")
+    world.end_ci(sha, artifacts={"junit": {"junit.xml": report}})
+    bot.read(sha)
+    (issue,) = world.issues()
+    assert [each.statement[-3:] for each in bot.case(issue.number).signatures] == ["< 2", "2.5"]

@@ -11,6 +11,7 @@ from flakebot.ci.lifecycle import (
     as_of_base,
     decide,
     find,
+    find_edited,
     is_proof,
     observe,
     shows,
@@ -209,3 +210,26 @@ def test_what_always_fails_on_main_and_is_not_excused_gets_an_issue_that_does_no
 def test_seeds_replayed_on_base_are_not_filed_as_its_rate():
     replayed = replace(FLAKE, head=Tally(5, 200), base=Tally(5, 5), base_replayed=True)
     assert as_of_base(replayed).head == Tally(5, 200)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "verdict", "joins"),
+    [
+        ("OLD", "NEW", "flake", True),
+        ("OLD\nOLD", "\t NEW\r\nOLD", "inconclusive", True),
+        ("OLD", "OLD\nNEW", "flake", False),
+        ("OLD\nNEW", "NEW", "flake", False),
+        ("OLD", "NEW", "regression", False),
+        ("", "", "flake", False),
+    ],
+)
+def test_a_failure_on_a_line_that_was_rewritten_is_the_same_case(before, now, verdict, joins):
+    old, edited = case(sha="before"), replace(SIGNATURE, statement=f"{SIGNATURE.statement}.5")
+    sighting = seen(verdict, failure=replace(FLAKE.failure, signature=edited))
+
+    def source(_, commit):
+        written = before if commit == "before" else now
+        return written.replace("OLD", SIGNATURE.statement).replace("NEW", edited.statement)
+
+    assert find([old], edited) is None
+    assert (find_edited([old], sighting, source) == old) is joins

@@ -124,7 +124,9 @@ class IssueTracker:
         return commit
 
     def _record(self, occurrence: Occurrence) -> None:
-        old = lifecycle.find(self._cases.all(self._repo), occurrence.failure.signature, occurrence.culprits)
+        cases = self._cases.all(self._repo)
+        old = lifecycle.find(cases, occurrence.failure.signature, occurrence.culprits)
+        old = old or lifecycle.find_edited(cases, occurrence, self._source)
         old = old and self._with_fix(old)
         closed = old is not None and old.state in (CaseState.CLOSED, CaseState.DELETED)
         fixed = bool(old and closed and occurrence.commit and self.contains_fix(old, occurrence.commit))
@@ -140,6 +142,12 @@ class IssueTracker:
             # A CI job's database ends with the job, and its queue with that.
             if filed and filed.number and not self._bot.forge.me().in_job:
                 self._bot.queue.submit(BisectIssue(repo=self._repo, number=filed.number))
+
+    def _source(self, case: IssueCase, commit: str) -> str:
+        try:
+            return (self._reader.file(self.path(case), commit) or b"").decode("utf-8-sig", "replace")
+        except TooLarge:
+            return ""
 
     def apply(
         self, step: IssueAction, old: IssueCase | None, case: IssueCase, title: str, blocks: Mapping[str, str]
