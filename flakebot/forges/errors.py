@@ -16,6 +16,10 @@ class RetryLater(ForgeError):
         self.after = after
 
 
+class RateLimited(RetryLater):
+    """The forge asked for a pause. Until it is over, the client sends nothing with that credential."""
+
+
 class BadCredentials(RetryLater):
     """The token is wrong or has expired. Work should wait for the operator to replace it."""
 
@@ -30,6 +34,14 @@ class NotFound(Refused):
 
 class TooLarge(Refused):
     """A download went past its limit, and nothing was kept."""
+
+
+class Moved(Refused):
+    """A redirect, as after a repository is renamed. The request was not carried out."""
+
+    def __init__(self, request: str, location: str) -> None:
+        super().__init__(f"{request}: moved to {location}; use the new address or name")
+        self.location = location
 
 
 class Unsupported(ForgeError):

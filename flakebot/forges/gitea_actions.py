@@ -5,12 +5,14 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import Protocol
 
 from pydantic import AwareDatetime, BaseModel
 
 from flakebot.forges import shapes, values
 from flakebot.forges.errors import NotFound, Refused, Unsupported
-from flakebot.forges.rest import Api, RestRepo
+from flakebot.forges.gitea_version import GiteaVersion
+from flakebot.forges.rest import Api, Reply, RestRepo
 from flakebot.forges.run_ids import RunIds
 from flakebot.forges.shapes import whole_second
 
@@ -18,6 +20,16 @@ from flakebot.forges.shapes import whole_second
 LONGEST_JOB = timedelta(hours=12)
 # How far back to look for a green run.
 MAX_TASKS = 2000
+
+
+class Server(Protocol):
+    """What lies outside a repository."""
+
+    def call(self, method: str, path: str) -> Reply: ...
+
+    def version(self) -> GiteaVersion: ...
+
+    def git_access(self, repo: str) -> values.GitAccess: ...
 
 
 class GiteaTask(BaseModel):
@@ -37,6 +49,8 @@ class GiteaTask(BaseModel):
 class GiteaRun(BaseModel):
     id: int
     run_number: int
+    run_attempt: int = 0
+    """0 on a server that keeps no attempts."""
     display_title: str = ""
     path: str
     event: str
@@ -49,8 +63,10 @@ class GiteaRun(BaseModel):
 
 
 class GiteaActions(RestRepo):
-    def __init__(self, name: str, api: Api, me: Callable[[], values.Identity]) -> None:
+    def __init__(self, name: str, api: Api, me: Callable[[], values.Identity], server: Server) -> None:
         super().__init__(name, api, me)
+        self._server = server
+        self._keeps_attempts = False
         self._ids = RunIds()
         self._may_list_runs = True
 
@@ -66,8 +82,7 @@ class GiteaActions(RestRepo):
         conclusion = shapes.conclusion(run.status, run.conclusion)
         return values.Run(
             id=run.id,
-            # The run's own count is always 0.
-            attempt=max((job.attempt for job in self._jobs(run_id)), default=1),
+            attempt=run.run_attempt or max((job.attempt for job in self._jobs(run_id)), default=1),
             workflow=workflow,
             title=run.display_title,
             event="pull_request" if pull else run.event,
@@ -91,13 +106,17 @@ class GiteaActions(RestRepo):
 
     def run_ids_on(self, sha: str) -> list[int]:
         """Tasks cannot be listed by commit, but each job posts a status that links to its run."""
-        link = re.compile(rf"/{re.escape(self.name)}/actions/runs/(\d{{1,9}})/jobs/\d+$", re.IGNORECASE)
-        found = (
-            link.search(each.target_url or "")
-            for each in self._list(shapes.StatusJson, f"/commits/{sha}/statuses")
-        )
-        ids = self._run_ids(int(each[1]) for each in found if each)
-        return [run_id for run_id in ids if self._run(run_id).head_sha == sha]
+        statuses = list(self._list(shapes.StatusJson, f"/commits/{sha}/statuses"))
+        link = re.compile(rf"/{re.escape(self._api.name)}/actions/runs/(\d{{1,18}})/jobs/\d+$", re.IGNORECASE)
+        linked = (int(found[1]) for each in statuses if (found := link.search(each.target_url or "")))
+        ids = dict.fromkeys(linked if self._server.version().links_runs_by_id else self._run_ids(linked))
+        return [run_id for run_id in ids if self._is_on(run_id, sha)]
+
+    def _is_on(self, run_id: int, sha: str) -> bool:
+        try:
+            return self._run(run_id).head_sha == sha
+        except NotFound:  # Deleted, or linked by its number before the server was upgraded.
+            return False
 
     def dispatched(self, workflow: str, since: datetime) -> list[values.Run]:
         tasks = itertools.takewhile(lambda task: task.created_at >= whole_second(since), self._tasks())
@@ -105,6 +124,10 @@ class GiteaActions(RestRepo):
         return [self.run(run_id) for run_id in self._run_ids(task.run_number for task in ours)]
 
     def jobs(self, run: values.Run) -> list[values.Job]:
+        if self._keeps_attempts:
+            # A run from before the server's upgrade has none.
+            with suppress(NotFound):
+                return self._jobs(run.id, f"/attempts/{run.attempt}")
         return self._jobs(run.id)
 
     def tested(self, run: values.Run) -> values.Tested:
@@ -136,15 +159,18 @@ class GiteaActions(RestRepo):
             raise Unsupported("this version of Gitea cannot rerun jobs through its API") from None
 
     def _run(self, run_id: int) -> GiteaRun:
+        self._server.version().check()
         run = self._get(GiteaRun, f"/actions/runs/{run_id}")
+        self._keeps_attempts |= run.run_attempt > 0
         self._ids.learn(run.run_number, run.id)
         return run
 
-    def _jobs(self, run_id: int) -> list[values.Job]:
-        listed = self._list(shapes.JobJson, f"/actions/runs/{run_id}/jobs", "jobs")
+    def _jobs(self, run_id: int, attempt: str = "") -> list[values.Job]:
+        listed = self._list(shapes.JobJson, f"/actions/runs/{run_id}{attempt}/jobs", "jobs")
         return [job.value() for job in sorted(listed, key=lambda job: job.id)]
 
     def _tasks(self) -> Iterator[GiteaTask]:
+        self._server.version().check()
         return self._list(GiteaTask, "/actions/tasks", "workflow_runs")
 
     def _run_ids(self, numbers: Iterator[int]) -> Iterator[int]:

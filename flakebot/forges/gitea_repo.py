@@ -1,14 +1,14 @@
 """A Gitea repository: its people, issues and statuses, where they differ from GitHub's."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pydantic import BaseModel
 
 from flakebot.forges import shapes, values
 from flakebot.forges.errors import NotFound, Refused, RetryLater, Unsupported
-from flakebot.forges.gitea_actions import GiteaActions
-from flakebot.forges.rest import Api, Query, segment, segments
+from flakebot.forges.gitea_actions import GiteaActions, Server
+from flakebot.forges.rest import Query, segment, segments
 
 WRITERS = ("write", "admin", "owner")
 REASON_LABELS = {
@@ -48,15 +48,8 @@ class GiteaRepo(GiteaActions):
         "push",
     )
 
-    def __init__(
-        self, name: str, api: Api, me: Callable[[], values.Identity], server: Api, access: values.GitAccess
-    ) -> None:
-        super().__init__(name, api, me)
-        self._server = server
-        self._access = access
-
     def git_access(self) -> values.GitAccess:
-        return self._access
+        return self._server.git_access(self._api.name)
 
     def tip(self, branch: str) -> str:
         # The ref itself, since the list of branches is brought up to date only a moment after a push.
@@ -88,7 +81,7 @@ class GiteaRepo(GiteaActions):
         try:
             return self._api.call("GET", f"/collaborators/{who}/permission")[1]["permission"] in WRITERS
         except Refused:
-            owner = self.name.partition("/")[0]
+            owner = self._api.name.partition("/")[0]
             return _exists(self._server, f"/orgs/{segment(owner)}/members/{who}") is False
 
     def merged_in(self, commit: str) -> int | None:
@@ -106,7 +99,8 @@ class GiteaRepo(GiteaActions):
             if entry.ref_commit_sha and self._closes(entry.ref_commit_sha, issue.number):
                 return entry.ref_commit_sha
             source = entry.ref_issue
-            ours = source and source.repository and source.repository.full_name.lower() == self.name.lower()
+            home = source and source.repository and source.repository.full_name.lower()
+            ours = home == self._api.name.lower()
             if entry.ref_action == "closes" and ours and source and source.pull_request:
                 merged = self.pull(source.number).merged_as
                 if merged:
@@ -164,10 +158,10 @@ class GiteaRepo(GiteaActions):
         return [label.id for label in labels]
 
 
-def _exists(api: Api, path: str) -> bool | None:
+def _exists(server: Server, path: str) -> bool | None:
     """None when the bot may not know."""
     try:
-        api.call("GET", path)
+        server.call("GET", path)
     except NotFound:
         return False
     except Refused:

@@ -3,26 +3,28 @@
 PyGithub signs in, renews an App's tokens and paces requests. Replies are read by the same shapes as Gitea's.
 """
 
+import json
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
-import httpx
 from github import Auth, Github, GithubException
 from pydantic import BaseModel
 
 from flakebot.forges import shapes, transfer
-from flakebot.forges.errors import BadCredentials, NotFound, Refused, RetryLater
+from flakebot.forges.credential import Credential
+from flakebot.forges.errors import BadCredentials, Moved, NotFound, Refused, RetryLater
+from flakebot.forges.etags import KeptReplies
 from flakebot.forges.github_repo import GitHubRepo
 from flakebot.forges.protocol import Repo
-from flakebot.forges.rest import Query, git_access, segments, who_am_i
-from flakebot.forges.values import GitAccess, Identity, Kind
+from flakebot.forges.renames import Renames
+from flakebot.forges.rest import Query, Reply, git_access, segments, who_am_i
+from flakebot.forges.values import GITHUB_API_VERSION, GitAccess, Identity, Kind, is_githubs_own
 from flakebot.model.errors import UserError
-
-Reply = tuple[Mapping[str, str], Any]
+from flakebot.settings.authorities import authorities
 
 
 class App(BaseModel):
@@ -32,8 +34,7 @@ class App(BaseModel):
 
 
 def api_root(url: str) -> str:
-    host = urlsplit(url).hostname or ""
-    return f"https://api.{host}" if host == "github.com" or host.endswith(".ghe.com") else f"{url}/api/v3"
+    return f"https://api.{urlsplit(url).hostname}" if is_githubs_own(url) else f"{url}/api/v3"
 
 
 class GitHubSession:
@@ -42,9 +43,13 @@ class GitHubSession:
     def __init__(self, root: str, auth: Auth.Auth) -> None:
         self._auth = auth
         self._lock = threading.Lock()
+        self._kept = KeptReplies()
+        self.credential = Credential()
         self._github = Github(
             base_url=root,
             auth=auth,
+            api_version=GITHUB_API_VERSION,
+            verify=str(authorities() or "") or True,
             timeout=transfer.TIMEOUT,
             # The default sends a POST again after a 502, though the first may have been carried out.
             retry=None,
@@ -56,13 +61,34 @@ class GitHubSession:
     def call(
         self, method: str, path: str, query: Query | None = None, body: Mapping[str, Any] | None = None
     ) -> Reply:
-        self.token()
-        with self._request(f"{method} {path}"):
-            return self._github.requester.requestJsonAndCheck(method, path, dict(query or {}), input=body)
+        """A read is conditional where an earlier reply is at hand."""
+        what, query = f"{method} {path}", dict(query or {})
+        address = f"{what}?{urlencode(query)}"
+        with self._lock, self.credential.request(what):
+            self._sign_in()
+            kept = self._kept.get(address)
+            with _translated(what):
+                status, headers, text = self._github.requester.requestJson(
+                    method, path, query, {"If-None-Match": kept.etag} if kept else {}, body
+                )
+                if kept and status == 304:
+                    return {"link": kept.link}, json.loads(kept.text)
+                if status >= 300:
+                    raise transfer.failure(what, status, headers, text, time.time())
+                reply = json.loads(text) if text else None
+            # An ETag is of the body, so that of a full last page would not tell when another follows.
+            full = isinstance(reply, list) and len(reply) == query.get("per_page")
+            if method == "GET" and "etag" in headers and (not full or '"next"' in headers.get("link", "")):
+                self._kept.keep(address, headers, text)
+            return headers, reply
 
     def token(self) -> str:
+        with self._lock:
+            return self._sign_in()
+
+    def _sign_in(self) -> str:
         try:
-            with self._request("signing in"):
+            with _translated("signing in"):
                 return self._auth.token
         except NotFound as error:  # The App was removed, and may be back under another installation id.
             raise BadCredentials(str(error)) from None
@@ -70,19 +96,19 @@ class GitHubSession:
     def close(self) -> None:
         self._github.close()
 
-    @contextmanager
-    def _request(self, what: str) -> Iterator[None]:
-        try:
-            with self._lock:
-                yield
-        except GithubException as error:
-            raise transfer.failure(
-                what, error.status, error.headers or {}, str(error.data or ""), time.time()
-            ) from None
-        except (OSError, ValueError) as error:  # From requests, and from JSON that was cut short.
-            raise RetryLater(f"{what}: {error!r}") from None
-        except RuntimeError as error:  # A redirect to another host or scheme.
-            raise Refused(f"{what}: {error}") from None
+
+@contextmanager
+def _translated(what: str) -> Iterator[None]:
+    try:
+        yield
+    except GithubException as error:
+        raise transfer.failure(
+            what, error.status, error.headers or {}, str(error.data or ""), time.time()
+        ) from None
+    except (OSError, ValueError) as error:  # From requests, and from JSON that was cut short.
+        raise RetryLater(f"{what}: {error!r}") from None
+    except RuntimeError as error:  # A redirect to another host or scheme.
+        raise Refused(f"{what}: {error}") from None
 
 
 class GitHub:
@@ -99,9 +125,21 @@ class GitHub:
         if auth is None:
             raise UserError("GitHub needs a token, or an App's id and private key.")
         self._own = GitHubSession(self._root, auth)
-        self._installed: dict[str, GitHubSession] = {}
+        self._installations: dict[str, int] = {}
+        # The repositories of an installation share its token and its rate limit.
+        self._installed: dict[int, GitHubSession] = {}
         self._identity: Identity | None = None
-        self.downloads = httpx.Client(base_url=self._root, timeout=transfer.TIMEOUT)
+        self.renames = Renames()
+        self.downloads = transfer.open_client(self._root, {"X-GitHub-Api-Version": GITHUB_API_VERSION})
+
+    def check(self) -> None:
+        pass
+
+    def limits_job_tokens(self) -> bool:
+        return True
+
+    def rejects_us(self) -> bool:
+        return any(session.credential.rejected for session in (self._own, *self._installed.values()))
 
     def me(self) -> Identity:
         if self._identity is None and self._app:
@@ -125,18 +163,22 @@ class GitHub:
     def session(self, repo: str) -> GitHubSession:
         if self._app is None:
             return self._own
-        if (session := self._installed.get(repo)) is None:
+        if (number := self._installations.get(repo)) is None:
             try:
                 _, installation = self._own.call("GET", f"/repos/{segments(repo)}/installation")
             except NotFound:
                 raise NotFound(f"the GitHub App is not installed on {repo}") from None
-            session = GitHubSession(self._root, self._app.get_installation_auth(installation["id"]))
-            self._installed[repo] = session
+            number = self._installations[repo] = installation["id"]
+        if (session := self._installed.get(number)) is None:
+            session = GitHubSession(self._root, self._app.get_installation_auth(number))
+            session = self._installed.setdefault(number, session)
         return session
 
     def forget(self, repo: str) -> bool:
-        """Drop an installation's token. True if there was one, so that another is worth trying."""
-        return self._installed.pop(repo, None) is not None
+        """Drop an installation's token. True if another is worth trying."""
+        if (number := self._installations.pop(repo, None)) is not None:
+            self._installed.pop(number, None)
+        return self._app is not None
 
 
 class GitHubApi:
@@ -145,32 +187,49 @@ class GitHubApi:
     def __init__(self, forge: GitHub, repo: str) -> None:
         self._forge = forge
         self._repo = repo
-        self._root = f"/repos/{segments(repo)}"
+
+    @property
+    def name(self) -> str:
+        return self._forge.renames.current(self._repo)
+
+    def rename(self, name: str) -> None:
+        self._forge.renames.learn(self._repo, name)
 
     def call(
         self, method: str, path: str, query: Query | None = None, body: Mapping[str, Any] | None = None
     ) -> Reply:
+        """A request that got a 401 or a redirect was not carried out, so even a write may be sent again."""
         try:
-            return self._forge.session(self._repo).call(method, self._root + path, query, body)
+            return self._session.call(method, self._root + path, query, body)
         except BadCredentials:
-            # A request that got a 401 was not carried out, so even a write may be sent again.
-            if not self._forge.forget(self._repo):
+            if not self._forge.forget(self.name):
                 raise
-            return self._forge.session(self._repo).call(method, self._root + path, query, body)
+        except Moved:  # PyGithub follows the 301 of a read, but not the 307 of a write.
+            self.rename(
+                shapes.read(shapes.RepositoryJson, self._session.call("GET", self._root)[1]).full_name
+            )
+        return self._session.call(method, self._root + path, query, body)
 
     @contextmanager
     def download(self, path: str) -> Iterator[Iterator[bytes]]:
         try:
-            header = {"Authorization": f"Bearer {self._forge.session(self._repo).token()}"}
+            header = {"Authorization": f"Bearer {self._session.token()}"}
             with transfer.download(self._forge.downloads, self._root + path, header) as chunks:
                 yield chunks
         except BadCredentials:
-            self._forge.forget(self._repo)
+            self._forge.forget(self.name)
             raise
 
     def git_access(self) -> GitAccess:
-        token = self._forge.session(self._repo).token()
-        return git_access(f"{self._forge.url}/{self._repo}.git", "x-access-token", token)
+        return git_access(f"{self._forge.url}/{self.name}.git", "x-access-token", self._session.token())
+
+    @property
+    def _session(self) -> GitHubSession:
+        return self._forge.session(self.name)
+
+    @property
+    def _root(self) -> str:
+        return f"/repos/{segments(self.name)}"
 
 
 def _app_auth(app_id: str | None, key: str | None) -> Auth.AppAuth:

@@ -19,6 +19,8 @@ LONGEST_RUN = timedelta(hours=24)
 MAX_RUNS = 300
 # The checkout is among a job's first steps.
 LOG_START = 512 * 1024
+# The commit is the one that this entry was put on: the target's tip, or the entry ahead of it.
+QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(?P<target>.+)/pr-(?P<pull>\d{1,18})-(?P<on>[0-9a-f]{40,64})")
 
 
 class GitHubRun(BaseModel):
@@ -102,6 +104,10 @@ class GitHubActions(RestRepo):
         """A pull request's run checks out a merge with the base as it then was, which no API records."""
         if run.pull is None:
             return values.Tested(run.sha, self.last_green(run))
+        if entry := _queue_entry(run.event, run.branch):
+            # Not the entry ahead: what that one broke would pass for `broken`, and be merged with this one.
+            base = self._merge_base(entry["target"], run.sha)
+            return values.Tested(run.sha, entry["on"] if base == run.sha else base)
         pull = self._get(shapes.PullJson, f"/pulls/{run.pull}")
         log = self._log_start(run)
         merge = re.search(rf"HEAD is now at \w+ Merge {run.sha} into ([0-9a-f]{{{len(run.sha)}}})", log)
@@ -124,16 +130,17 @@ class GitHubActions(RestRepo):
 
     def _value(self, run: GitHubRun) -> values.Run:
         conclusion = shapes.conclusion(run.status, run.conclusion)
-        on_pull = run.event in values.PULL_EVENTS
+        on_pull, entry = run.event in values.PULL_EVENTS, _queue_entry(run.event, run.branch)
+        event = values.QUEUE_PUSH if entry and run.event == "push" else run.event
         return values.Run(
             id=run.id,
             attempt=run.run_attempt,
             workflow=PurePosixPath(run.path.partition("@")[0]).name,
             title=run.display_title,
-            event="pull_request" if on_pull else run.event,
+            event="pull_request" if on_pull else event,
             sha=run.head_sha,
             branch=run.branch,
-            pull=self._pull_of(run) if on_pull else None,
+            pull=self._pull_of(run) if on_pull else int(entry["pull"]) if entry else None,
             from_fork=run.from_fork,
             conclusion=conclusion,
             started_at=run.run_started_at,
@@ -183,3 +190,8 @@ class GitHubActions(RestRepo):
             for commit in self._list(Pointer, "/commits", sha=pull.base.ref, until=stamp(created)):
                 return commit.sha
         return pull.base.sha
+
+
+def _queue_entry(event: str, branch: str | None) -> re.Match[str] | None:
+    """A run's JSON says what a merge queue tested only through the name of its branch."""
+    return QUEUE_BRANCH.fullmatch(branch or "") if event in (*values.QUEUE_EVENTS, "push") else None

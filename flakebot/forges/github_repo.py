@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic import BaseModel
 
 from flakebot.forges import shapes, values
-from flakebot.forges.errors import NotFound, Unsupported
+from flakebot.forges.errors import NotFound, Refused, Unsupported
 from flakebot.forges.github_actions import GitHubActions, Pointer
-from flakebot.forges.rest import Api, Query, cut, segment, segments
+from flakebot.forges.rest import Api, Query, cut, segment, segments, stamp
 
 ANNOTATIONS_PER_REQUEST = 50
 MAX_CHECK_BYTES = 65_535
@@ -22,6 +23,15 @@ CLOSING_DELAY = timedelta(minutes=1)
 
 class Ref(BaseModel):
     object: Pointer
+
+
+class TreeEntry(BaseModel):
+    path: str
+
+
+class Tree(BaseModel):
+    tree: list[TreeEntry]
+    truncated: bool
 
 
 class MergedPull(BaseModel):
@@ -57,6 +67,15 @@ class GitHubRepo(GitHubActions):
     def tip(self, branch: str) -> str:
         return self._get(Ref, f"/git/ref/heads/{segments(branch)}").object.sha
 
+    def file(self, path: str, ref: str) -> bytes | None:
+        """Each 404 counts against the rate limit, and a listing that has not changed does not."""
+        if "/" not in path:
+            with suppress(Refused):
+                top = self._get(Tree, f"/git/trees/{segment(ref)}")
+                if not top.truncated and all(entry.path != path for entry in top.tree):
+                    return None
+        return super().file(path, ref)
+
     def create_branch(self, branch: str, commit: str) -> None:
         self._send("POST", "/git/refs", ref=f"refs/heads/{branch}", sha=commit)
 
@@ -81,7 +100,7 @@ class GitHubRepo(GitHubActions):
         # A closing by a pull request names no commit. It is the one that cites the issue and was merged then.
         for source in (entry.source.issue for entry in reversed(history) if entry.source):
             if source and source.pull_request and (merged_at := source.pull_request.merged_at):
-                ours = f"/{self.name}/pull/".lower() in source.html_url.lower()
+                ours = f"/{self._api.name}/pull/".lower() in source.html_url.lower()
                 if ours and timedelta(0) <= issue.closed_at - merged_at <= CLOSING_DELAY:
                     return self.pull(source.number).merged_as
         return None
@@ -122,6 +141,10 @@ class GitHubRepo(GitHubActions):
         )
         for output in outputs[1:]:
             self._send("PATCH", f"/check-runs/{created['id']}", output=output)
+
+    def _since(self, since: datetime) -> str:
+        """The day's start, since only a request that repeats an address can be conditional."""
+        return stamp(since.astimezone(UTC).replace(hour=0, minute=0, second=0))
 
     def _own_filters(self, pulls: bool) -> list[Query]:
         return [{"creator": self._me().login}, {"labels": values.OWN_LABEL_NAME}]

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
+from flakebot.forges.renames import Renames
 from flakebot.forges.values import (
     Artifact,
     Check,
@@ -73,7 +74,7 @@ class Actions(Protocol):
         """Past `limit` bytes the end is kept, since that is where runners sum up."""
 
     def save_artifact(self, artifact: Artifact, to: Path, limit: int) -> None:
-        """Saves the zip file. Raises `TooLarge` past `limit` bytes."""
+        """Saves its zip file, or its one file if not zipped. Raises `TooLarge` past `limit` bytes."""
 
     def tested(self, run: Run) -> Tested:
         """Base is a pull request's merge base or the merge's first parent, else the last green commit."""
@@ -177,6 +178,16 @@ class Repo(Code, Actions, Tracker, Writes, Protocol):
 class Forge(Protocol):
     kind: Kind
     url: str
+    renames: Renames
+
+    def check(self) -> None:
+        """Raises `Unsupported` for a server that the bot cannot work with."""
+
+    def limits_job_tokens(self) -> bool:
+        """Whether a workflow's `permissions` are enforced."""
+
+    def rejects_us(self) -> bool:
+        """Whether its latest answer to a credential was a 401. Makes no request."""
 
     def me(self) -> Identity:
         """Asked once, then remembered."""

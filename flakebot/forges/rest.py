@@ -19,6 +19,8 @@ MAX_FILE = 1_000_000
 MAX_LABEL_DESCRIPTION = 100
 
 Query = Mapping[str, str | int]
+Reply = tuple[Mapping[str, str], Any]
+"""Its headers and its JSON."""
 
 
 class Api(Protocol):
@@ -26,10 +28,15 @@ class Api(Protocol):
 
     page_size: Query
 
+    @property
+    def name(self) -> str:
+        """The repository's present name."""
+
+    def rename(self, name: str) -> None: ...
+
     def call(
         self, method: str, path: str, query: Query | None = None, body: Mapping[str, Any] | None = None
-    ) -> tuple[Mapping[str, str], Any]:
-        """The reply's headers and its JSON."""
+    ) -> Reply: ...
 
     def download(self, path: str) -> AbstractContextManager[Iterator[bytes]]: ...
 
@@ -94,6 +101,10 @@ class RestRepo(ABC):
     def _label_keys(self, labels: Sequence[shapes.LabelJson]) -> Sequence[str | int]:
         """What this forge calls these labels in a request."""
 
+    def _since(self, since: datetime) -> str:
+        """What to ask a list for. It may give more, so the caller filters."""
+        return stamp(since)
+
     def _get(self, shape: type[Shape], path: str, **query: str | int) -> Shape:
         return read(shape, self._api.call("GET", path, query)[1])
 
@@ -115,6 +126,7 @@ class RestRepo(ABC):
 
     def info(self) -> values.RepoInfo:
         repo = self._get(shapes.FullRepository, "")
+        self._api.rename(repo.full_name)
         rights = repo.permissions or shapes.Rights()
         can_write = None if self._me().is_app else rights.push
         return values.RepoInfo(
@@ -171,10 +183,13 @@ class RestRepo(ABC):
         return self._own(None, pulls=True)
 
     def _own(self, since: datetime | None, *, pulls: bool) -> list[values.Issue]:
-        query = {"state": "all", **({"since": stamp(since)} if since else {})}
+        query = {"state": "all", **({"since": self._since(since)} if since else {})}
         lists = (self._list(shapes.IssueJson, "/issues", **query, **by) for by in self._own_filters(pulls))
         found = {
-            each.number: each.value() for each in itertools.chain(*lists) if bool(each.pull_request) is pulls
+            each.number: each.value()
+            for each in itertools.chain(*lists)
+            if bool(each.pull_request) is pulls
+            if not (since and each.updated_at and each.updated_at < whole_second(since))
         }
         return [
             issue
@@ -192,7 +207,7 @@ class RestRepo(ABC):
         return [comment.value() for comment in self._list(shapes.CommentJson, f"/issues/{number}/comments")]
 
     def recent_comments(self, since: datetime) -> list[values.Comment]:
-        listed = self._list(shapes.CommentJson, "/issues/comments", since=stamp(since))
+        listed = self._list(shapes.CommentJson, "/issues/comments", since=self._since(since))
         new = {comment.id: comment.value() for comment in listed if comment.created_at >= whole_second(since)}
         return [comment for _, comment in sorted(new.items())]
 

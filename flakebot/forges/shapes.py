@@ -136,6 +136,7 @@ class IssueJson(BaseModel):
     pull_request: PullLink | None = None
     repository: RepositoryJson | None = None
     created_at: AwareDatetime
+    updated_at: Moment = None
     closed_at: Moment = None
     html_url: str
 

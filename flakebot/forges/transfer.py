@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import ssl
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -10,12 +11,34 @@ from pathlib import Path
 
 import httpx
 
-from flakebot.forges.errors import BadCredentials, ForgeError, NotFound, Refused, RetryLater, TooLarge
+from flakebot.forges.errors import (
+    BadCredentials,
+    ForgeError,
+    Moved,
+    NotFound,
+    RateLimited,
+    Refused,
+    RetryLater,
+    TooLarge,
+)
+from flakebot.model.errors import UserError
+from flakebot.settings.authorities import authorities
 
 TIMEOUT = 30
 # GitHub asks for at least a minute's pause after a limit that names no time.
 RATE_LIMIT_PAUSE = 60.0
 LONGEST_PAUSE = 3600.0
+
+
+def open_client(root: str, headers: Mapping[str, str]) -> httpx.Client:
+    verify: ssl.SSLContext | bool = True
+    if trusted := authorities():
+        try:
+            file, folder = (None, trusted) if trusted.is_dir() else (trusted, None)
+            verify = ssl.create_default_context(cafile=file, capath=folder)
+        except OSError as error:
+            raise UserError(f"cannot read the certificate authorities in {trusted}: {error}") from None
+    return httpx.Client(base_url=root, headers=headers, timeout=TIMEOUT, verify=verify)
 
 
 def failure(request: str, status: int, headers: Mapping[str, str], text: str, now: float) -> ForgeError:
@@ -33,7 +56,7 @@ def _kind_of_failure(
     message = f"{request}: {status} {' '.join(said.split())[:300]}".rstrip()
     pause = _pause(headers, now)
     if status == 429 or (status == 403 and (pause is not None or "rate limit" in text.lower())):
-        return RetryLater(message, pause or RATE_LIMIT_PAUSE)
+        return RateLimited(message, pause or RATE_LIMIT_PAUSE)
     if status >= 500 or status == 408:
         return RetryLater(message, pause) if pause else RetryLater(message)
     if status == 401:
@@ -41,7 +64,7 @@ def _kind_of_failure(
     if status in (404, 410):
         return NotFound(message)
     if "location" in headers:
-        return Refused(f"{request}: moved to {headers['location']}; use the new address or name")
+        return Moved(request, headers["location"])
     return Refused(message)
 
 

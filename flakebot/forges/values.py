@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
+from urllib.parse import urlsplit
 
 Kind = Literal["github", "gitea"]
 Conclusion = Literal["success", "failure", "cancelled", "skipped", "timed_out"]
@@ -11,17 +12,28 @@ CloseReason = Literal["completed", "not_planned", "duplicate"]
 Reaction = Literal["eyes", "+1", "-1", "rocket", "confused"]
 
 PULL_EVENTS = ("pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment")
+# A merge queue starts `merge_group` runs, and also `push` runs on its own branch. Those get this name.
+QUEUE_PUSH = "queue_push"
+QUEUE_EVENTS = ("merge_group", QUEUE_PUSH)
 
 # Whom a CI job's own token speaks as. No person can register these names.
 JOB_LOGINS: dict[Kind, str] = {"github": "github-actions[bot]", "gitea": "gitea-actions"}
 
 OWN_LABEL_NAME = "flakebot"
 
+GITHUB_API_VERSION = "2022-11-28"
+
 # GitHub's limits, in characters. They are applied on Gitea too, so that a report reads alike on both.
 MAX_TITLE = 256
 MAX_BODY = 65_536
 MAX_LABEL = 50
 MAX_DESCRIPTION = 140
+
+
+def is_githubs_own(url: str) -> bool:
+    """Any other GitHub is an Enterprise Server."""
+    host = urlsplit(url).hostname or ""
+    return host == "github.com" or host.endswith(".ghe.com")
 
 
 @dataclass(frozen=True)
@@ -73,6 +85,7 @@ class Run:
     branch: str | None
     """None for a pull request's run, so that a fork's `main` is never taken for ours."""
     pull: int | None
+    """In a merge queue, the last pull request of the group. `sha` is then the group's commit."""
     from_fork: bool
     conclusion: Conclusion | None
     """None until the run ends."""

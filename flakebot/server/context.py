@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from flakebot.forges.connect import connect
-from flakebot.forges.errors import TooLarge
+from flakebot.forges.errors import TooLarge, Unsupported
 from flakebot.forges.protocol import Actions, Code, Forge, Tracker
 from flakebot.model.errors import UserError
 from flakebot.server.engines import EngineFactory, SandboxedEngines, open_workspaces
@@ -85,6 +85,16 @@ def open_forge(settings: BotSettings, *, in_job: bool = False) -> Forge:
         app_key=_key(settings),
         in_job=in_job,
     )
+
+
+def check_forge(forge: Forge, settings: BotSettings) -> None:
+    """Raises `Unsupported` if these settings cannot work, or would be unsafe, with this server."""
+    forge.check()
+    if settings.ci_forks and not forge.limits_job_tokens():
+        raise Unsupported(
+            "`ci_forks` needs Gitea 1.26 or later: this server ignores a workflow's `permissions`, "
+            "so a fork's code would get a token that can push"
+        )
 
 
 def _key(settings: BotSettings) -> str | None:

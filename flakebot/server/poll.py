@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 
-from flakebot.forges.errors import ForgeError, NotFound
+from flakebot.forges.errors import BadCredentials, ForgeError, NotFound, RateLimited
 from flakebot.forges.events import Commented, Event, PullChanged, Pushed, RunEnded
 from flakebot.server.context import Bot
 from flakebot.server.issues.tracker import IssueTracker
@@ -37,6 +37,9 @@ def poll(bot: Bot, repo: str) -> None:
             for event in find(bot, repo, since):
                 route(bot, event)
             notes.set(repo, f"polled:{name}", now)
+        except (RateLimited, BadCredentials) as error:
+            log.warning("cannot poll %s: %s", repo, error)
+            return
         except Exception as error:
             expected = is_outage(error) or isinstance(error, ForgeError)
             log.warning("cannot poll %s for %s: %s", repo, name, error, exc_info=not expected)

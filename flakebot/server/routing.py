@@ -40,6 +40,8 @@ def route(bot: Bot, event: Event) -> bool:
 def task_for(bot: Bot, event: Event) -> Task | None:
     """Makes no request, since a forge waits only seconds for our answer."""
     repo = event.repo.lower()
+    if repo not in bot.settings.repos:
+        repo = bot.forge.renames.former(repo)
     return _task(bot, repo, event) if repo in bot.settings.repos else None
 
 

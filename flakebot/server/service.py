@@ -13,9 +13,10 @@ import uvicorn
 from apscheduler.schedulers.background import BackgroundScheduler
 from fastapi import FastAPI
 
+from flakebot.forges.errors import ForgeError, Unsupported
 from flakebot.model.errors import UserError
 from flakebot.server import poll, webhook
-from flakebot.server.context import Bot
+from flakebot.server.context import Bot, check_forge
 from flakebot.server.fleet.takeover import FleetMonitor
 from flakebot.server.jobs.runner import JobRunner
 from flakebot.server.member import BEATS
@@ -23,6 +24,7 @@ from flakebot.server.nightly import clock
 from flakebot.server.operations import monitoring, retention
 from flakebot.server.operations.logs import JsonFormatter
 from flakebot.server.routing import KINDS
+from flakebot.server.turns import turns
 from flakebot.server.web.routes import dashboard
 from flakebot.settings.masking import MaskingFormatter
 
@@ -41,10 +43,8 @@ def create_app(bot: Bot) -> FastAPI:
 
 def schedule(bot: Bot, scheduler: BackgroundScheduler) -> None:
     """What the clock starts only submits jobs, under ids that make replicas agree."""
-    now = datetime.now(UTC)
-    for repo in bot.settings.repos:
-        every = bot.settings.poll_interval
-        scheduler.add_job(poll.poll, "interval", (bot, repo), seconds=every, next_run_time=now)
+    for repo, every, first in turns(bot.settings, bot.settings.poll_interval):
+        scheduler.add_job(poll.poll, "interval", (bot, repo), seconds=every, next_run_time=first)
     clock.start(bot, scheduler)
 
 
@@ -122,6 +122,12 @@ def listening(app: FastAPI, host: str, port: int) -> Iterator[Callable[[], None]
 def serve(bot: Bot) -> None:
     """Until SIGTERM or Ctrl-C."""
     host, port = bot.settings.host, bot.settings.port
+    try:
+        check_forge(bot.forge, bot.settings)
+    except Unsupported as error:
+        raise UserError(str(error)) from None
+    except ForgeError as error:  # The bot may well start before its forge, and each job checks again.
+        log.warning("cannot ask the forge for its version: %s", error)
     with listening(create_app(bot), host, port) as answer, working(bot):
         how = "webhooks and polling" if bot.settings.webhook_secret else "polling alone"
         log.info("watching %s by %s, on %s:%d", ", ".join(bot.settings.repos), how, host, port)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from flakebot.ci import sections
+from flakebot.forges.values import GITHUB_API_VERSION
 from flakebot.step.job import CiJob
 from flakebot.step.origin import Origin, origin_of
 
@@ -43,6 +44,7 @@ def _has_section(origin: Origin, token: str) -> bool:
     with suppress(OSError, HTTPException, ValueError, TypeError, KeyError, AttributeError):
         request = Request(f"{origin.api}/repos/{origin.repo}/issues/{origin.pull}/comments?per_page=100")
         request.add_unredirected_header("Authorization", f"token {token.strip()}")
+        request.add_header("X-GitHub-Api-Version", GITHUB_API_VERSION)
         with urlopen(request, timeout=TIMEOUT) as reply:
             comments, more = json.loads(reply.read(_MOST_BYTES)), reply.headers.get("Link", "")
         listed = (each for comment in comments for each in sections.split(comment["body"] or "")[1])

@@ -8,6 +8,7 @@ import pytest
 from flakebot.forges.connect import connect
 from flakebot.forges.errors import BadCredentials, NotFound, Refused, Unsupported
 from flakebot.forges.values import MAX_BODY, MAX_DESCRIPTION, Check, Label, Status
+from flakebot.workspaces.sandboxed import Mirror
 from tests.support.world import until
 
 FLAKE = Label("flake", "fbca04", "Fails now and then")
@@ -136,3 +137,26 @@ def test_refusals_are_typed_and_hold_no_token(world, repo):
         connect(world.kind, world.url, token="not-a-real-one").me()
     assert "not-a-real-one" not in str(caught.value)
     assert world.forge().me().login == world.bot
+
+
+def test_a_renamed_repository_is_followed_in_writes_reads_and_fetches(world, tmp_path):
+    forge, old = world.forge(), world.repo
+    repo, sha, number = forge.repo(old), world.commit({"a": "1"}), world.open_issue("Before")
+    world.rename(f"{old.partition('/')[2]}-renamed")
+
+    repo.edit_issue(number, title="After")
+    repo.comment(number, "Still here")
+    assert (world.issues()[0].title, world.bot_said(number)) == ("After", ["Still here"])
+    assert forge.renames.former(world.repo.upper()) == old
+    access = repo.git_access()
+    assert Mirror(tmp_path, access.url, lambda: access.secrets[0]).tip("main") == sha == repo.tip("main")
+
+
+def test_the_server_is_supported_and_says_whether_it_limits_a_jobs_token(world):
+    forge = world.forge()
+    forge.check()
+    assert forge.limits_job_tokens() == (world.kind == "github")
+    wrong = connect(world.kind, world.url, token="0" * 40)
+    with pytest.raises(BadCredentials):
+        wrong.me()
+    assert wrong.rejects_us() and not forge.rejects_us()

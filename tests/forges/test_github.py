@@ -9,6 +9,7 @@ import pytest
 from flakebot.forges import values
 from flakebot.forges.connect import connect
 from flakebot.forges.errors import BadCredentials, NotFound, Refused, RetryLater
+from flakebot.forges.etags import KeptReplies
 from flakebot.forges.github import api_root
 from tests.support.programs import missing
 from tests.support.world import git
@@ -92,10 +93,14 @@ def test_a_502_after_a_write_is_reported_and_the_write_is_not_sent_again(world, 
     assert [issue.title for issue in repo.own_issues()] == ["Once"]
 
 
-def test_limits_and_outages_say_how_long_to_wait(world, repo):
+def test_limits_and_outages_say_how_long_to_wait(world, repo, pass_time):
     world.hub.limit_rate(42)
     with pytest.raises(RetryLater) as secondary:
         repo.open_pulls()
+    with pytest.raises(RetryLater, match="not sent"):
+        repo.open_issue("Too soon", "")
+    assert len(world.hub.requests) == 1
+    pass_time(42)
     with world.hub.outage(), pytest.raises(RetryLater):
         repo.open_pulls()
     assert repo.open_pulls() == []
@@ -103,6 +108,30 @@ def test_limits_and_outages_say_how_long_to_wait(world, repo):
     with pytest.raises(RetryLater) as primary:
         repo.open_pulls()
     assert secondary.value.after == 42 and 3000 < primary.value.after <= 3600
+
+
+def test_a_read_that_is_repeated_is_free_until_something_changes(world, repo):
+    start, number = datetime.now(UTC), world.open_issue("Busy")
+    first = [world.comment(number, "Hello") for _ in range(2)]
+    repo._api.page_size = {"per_page": 1}
+
+    def listed():
+        before = len(world.hub.counted)
+        return [each.id for each in repo.recent_comments(start)], len(world.hub.counted) - before
+
+    assert listed() == (first, 2)
+    # The last page is full, so its ETag would not show that another has begun.
+    assert listed() == (first, 1)
+    third = world.comment(number, "Again")
+    assert listed()[0] == [*first, third]
+
+
+def test_kept_replies_stay_within_their_limit():
+    kept = KeptReplies(limit=2500)
+    for address in "aabac":
+        kept.keep(address, {"etag": address}, address * 100)
+    assert [address for address in "abc" if kept.get(address)] == ["a", "c"]
+    assert kept.get("c").text == "c" * 100
 
 
 def test_threads_get_their_own_replies(world, repo):

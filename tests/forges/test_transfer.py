@@ -6,22 +6,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flakebot.forges import transfer
-from flakebot.forges.errors import BadCredentials, NotFound, Refused, RetryLater
+from flakebot.forges.errors import BadCredentials, Moved, NotFound, RateLimited, Refused, RetryLater
 
 
 @pytest.mark.parametrize(
     ("status", "headers", "text", "kind", "after"),
     [
-        (429, {}, "", RetryLater, 60),
-        (429, {"retry-after": "7"}, "", RetryLater, 7),
-        (403, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1090"}, "", RetryLater, 90),
-        (403, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "5"}, "", RetryLater, 1),
-        (403, {}, "You have exceeded a secondary rate limit", RetryLater, 60),
+        (429, {}, "", RateLimited, 60),
+        (429, {"retry-after": "7"}, "", RateLimited, 7),
+        (403, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1090"}, "", RateLimited, 90),
+        (403, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "5"}, "", RateLimited, 1),
+        (403, {}, "You have exceeded a secondary rate limit", RateLimited, 60),
         (403, {"x-ratelimit-remaining": "9", "x-ratelimit-reset": "1090"}, "Not accessible", Refused, None),
         (503, {"retry-after": "Wed, 21 Oct 2026 07:28:00 GMT"}, "", RetryLater, 10),
         (401, {}, "", BadCredentials, 60),
         (410, {}, "", NotFound, None),
-        (301, {"location": "https://elsewhere"}, "", Refused, None),
+        (301, {"location": "https://elsewhere"}, "", Moved, None),
         (422, {}, "", Refused, None),
     ],
 )

@@ -102,9 +102,13 @@ def test_a_red_attempt_behind_a_green_rerun_is_found(github_world, bot):
     assert bot.store.runs.get(github_world.repo, run_id, 1).jobs[0].failures[0].untried == HISTORY
 
 
-def test_it_waits_out_a_limit_and_resumes_after_an_outage(github_world, bot):
+def test_it_waits_out_a_limit_and_resumes_after_an_outage(github_world, bot, pass_time):
     history(github_world, True, False, True)
     waits = []
+
+    def sleep(seconds):
+        waits.append(seconds)
+        pass_time(seconds)
 
     def trouble(progress):
         if progress.step == "Reading CI run 1 of 3":
@@ -113,8 +117,9 @@ def test_it_waits_out_a_limit_and_resumes_after_an_outage(github_world, bot):
             github_world.hub.limit_rate(90, times=4)
 
     with pytest.raises(RetryLater):
-        read(bot, trouble, sleep=waits.append)
+        read(bot, trouble, sleep=sleep)
     assert len(waits) == 4 and min(waits) > 10
+    pass_time(90)
     assert str(read(bot)) == "read 1 CI run, 2 read before"
 
 

@@ -3,6 +3,7 @@
 hub.fail("POST", "/issues$", after_write=True)      # the issue is opened, and the reply is a 502
 hub.limit_rate(30)                                  # the next request is told to wait
 hub.expire_tokens()                                 # an App's installation tokens stop working
+hub.rename(old, new)                                # the old name redirects
 with hub.outage(): ...                              # connections are dropped
 hub.deliveries, hub.redeliver(delivery)             # what was sent; `hub.hold = True` sends nothing
 """
@@ -21,6 +22,7 @@ import threading
 import time
 import traceback
 import uuid
+from bisect import bisect
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -40,6 +42,7 @@ from tests.support.github_routing import RANKS, ROUTES, Download, Listing, Refus
 from tests.support.github_state import Repository, public
 
 API = "/api/v3"
+API_VERSION = "2022-11-28"
 APP = "flakebot[bot]"
 PEOPLE = ("owner", "flakebot", "writer", "reader", "stranger")
 
@@ -63,7 +66,7 @@ class FakeGitHub:
         self.requests, self.deliveries, self.hold, self.down = [], [], False, False
         self.lock = threading.RLock()
         self._logins = {token: name for name, token in self.tokens.items()}
-        self._planned, self._blobs = [], {}
+        self._planned, self._blobs, self._moved, self._counted = [], {}, {}, []
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="flakebot-github-"))
@@ -80,9 +83,25 @@ class FakeGitHub:
         self._postman.shutdown(cancel_futures=True)
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def serve_tls(self, context):
+        """A second address for the same server."""
+        self._servers.append(serve(self._answer, context))
+        return f"https://127.0.0.1:{self._servers[-1].server_port}"
+
     def create(self, name, private=True, parent=None):
         self.repos[name] = Repository(self, name, private, parent)
         return self.repos[name]
+
+    def rename(self, old, new):
+        repo = self.repos[new] = self.repos.pop(old)
+        repo.folder = repo.folder.rename(self.folder / f"{new}.git")
+        repo.name = repo.link["full_name"] = new
+        self._moved[old] = new
+
+    @property
+    def counted(self):
+        """The bot's requests that count against the hourly limit, which a 304 does not."""
+        return list(self._counted)
 
     # Faults. They strike the bot only, so that a test can go on looking.
 
@@ -96,6 +115,12 @@ class FakeGitHub:
     def limit_rate(self, seconds, times=1):
         message = "You have exceeded a secondary rate limit."
         self.fail(None, "", 403, times, headers={"Retry-After": str(seconds)}, message=message)
+
+    def revoke(self, login):
+        del self._logins[self.tokens[login]]
+
+    def restore(self, login):
+        self._logins[self.tokens[login]] = login
 
     def expire_tokens(self):
         self._logins = {token: name for token, name in self._logins.items() if name != APP}
@@ -163,18 +188,36 @@ class FakeGitHub:
             if not path.startswith(API):
                 return self._git(by, method, path, query, headers, body)
             with self.lock:
+                if is_bot and headers.get("X-GitHub-Api-Version") != API_VERSION:
+                    self.faults.append(f"{method} {path} names no API version")
                 plan = self._admit(by, method, path) if is_bot else None
                 if plan and not plan.after_write:
                     raise plan.refusal
-                answer = self._rest(by, method, path.removeprefix(API), dict(parse_qsl(query)), body)
+                self._redirect(method, path, query)
+                status, sent, content = self._rest(
+                    by, method, path.removeprefix(API), dict(parse_qsl(query)), body
+                )
                 if plan:
                     raise plan.refusal
-                return answer
+                if (method, status) == ("GET", 200):
+                    # It is of the body alone, and differs from token to token.
+                    tagged = headers["Authorization"].encode() + content
+                    sent["ETag"] = f'W/"{hashlib.sha256(tagged).hexdigest()}"'
+                    if headers.get("If-None-Match") == sent["ETag"]:
+                        del self._counted[len(self._counted) - is_bot :]
+                        return 304, {"ETag": sent["ETag"]}, b""
+                return status, sent, content
         except Refusal as refusal:
             return refusal.status, refusal.headers, json.dumps({"message": refusal.message}).encode()
         except Exception:
             self.faults.append(traceback.format_exc())
             return 500, {}, b""
+
+    def _redirect(self, method, path, query):
+        name = "/".join(path.removeprefix(f"{API}/repos/").split("/")[:2])
+        if name in self._moved:
+            location = f"{self.url}{path.replace(name, self._moved[name], 1)}{'?' * bool(query)}{query}"
+            raise Refusal(301 if method == "GET" else 307, "Moved Permanently", {"Location": location})
 
     def _login(self, header):
         scheme, _, token = header.partition(" ")
@@ -188,7 +231,7 @@ class FakeGitHub:
 
     def _admit(self, by, method, path):
         at = time.time()
-        hour = [r for r in self.requests if r.at > at - 3600]
+        hour = self._counted[bisect(self._counted, at - 3600, key=lambda r: r.at) :]
         if len(hour) >= self.requests_an_hour:
             spent = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(int(hour[0].at) + 3600)}
             raise Refusal(403, "API rate limit exceeded", spent)
@@ -198,6 +241,7 @@ class FakeGitHub:
         ):
             raise Refusal(403, "You have exceeded a secondary rate limit. Please wait a few minutes.")
         self.requests.append(SimpleNamespace(by=by, method=method, path=path, at=at))
+        self._counted.append(self.requests[-1])
         for plan in self._planned:
             if plan.method in (None, method) and re.search(plan.pattern, path):
                 self._planned.remove(plan)
@@ -265,7 +309,7 @@ class FakeGitHub:
         return int(fields.pop("Status", "200")[:3]), fields, content
 
 
-def serve(answer):
+def serve(answer, tls=None):
     """`answer(method, path, query, headers, body)` gives status, headers and body, or None to hang up."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -295,6 +339,8 @@ def serve(answer):
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
     server.socket.listen(128)
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
     return server

@@ -66,6 +66,12 @@ def commit(repo, ask):
     return {"sha": sha, "parents": [{"sha": parent} for parent in parents]}
 
 
+@route("GET", R + "/git/trees/{tree_sha}")
+def tree(repo, ask):
+    names = repo.git("ls-tree", "-z", "--name-only", found(repo.commit(ask.tree_sha))).split("\0")
+    return {"tree": [{"path": name} for name in names if name], "truncated": False}
+
+
 @route("GET", R + "/commits")
 def commits(repo, ask):
     shas = repo.git("rev-list", f"--until={ask.query['until']}", found(repo.commit(ask.query["sha"])))

@@ -128,6 +128,21 @@ class Repository:
         self._close_cited(pull["body"] or "", by)
         self.pushed(by)
 
+    def enqueue(self, pull, on=None):
+        """Queue it on the target's tip, or on the entry ahead. Returns the group's commit."""
+        target, head = pull["base"]["ref"], pull["head"]["sha"]
+        on = on or self.branches[target]
+        tree = self.git("merge-tree", "--write-tree", on, head)
+        sha = self.git(
+            "commit-tree", tree, "-p", on, "-p", head, "-m", f"Merge pull request #{pull['number']}"
+        )
+        branch = f"gh-readonly-queue/{target}/pr-{pull['number']}-{on}"
+        self.git("update-ref", f"refs/heads/{branch}", sha)
+        self.branches[branch] = sha
+        for event in ("merge_group", "push"):
+            self.start_runs(event, sha, branch, self)
+        return sha
+
     # Issues
 
     def open_issue(self, by, title, body, labels=(), section="issues"):
@@ -188,6 +203,12 @@ class Repository:
                 name: {named[key] for key in ([keys] if isinstance(keys, str) else keys)}
                 for name, keys in needs.items()
             }
+            run["_always"] = {
+                named[k] for k, job in workflow["jobs"].items() if "always()" in job.get("if", "")
+            }
+            run["_may_fail"] = {
+                named[k] for k, j in workflow["jobs"].items() if j.get("continue-on-error") == "true"
+            }
             self.attempt(run, list(named.values()))
 
     def attempt(self, run, names, kept=()):
@@ -202,9 +223,9 @@ class Repository:
     def next_job(self):
         with self.hub.lock:
             for run in self.runs.values():
-                passed = {job["name"] for job in run["_attempts"][-1] if job["conclusion"] == "success"}
+                ended = {job["name"] for job in run["_attempts"][-1] if job["conclusion"]}
                 for job in run["_attempts"][-1]:
-                    if job["status"] == "queued" and run["_needs"][job["name"]] <= passed:
+                    if job["status"] == "queued" and run["_needs"][job["name"]] <= ended:
                         job["status"] = run["status"] = "in_progress"
                         return GitHubJob(self, run, job)
         return None
@@ -224,6 +245,7 @@ class GitHubJob:
         """What actions/checkout reports in the log. None for a job that does not use it."""
 
     def finish(self, result, log="", artifacts=None):
+        """An artifact that is given as bytes is not zipped, as with `archive: false`."""
         repo, run = self._repo, self._run
         lines = log.splitlines()
         if self.checkout:
@@ -232,16 +254,18 @@ class GitHubJob:
         with repo.hub.lock:
             self._job.update(status="completed", conclusion=result, completed_at=now(), _log=text.encode())
             for name, files in (artifacts or {}).items():
-                content = zipped(files)
+                content = files if isinstance(files, bytes) else zipped(files)
                 about = {"id": next_id(), "name": name, "size_in_bytes": len(content), "expired": False}
                 run["_artifacts"].append(about | {"updated_at": now(), "_zip": content})
-            stopped = set() if result == "success" else {self.name}
+            stopped = set() if result == "success" or self.name in run["_may_fail"] else {self.name}
             for job in run["_attempts"][-1]:
-                if run["_needs"][job["name"]] & stopped:
+                if run["_needs"][job["name"]] & stopped and job["name"] not in run["_always"]:
                     job.update(status="completed", conclusion="skipped", completed_at=now())
                     stopped.add(job["name"])
             results = {job["conclusion"] for job in run["_attempts"][-1]}
             if None not in results:
+                counted = (job for job in run["_attempts"][-1] if job["name"] not in run["_may_fail"])
+                results = {job["conclusion"] for job in counted} or {"success"}
                 worst = next(word for word in ("failure", "cancelled", "success", result) if word in results)
                 run.update(status="completed", conclusion=worst, updated_at=now())
                 repo.emit("workflow_run", "writer", action="completed", workflow_run=run)

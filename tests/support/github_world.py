@@ -40,6 +40,9 @@ class GitHubWorld(World):
     def close(self, number, reason="completed"):
         self.edit_issue(number, state="closed", state_reason=reason)
 
+    def _rename(self, name):
+        self.hub.rename(self.repo, f"owner/{name}")
+
     def rerun(self, run_id):
         pressed = now()
         until(lambda: now() > pressed, "the next second, since no two real attempts end within one")

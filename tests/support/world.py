@@ -183,6 +183,13 @@ class World:
         address = f"{self.url}/{user}/{self.repo.partition('/')[2]}.git"
         git(self.folder, "-c", f"http.extraHeader=Authorization: Basic {basic}", verb, "-q", address, branch)
 
+    def rename(self, name):
+        self._rename(name)
+        self.repo = f"owner/{name}"
+
+    def _rename(self, name):
+        self.api("PATCH", "", name=name)
+
     def _fork(self):
         self.api("POST", "/forks", by="reader", name=self.repo.partition("/")[2])
 

@@ -1,5 +1,7 @@
 """One Gitea for the whole test run, and a new repository for each test."""
 
+import time
+
 import pytest
 
 from tests.support.programs import need
@@ -37,6 +39,14 @@ def github_world(github_schemas):
     with FakeGitHub(github_schemas) as hub, GitHubWorld(hub) as world:
         yield world
     assert not hub.faults, "\n".join(sorted(set(hub.faults)))
+
+
+@pytest.fixture
+def pass_time(monkeypatch):
+    """Call it with seconds, in place of waiting out a forge's rate limit."""
+    passed = []
+    monkeypatch.setattr("flakebot.forges.credential.monotonic", lambda: time.monotonic() + sum(passed))
+    return passed.append
 
 
 @pytest.fixture(params=["gitea", "github"])

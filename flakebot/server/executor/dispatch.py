@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from flakebot.forges.errors import Refused
-from flakebot.forges.values import Run
+from flakebot.forges.values import Run, is_githubs_own
 from flakebot.model.errors import CannotRun
 from flakebot.server.executor.messages import MAX_BYTES, ExecutorRequest, Reply, digest, encode, read_reply
 from flakebot.server.jobs.task import Running
@@ -87,6 +87,8 @@ def _download(job: Running, run: Run, request_id: str, sent: str) -> Reply:
     artifact = next((each for each in reader.artifacts(run) if each.name == name), None)
     if artifact is None:
         hint = " Gitea shows only artifacts of version 4." if job.bot.forge.kind == "gitea" else ""
+        if job.bot.forge.kind == "github" and not is_githubs_own(job.bot.forge.url):
+            hint = " Enterprise Server needs `actions/upload-artifact@v3.2.2`."
         raise CannotRun(f"{run.url} ended as `{run.conclusion}`, and left no artifact `{name}`.{hint}")
     with tempfile.TemporaryDirectory(dir=job.bot.settings.data) as folder:
         reader.save_artifact(artifact, Path(folder, "trials.zip"), MAX_BYTES)

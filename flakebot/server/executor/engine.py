@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from flakebot.forges.errors import Unsupported
 from flakebot.model.errors import CannotRun
 from flakebot.model.question import Question, Replay
 from flakebot.model.result import Progress, Result, Verdict
 from flakebot.model.scan import Scan
 from flakebot.model.trial import Tally
+from flakebot.server.context import check_forge
 from flakebot.server.engines import TrialConfig, Watch
 from flakebot.server.executor.dispatch import exchange
 from flakebot.server.executor.messages import Action, ExecutorRequest, Reply, digest
@@ -28,6 +30,11 @@ class RemoteEngine:
             raise CannotRun(
                 "a fork's code does not go to the repository's runners unless the operator sets `ci_forks`"
             )
+        if config.fork:
+            try:
+                check_forge(job.bot.forge, job.bot.settings)
+            except Unsupported as error:
+                raise CannotRun(str(error)) from None
         self._job, self._config, self._watch = job, config, watch
         self._mirror = job.bot.mirror(job.record.repo)
         self._runs: list[str] = []

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from sqlalchemy.exc import InterfaceError, OperationalError
 
-from flakebot.forges.errors import Refused, RetryLater
+from flakebot.forges.errors import Refused, RetryLater, Unsupported
 from flakebot.model.errors import UserError
 from flakebot.workspaces.sandboxed import FetchFailed
 
@@ -36,6 +36,6 @@ def retry(error: BaseException, *, turn: int, faults: int, age: timedelta, first
     wait = min(first_wait * 2 ** min(turn, 20), max(LONGEST_WAIT, first_wait))
     if is_outage(error) and age < LONGEST_OUTAGE:
         return Retry(max(wait, error.after if isinstance(error, RetryLater) else 0), faults)
-    if is_outage(error) or isinstance(error, UserError | Refused) or faults + 1 >= MAX_FAULTS:
+    if is_outage(error) or isinstance(error, UserError | Refused | Unsupported) or faults + 1 >= MAX_FAULTS:
         return Retry(0, MAX_FAULTS)
     return Retry(wait, faults + 1)

@@ -15,6 +15,7 @@ from flakebot.server.nightly import digest
 from flakebot.server.nightly.night import Night
 from flakebot.server.nightly.schedule import latest_slot, slot_name, time_zone, trigger
 from flakebot.server.queue.ticket import Ticket
+from flakebot.server.turns import turns
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +24,12 @@ REREAD_INTERVAL = 600
 
 
 def start(bot: Bot, scheduler: BaseScheduler) -> None:
-    for repo in bot.settings.repos if bot.settings.nightly else ():
-        first = datetime.now(UTC)
+    for repo, every, first in turns(bot.settings, REREAD_INTERVAL) if bot.settings.nightly else ():
         scheduler.add_job(
             submit_and_reschedule,
             "interval",
             (bot, repo, scheduler),
-            seconds=REREAD_INTERVAL,
+            seconds=every,
             next_run_time=first,
         )
 

@@ -33,7 +33,7 @@ def examine(
     yield (database := _database(settings))
     yield (sandbox := _sandbox(settings))
     with closing(open_forge(settings)) as forge:
-        yield (signed_in := forge_checks.sign_in(forge))
+        yield (signed_in := forge_checks.sign_in(forge, settings))
         if signed_in.state == "failed":
             return
 

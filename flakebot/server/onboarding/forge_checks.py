@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
-from flakebot.forges.errors import BadCredentials, ForgeError, Refused
+from flakebot.forges.errors import BadCredentials, ForgeError, Refused, Unsupported
 from flakebot.forges.protocol import Forge, Repo
 from flakebot.forges.values import Identity, Kind, Status
+from flakebot.server.context import check_forge
 from flakebot.server.onboarding import github_app
 from flakebot.server.onboarding.findings import SetupFinding, State
 from flakebot.settings.bot import BotSettings
@@ -20,9 +21,12 @@ RECENT = timedelta(days=14)
 RUNS_SAMPLED = 5
 
 
-def sign_in(forge: Forge) -> SetupFinding:
+def sign_in(forge: Forge, settings: BotSettings) -> SetupFinding:
     try:
         me = forge.me()
+        check_forge(forge, settings)
+    except Unsupported as error:
+        return SetupFinding("forge", "failed", str(error), "see docs/forges.md for the versions that work")
     except BadCredentials as error:
         fix = "make a new token for FLAKEBOT_TOKEN, or check FLAKEBOT_APP_ID against FLAKEBOT_APP_KEY"
         return SetupFinding("forge", "failed", str(error), fix)

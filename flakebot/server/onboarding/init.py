@@ -55,6 +55,8 @@ def prepare_checkout(checkout: Path, forge: Kind) -> Iterator[str]:
     if advice := list(filter(None, (upload_advice(job, forge) for job in jobs))):
         yield "\nA server sees in logs what failed. A JUnit report adds what passed, and in what order."
         yield from (f"\n{text}" for text in advice)
+        if forge == "github":
+            yield "\nOn GitHub Enterprise Server, write @v3.2.2 for @v4, and leave out `overwrite`."
 
 
 def webhook_address(url: str) -> str:

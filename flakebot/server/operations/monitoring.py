@@ -49,6 +49,7 @@ def install(app: FastAPI, bot: Bot) -> None:
             "database": _database_answers(bot),
             "disk": _free(bot) >= LEAST_FREE_BYTES,
             "jobs": bot.member.present,
+            "credentials": not bot.forge.rejects_us(),
         }
         return JSONResponse(checks, 200 if all(checks.values()) else 503)
 

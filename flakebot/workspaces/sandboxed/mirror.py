@@ -14,6 +14,7 @@ from pathlib import Path
 
 from flakebot.model.bisection import LoggedCommit
 from flakebot.model.errors import CannotRun, UserError
+from flakebot.settings.authorities import authorities_for_git
 from flakebot.workspaces.disk import raise_if_full
 from flakebot.workspaces.folders import hold, remove
 from flakebot.workspaces.gitdir import FOR_EACH_REF, GitHistory, write_gitdir
@@ -269,7 +270,9 @@ class Mirror:
         # Settings travel in the environment, which unlike the arguments only our own user can read.
         # The operator's git settings stay out: a repository could call on their filters.
         config = {**SETTINGS, **settings}
-        environ = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)} | {
+        environ = {
+            **authorities_for_git(),
+            **{name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)},
             "GIT_DIR": str(self._git_dir),
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_TERMINAL_PROMPT": "0",

@@ -130,3 +130,11 @@ def test_runs_that_go_wrong_end_in_errors_that_say_how(github_world, start_bot):
         "gone", environment=Environment(executor="ci", workflow="gone.yml")
     )
     assert len(world.state.runs) == 1 + 4
+
+
+def test_on_gitea_1_25_a_fork_is_never_dispatched_since_the_jobs_token_could_push(gitea_world, start_bot):
+    bot = start_bot(gitea_world, ci_forks=True)
+    sha = gitea_world.commit(project(gitea_world, [1]))
+    errand = Errand(repo=gitea_world.repo, bench=TrialConfig(sha, None, "gpu", REMOTE, Profile(), 1, True))
+    bot.core.queue.submit(errand)
+    assert "needs Gitea 1.26" in until(lambda: errand.result(bot.store), "the refusal").reason
