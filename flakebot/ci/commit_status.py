@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from flakebot.ci.replays import replay_of
-from flakebot.ci.runs import BRANCH_EVENTS, CiFailure, CiJob, CiRun
+from flakebot.ci.runs import BRANCH_EVENTS, IGNORED, CiFailure, CiJob, CiRun
 from flakebot.forges.values import State
 from flakebot.method.gate import Excuse, gate
 from flakebot.model.gap import Gap, Requirement
@@ -31,6 +31,7 @@ class CommitStatus:
     unexplained: list[CiJob] = field(default_factory=list)
     """Failed with no failing test, as a linter does."""
     cut_short: list[tuple[CiJob, str]] = field(default_factory=list)
+    ignored: list[CiJob] = field(default_factory=list)
     unrun: list[str] = field(default_factory=list)
     """Commands, steps and jobs that a failure kept from running."""
     flaws: list[Gap] = field(default_factory=list)
@@ -96,6 +97,8 @@ class CommitStatus:
         if shown := [f"{count} {word}" for word, count in counts.items() if word != Verdict.QUARANTINED]:
             opening = "Not caused by this commit" if self.compared else "No green commit to compare with"
             said.append(f"{opening}: {', '.join(shown)}")
+        if self.ignored:
+            said.append(f"Not counted: {', '.join(job.name for job in self.ignored)}")
         return ". ".join(said) or "No job failed in its latest run"
 
     @property
@@ -147,6 +150,8 @@ def commit_status(runs: Sequence[CiRun]) -> CommitStatus:
             _add_earlier(found, old_job, job, same_base=old_run.base == run.base)
         if job.failed:
             _add_latest(found, job)
+        elif job.conclusion == IGNORED:
+            found.ignored.append(job)
         elif job.conclusion == "cancelled" and (run.conclusion != "success" or _has_failure(runs, run)):
             found.cut_short.append((job, "it was cancelled"))
     found.unrun = list(dict.fromkeys(found.unrun))

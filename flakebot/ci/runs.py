@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from flakebot.forges.values import QUEUE_EVENTS
 from flakebot.model.failure import Failure, Signature
 from flakebot.model.question import Replay
 from flakebot.model.result import Result
@@ -13,6 +14,9 @@ from flakebot.model.result import Result
 BRANCH_EVENTS = ("push", "schedule", "workflow_dispatch")
 
 MERGED = "pull_request"
+
+IGNORED = "ignored"
+"""The conclusion of a job that did not pass, and that the status does not count."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +77,11 @@ class CiRun:
     merge: bool = False
     """`base` must be merged into `head` to get the tree that CI ran."""
     jobs: tuple[CiJob, ...] = ()
+
+    @property
+    def queued(self) -> bool:
+        """It tested a merge queue's commit, which is never its pull request's head."""
+        return self.event in QUEUE_EVENTS
 
     @property
     def green(self) -> set[str]:

@@ -55,6 +55,17 @@ def read_archive(path: Path, name: str = "") -> Report:
     return archive_report(path, name or str(path), formats())
 
 
+def read_artifact(path: Path, name: str) -> Report:
+    """A zip file, or the one file that was uploaded with `archive: false`, whose name is the artifact's."""
+    with path.open("rb") as stream:
+        start, suffix = stream.peek(256)[:256], Path(name).suffix.lower()
+        if b"PK".startswith(start[:2]) or suffix == ".zip":
+            return read_archive(path, name)
+        if suffix == ".xml" or b"<testsuite" in start:
+            return parse_junit(stream, name)
+        return parse_log(stream) if suffix in (".log", ".txt") else Report()
+
+
 def read_log(path: Path, name: str = "") -> Report:
     try:
         with path.open("rb") as stream:

@@ -21,6 +21,11 @@ def _inside(path: str) -> str:
     return str(parts)
 
 
+def _names_job(patterns: tuple[str, ...], job: str) -> bool:
+    # Brackets are common in job names, so they are not wildcards here.
+    return any(fnmatch.fnmatchcase(job.lower(), each.lower().replace("[", "[[]")) for each in patterns)
+
+
 Inside = Annotated[str, AfterValidator(_inside)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -89,8 +94,19 @@ class Environment(Section):
     """For the `ci` executor: the branch that holds the workflow. The default branch when left out."""
 
     def covers(self, job: str) -> bool:
-        # Brackets are common in job names, so they are not wildcards here.
-        return any(fnmatch.fnmatchcase(job.lower(), p.lower().replace("[", "[[]")) for p in self.jobs)
+        return _names_job(self.jobs, job)
+
+
+class CiSettings(Section):
+    """How the bot reads a workflow's jobs."""
+
+    ignore_jobs: tuple[str, ...] = ()
+    """Names of jobs that the status does not count. `*` and `?` are wildcards."""
+    rerun_cancelled: bool = True
+    """Whether a run is rerun once when proven flakes got its other jobs cancelled, as by `fail-fast`."""
+
+    def ignores(self, job: str) -> bool:
+        return _names_job(self.ignore_jobs, job)
 
 
 class CopySettings(Section):
@@ -134,6 +150,7 @@ class ProjectSettings(Section):
 
     profiles: dict[str, ProfileSettings] = {}
     environments: dict[str, Environment] = {}
+    ci: CiSettings = CiSettings()
     copies: CopySettings = CopySettings()
     issues: IssueSettings = IssueSettings()
     nightly: NightlySettings = NightlySettings()

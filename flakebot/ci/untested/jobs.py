@@ -1,13 +1,14 @@
 """What one failed job kept from running: the rest of itself, the jobs that need it, and later workflows."""
 
 import fnmatch
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from flakebot.ci.expressions import UNKNOWN, Facts, holds, is_indifferent
+from flakebot.ci.expressions import UNKNOWN, Facts, evaluate, fill, holds, is_indifferent
 from flakebot.ci.matrix import MatrixCell
 from flakebot.ci.shapes import table, text
+from flakebot.ci.untested.gates import is_gate
 from flakebot.ci.untested.steps import GREEN, RED, Failed, Steps
 from flakebot.ci.untested.workflow import JobSpec, Read, names, read_jobs, triggers
 from flakebot.forges.values import PULL_EVENTS, Kind
@@ -42,6 +43,34 @@ class UnrunFinder:
     ran: Sequence[str] = ()
     """And the others."""
     coverage_has_floor: bool = False
+    ignores: Callable[[str], bool] = lambda _: False
+    """Whether the settings name this job as one that does not count."""
+
+    def uncounted(self, red: Sequence[str], *, run_passed: bool) -> list[str]:
+        """Those of the jobs that failed or were cancelled which say nothing about the commit.
+
+        One that kept a check from running counts, whatever it is.
+        """
+        jobs, facts = read_jobs(self.workflow, self.read), _facts(self.occasion, self.workflow)
+        fitting = {name: self._fitting(jobs, name) for name in red}
+
+        def may_fail(job: JobSpec, cell: MatrixCell | None) -> bool:
+            known = {**facts, **(_of_cell(job, cell) if cell else {})}
+            return evaluate(fill(job.may_fail, known), known) is True
+
+        # On GitHub, the jobs that need such a one are told that it passed.
+        causes = {job.key for fits in fitting.values() for job, cell in fits if not may_fail(job, cell)}
+        behind = {key for cause in causes for key in _behind(jobs, cause)}
+
+        def is_moot(job: JobSpec, cell: MatrixCell | None) -> bool:
+            return may_fail(job, cell) or (is_gate(job) and job.key in behind)
+
+        return [
+            name
+            for name, fits in fitting.items()
+            if run_passed or self.ignores(name) or (fits and all(is_moot(*each) for each in fits))
+            if not (self.skipped and (not fits or any(self._stopped(jobs, job, facts) for job, _ in fits)))
+        ]
 
     def unrun(self, failed: Failed) -> tuple[str, ...]:
         """A sentence for each thing that a green run would have checked. What cannot be told would have."""
@@ -114,6 +143,8 @@ class UnrunFinder:
                         yield f"The job `{_title(job)}` of the workflow `{text(other, 'name')}` never ran."
 
     def _checks(self, job: JobSpec, facts: Facts) -> bool:
+        if is_gate(job) or self.ignores(_title(job)):
+            return False
         if job.called:
             green = _results(job.called, facts)
             return any(self._checks(each, facts) for each in job.called if green[each.key] != "skipped")

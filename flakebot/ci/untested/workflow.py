@@ -1,6 +1,7 @@
 """A workflow's jobs and steps, with those of the repository's own workflows and actions that it uses."""
 
 import fnmatch
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,11 @@ Read = Callable[[str], bytes | None]
 
 MAX_DEPTH = 4
 MAX_STEPS = 1000
+
+_READS = {
+    "result": re.compile(r"\bneeds\b\S{0,200}\.result\b|tojson\(\s*needs\s*\)|\bfailure\(\)", re.IGNORECASE),
+    "outputs": re.compile(r"\bneeds\b\S{0,200}\.outputs\b", re.IGNORECASE),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +49,10 @@ class JobSpec:
     """The workflow that it stands for, if it has no steps of its own."""
     called: tuple["JobSpec", ...]
     """That workflow's jobs, if it is in this repository."""
+    may_fail: str
+    """Its `continue-on-error`."""
+    reads: frozenset[str]
+    """What it mentions of the jobs that it needs: `result`, `outputs`, or both."""
 
     def fits(self, shown: str, forge: Kind) -> Iterator[tuple[int, MatrixCell | None]]:
         """The cells that the forge may show under this name, each with how many characters agree."""
@@ -81,7 +91,16 @@ def _job(key: str, job: dict[str, Any], read: Read, depth: int) -> JobSpec:
         " ".join(names(job.get("runs-on"))),
         calls,
         read_jobs(called, read, depth + 1),
+        text(job, "continue-on-error"),
+        frozenset(name for name, sign in _READS.items() if any(map(sign.search, _texts(job)))),
     )
+
+
+def _texts(job: dict[str, Any]) -> Iterator[str]:
+    """Where a job can use an expression to decide whether it fails."""
+    for part in (job, *map(table, items(job.get("steps"))[:MAX_STEPS])):
+        yield from (text(part, "if"), text(part, "run"))
+        yield from (each for key in ("env", "with") for each in names(list(table(part, key).values())))
 
 
 def _steps(listed: Any, read: Read, outer: tuple[str, ...], may_fail: str) -> Iterator[StepSpec]:

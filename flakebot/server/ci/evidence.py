@@ -11,16 +11,16 @@ from flakebot.ci.attribution import FAILED, attribute
 from flakebot.ci.claims import Claim, read_claim, with_claim
 from flakebot.ci.environments import environment_named, environment_of
 from flakebot.ci.replays import without_repeats
-from flakebot.ci.runs import CiFailure, CiJob
+from flakebot.ci.runs import IGNORED, CiFailure, CiJob
 from flakebot.ci.untested.steps import Failed
 from flakebot.forges.errors import NotFound, TooLarge
 from flakebot.forges.values import Artifact, Job, Run, Tested
 from flakebot.model.errors import UserError
 from flakebot.model.trial import Outcome
 from flakebot.reports.report import Report, combine
-from flakebot.runners.reading import read_archive, read_log, resolve
+from flakebot.runners.reading import read_artifact, read_log, resolve
 from flakebot.server.ci.claims import excused_something
-from flakebot.server.ci.never_ran import never_ran, steps_in
+from flakebot.server.ci.never_ran import WorkflowSurvey, steps_in
 from flakebot.server.context import Bot
 from flakebot.settings.masking import Masker
 from flakebot.settings.project import Environment, ProjectSettings
@@ -62,7 +62,7 @@ def read_jobs(
             except (NotFound, TooLarge) as error:
                 log.info("%s: artifact %s is left out: %s", repo, artifact.name, error)
                 continue
-            report = read_archive(file, artifact.name)
+            report = read_artifact(file, artifact.name)
             if report.cases or (_LIKELY_REPORT.search(artifact.name) and _damaged(report)):
                 artifacts.append((artifact, report))
 
@@ -83,8 +83,14 @@ def read_jobs(
         for job in failed
         if (tests := tuple(each.failure.signature.test for each in read[job.id].failures if not each.retried))
     }
-    unrun = dict(zip(red, never_ran(bot, repo, run, tested, list(red.values())), strict=True)) if red else {}
-    return [replace(job, unrun=(*job.unrun, *unrun.get(number, ()))) for number, job in read.items()]
+    survey = WorkflowSurvey(bot, repo, run, tested, project.ci)
+    uncounted = survey.uncounted() if failed else ()
+    for number, each in read.items():
+        if each.name in uncounted and each.conclusion != "success":
+            read[number] = CiJob(each.name, None, IGNORED, each.seconds, each.url)
+        elif number in red:
+            read[number] = replace(each, unrun=(*each.unrun, *survey.never_ran(red[number])))
+    return list(read.values())
 
 
 def as_stored(job: Job, environment: str | None, report: Report, mask: Masker, *, reported: bool) -> CiJob:

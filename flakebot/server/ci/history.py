@@ -7,7 +7,7 @@ from flakebot.ci.environments import environment_of, same_environment
 from flakebot.ci.replays import replay_of
 from flakebot.ci.runs import BRANCH_EVENTS, CiJob, CiRun
 from flakebot.ci.suspects import Suspect
-from flakebot.forges.values import Tested
+from flakebot.forges.values import QUEUE_EVENTS, Tested
 from flakebot.model.question import Question
 from flakebot.server.ci.evidence import read_jobs
 from flakebot.server.context import Bot
@@ -15,6 +15,8 @@ from flakebot.server.issues.tracker import IssueTracker
 
 # How long a failure on the default branch counts as history.
 MEMORY = timedelta(days=90)
+
+_OF_THEIR_COMMIT = (*BRANCH_EVENTS, *QUEUE_EVENTS)
 
 
 class CiHistory:
@@ -83,7 +85,7 @@ class CiHistory:
         bot, repo = self._bot, self._run.repo
         stored = {run.forge_id for run in bot.store.runs.on_commit(repo, sha)}
         for live in map(bot.repo(repo).run, sorted(set(bot.repo(repo).run_ids_on(sha)) - stored)):
-            if live.event in BRANCH_EVENTS:
+            if live.event in _OF_THEIR_COMMIT:
                 ended = [job for job in bot.repo(repo).jobs(live) if job.conclusion not in (None, "skipped")]
                 yield from read_jobs(bot, repo, live, ended, self._project, Tested(sha, None), latest=True)
 
@@ -99,7 +101,7 @@ def passed_on_same_tree(bot: Bot, run: CiRun, suspect: Suspect) -> bool:
 
 def _own_jobs(run: CiRun) -> Sequence[CiJob]:
     """A pull request's run may have tested a merge, and a comment's run anything."""
-    return run.jobs if run.event in BRANCH_EVENTS else ()
+    return run.jobs if run.event in _OF_THEIR_COMMIT else ()
 
 
 def _ran_all(job: CiJob) -> bool:

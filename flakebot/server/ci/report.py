@@ -20,6 +20,10 @@ from flakebot.settings.project import Environment
 log = logging.getLogger(__name__)
 
 CONTEXT = "flakebot/triage"
+QUEUE_KEY = "queue"
+IN_THE_QUEUE = (
+    "### In the merge queue\n\nThis is about the pull request together with any that were ahead of it."
+)
 MAX_ANNOTATIONS = 50
 
 
@@ -27,24 +31,27 @@ def report(bot: Bot, repo: str, sha: str) -> None:
     """Safe to call at any time and in any order, since it says only what is so now."""
     with bot.store.db.lock(repo, "report"):
         runs = counted(bot.store.runs.on_commit(repo, sha))
-        pulls = list(dict.fromkeys(run.pull for run in runs if run.pull))
-        if not pulls and not any(job.failed for run in runs for job in run.jobs):
+        pulls = list(dict.fromkeys(run.pull for run in runs if run.pull and not run.queued))
+        if not any(run.pull or any(job.failed for job in run.jobs) for run in runs):
             return
         now, publisher, url = commit_status(runs), bot.publisher(repo), None
         if now.state == "success" and (unread := _unread(bot, repo, sha)):
             publisher.set_status(sha, unread)
             return
         current = [pull for pull in pulls if bot.repo(repo).pull(pull).head_sha == sha]
+        # A queue's commit becomes the branch's own. What fails from then on is not the pull request's news.
+        merged = any(run.on_default for run in runs)
+        queued = {run.pull for run in runs if run.pull and run.queued and not merged}
         if not now.waiting:
             known, prefix = IssueTracker(bot, repo).known, bot.settings.command_prefix
             shown = replace(now, judged=[*now.judged, *let_through(runs)]) if pulls else now
             # A job's own section gives way to the bot's account of its run.
             told = {run.forge_id for run in runs if any(job.failures for job in run.jobs)}
-            text = triage_comment(shown, sha, known, prefix, on_default=not pulls)
+            text = triage_comment(shown, sha, known, prefix, on_default=not (pulls or queued))
+            # A linter's failure is plain from CI itself, and a green run needs no word at all.
+            worth = bool(shown.judged or now.untried or now.infrastructure)
             try:
                 for pull in current:
-                    # A linter's failure is plain from CI itself, and a green run needs no word at all.
-                    worth = bool(shown.judged or now.untried or now.infrastructure)
                     url = publisher.comment(
                         pull,
                         KEY,
@@ -52,6 +59,8 @@ def report(bot: Bot, repo: str, sha: str) -> None:
                         create=worth,
                         keep=lambda its: its.sha == sha and its.run[0] not in told,
                     )
+                for pull in queued:
+                    url = publisher.comment(pull, QUEUE_KEY, f"{IN_THE_QUEUE}\n\n{text}", create=worth)
                 # Also once a rerun has cleared every verdict, or the last check would stay red.
                 if any(each.result for run in runs for job in run.jobs for each in job.failures):
                     publisher.set_check(sha, _check(bot, repo, now, text))
@@ -99,13 +108,14 @@ def _check(bot: Bot, repo: str, now: CommitStatus, text: str) -> Check:
 
 
 def _rerun_flakes(bot: Bot, runs: Sequence[CiRun]) -> None:
-    """Once, and only where the repository asks for it and every failure of the run is a proven flake."""
+    """Once, and only where the settings ask for it and every failure of the run is a proven flake."""
     for run in runs:
-        if (
-            not only_flakes(run)
-            or run.attempt > 1
-            or not bot.project_or_default(run.repo).issues.rerun_flakes
-        ):
+        if not only_flakes(run) or run.attempt > 1 or run.queued:
+            continue
+        project = bot.project_or_default(run.repo)
+        # A run that a person stopped ends as `cancelled`.
+        failed_fast = run.conclusion == "failure" and any(job.conclusion == "cancelled" for job in run.jobs)
+        if not (project.issues.rerun_flakes or (failed_fast and project.ci.rerun_cancelled)):
             continue
         note, live = f"rerun:{run.forge_id}", bot.repo(run.repo).run(run.forge_id)
         if live.attempt == 1 and live.conclusion and not bot.store.notes.get(run.repo, note):

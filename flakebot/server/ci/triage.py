@@ -48,7 +48,7 @@ def request_triage(bot: Bot, run: CiRun, *, again: str = "", approved: str = "")
             attempt=run.attempt,
             environment=environment,
             pull=run.pull,
-            sha=run.sha if run.pull else None,
+            sha=run.sha if run.pull and not run.queued else None,
             again=again,
             approved=approved,
         )
@@ -81,7 +81,8 @@ class TriageRun(Task):
 
     def run(self, job: Running) -> None:
         bot, run = job.bot, self._stored(job.bot)
-        if run.pull and (why := out_of_date(current_pull(bot, self.repo, run.pull), run.sha)):
+        pull = current_pull(bot, self.repo, run.pull) if run.pull and not run.queued else None
+        if pull and (why := out_of_date(pull, run.sha)):
             raise job.cancel(why)
         if run.pull and not run.base:
             run = replace(run, base=bot.repo(self.repo).merge_base(bot.repo(self.repo).pull(run.pull)))
