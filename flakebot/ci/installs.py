@@ -12,6 +12,15 @@ from flakebot.ci.shapes import table, text
 VERSION = re.compile(r"(pypy|graalpy)?[-@]?(?:c?python[-@]?)?(3\.\d+)(?:\.[\dx]+)?(t?)(?![\da-z])")
 TOX_PYTHON = re.compile(r"(?<![a-z0-9.])(pypy|py|)3\.?(\d{1,2})(t?)(?![a-z0-9.])")
 PIP_INSTALL = re.compile(r"(?:uv +pip|(?:python[\d.]* +-\w*m +)?pip3?) +install +(.*)")
+SYNC_COMMANDS = {
+    "uv sync": "uv sync --inexact",
+    "poetry install": "uv tool run poetry install",
+    "pdm install": "uv tool run pdm install",
+    "pdm sync": "uv tool run pdm sync",
+}
+SYNC = re.compile(f"({'|'.join(SYNC_COMMANDS)})")
+# The guess knows the lock, but not which of its parts this job asks for.
+PARTS = re.compile(r" (--all-(?:extras|groups|packages)|(?:--(?:extras?|group|with)|-[EG])[ =][\w,:.-]+)")
 BUILD = re.compile(r"(npm +run|(pnpm|yarn)( +-r)?( +run)?) +(build|compile)[\w:-]*")
 # They drive the job or report on it, and no test imports them.
 TOOLS = re.compile(
@@ -81,6 +90,9 @@ def _commands(step: dict[str, Any], facts: Facts) -> Iterator[str]:
     for line in map(str.strip, re.split(r"\n|&&", script)):
         if BUILD.fullmatch(line):
             yield line
+        elif (found := SYNC.match(line)) and (parts := " ".join(PARTS.findall(line[found.end() :]))):
+            frozen = " --frozen" if found[1] == "uv sync" and re.search("--(locked|frozen)", line) else ""
+            yield f"{SYNC_COMMANDS[found[1]]}{frozen} {parts}"
         elif (found := PIP_INSTALL.fullmatch(line)) and (words := _packages(found[1])):
             yield shlex.join(["uv", "pip", "install", *words])
 

@@ -16,6 +16,7 @@ from flakebot.settings.toml import parse_toml, table
 ROOT = re.compile(r"\{(toxinidir|tox_root)}")
 CONDITION = re.compile(r"([\w!{][\w{},.!-]*(?:, ?[\w{},.!-]+)*):(?:\s+|$)(.*)")
 REFERENCE = re.compile(r"\{\[([^]]+)](\w+)}")
+INSTALLS_ITSELF = re.compile(r"(?:uv |python -m )?pip install (?:-e )?['\"]?(\.\[[\w,-]+])['\"]?")
 MOST_NAMES = 1000
 MOST_LINES = 1000
 
@@ -47,8 +48,12 @@ def read_tox(name: str, python: str | None, root: str, read: Callable[[str], str
         return tuple(re.findall(r"\w[\w.-]*", " ".join(known(key, "."))))
 
     pairs = (re.fullmatch(r"(\w+)\s*=\s*([^\0]*)", line) for line in known("set_env", root))
+    deps = [word for line in known("deps", ".") for word in _arguments(line)]
+    for line in (*known("commands_pre", "."), *known("commands", ".")):
+        if found := INSTALLS_ITSELF.fullmatch(line):
+            deps += ["-e", found[1]]
     return ToxEnvironment(
-        tuple(word for line in known("deps", ".") for word in _arguments(line)),
+        tuple(deps),
         names("extras"),
         names("dependency_groups"),
         {pair[1]: pair[2] for pair in pairs if pair and pair[1] not in ("PATH", "HOME")},

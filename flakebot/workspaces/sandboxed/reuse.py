@@ -20,7 +20,8 @@ MANIFEST = re.compile(
 PACKAGE = re.compile(r"([^/]+/){1,3}__init__\.py")
 TEST_OR_PROSE = re.compile(r"\.(md|rst)$|(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$|^\.(github|gitea)/")
 INSTALLER = re.compile(
-    r"((python3? -m |uv )?pip3? install|uv sync|poetry install|cargo fetch|go mod download|npm (ci|install))"
+    r"((python3? -m |uv )?pip3? install|uv sync|(uv tool run )?(poetry install|pdm (sync|install))"
+    r"|cargo fetch|go mod download|npm (ci|install))"
     r"( [^;&|`$\n]*)?"
 )
 BOOKKEEPING = re.compile(

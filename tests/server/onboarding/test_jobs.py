@@ -92,6 +92,8 @@ def test_other_interpreters_in_a_jobs_name(job, python):
     [
         ({"run": 'pip install -U pip "Django~=${{ matrix.django }}"'}, ["uv pip install 'Django~=4.2'"]),
         ({"run": "python -m pip install .[all] -r ci.txt # why"}, ["uv pip install -e '.[all]' -r ci.txt"]),
+        ({"run": "uv sync --locked --all-extras -p 3.9"}, ["uv sync --inexact --frozen --all-extras"]),
+        ({"run": "poetry install -E a --no-root\nuv sync"}, ["uv tool run poetry install -E a"]),
         ({"run": "pnpm install && pnpm -r build"}, ["pnpm -r build"]),
         ({"run": "pip install --upgrade pip setuptools tox tox-gh-actions\npip install -e ."}, []),
         ({"run": "pip install a", "if": "matrix.django == '5.0'"}, []),

@@ -141,6 +141,11 @@ def test_an_environment_of_tox(text, environment, deps):
     assert commands == (f"{PIP} -e '.[speed]' {deps} pytest",)
 
 
+def test_a_tox_environment_that_installs_the_project_by_a_command():
+    files = {"tox.ini": "[testenv]\ncommands = uv pip install -e .[dev]\n  pytest"}
+    assert plan(files, tox="py").commands == (f"{PIP} -e '.[dev]' pytest",)
+
+
 def test_tox_sets_variables_and_may_be_written_in_toml():
     wanted = {"SETTINGS": "tests.settings", "PYTHONPATH": "$GITHUB_WORKSPACE/a"}
     assert plan({"a/tox.ini": TOX}, root="a", tox="py39-dj50").env == wanted
