@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from flakebot.ci.cases import CaseState, IssueCase
-from flakebot.model.result import Cause, Result, Verdict
+from flakebot.model.result import Cause, Verdict
 from flakebot.model.trial import Tally
 from flakebot.store.cases import Cases
 from flakebot.store.database import Database, number_for
@@ -50,6 +50,7 @@ class FlakyTest:
     """The time of the CI jobs that it turned red. Tests that fail together share their job's time."""
     failures: int
     last_failed: datetime | None
+    """In CI or in a triage. Only an issue remembers a failure from before the days that were asked for."""
     quarantined: int
     """How many of its failures were let through by quarantine, and not by evidence."""
 
@@ -129,7 +130,7 @@ class FlakyTests:
         ]
 
     def _flaky_test(
-        self, repo: str, test: str, rows: Sequence[Any], case: IssueCase | None, flake: Result | None
+        self, repo: str, test: str, rows: Sequence[Any], case: IssueCase | None, flake: Any
     ) -> FlakyTest:
         red = {row.job_id: row for row in rows if not row.retried}.values()
         evidence = None
@@ -139,17 +140,20 @@ class FlakyTests:
             evidence = FlakeSign.RERUN
         elif self._recurs(repo, [row for row in red if row.on_default]):
             evidence = FlakeSign.RECURS
+        seen = [row.ended_at for row in rows]
+        seen += [case.last_seen] if case else []
+        seen += [flake.created_at] if flake else []
         return FlakyTest(
             repo=repo,
             test=test,
             evidence=evidence,
             verdict=case.verdict if case else Verdict.FLAKE if flake else None,
-            causes=case.causes if case else flake.causes if flake else (),
+            causes=case.causes if case else flake.result.causes if flake else (),
             case=case,
             pulls=tuple(sorted({row.pull for row in red if row.pull})),
             seconds=sum(row.seconds / row.failed_tests for row in red),
             failures=len({row.job_id for row in rows}),
-            last_failed=max((row.ended_at for row in rows), default=case.last_seen if case else None),
+            last_failed=max(seen, default=None),
             quarantined=sum(row.verdict == Verdict.QUARANTINED for row in rows),
         )
 
@@ -194,15 +198,17 @@ class FlakyTests:
             if len(at) > 1
         )
 
-    def _proven_flakes(self, repo: str, since: datetime, only: str | None) -> dict[str, Result]:
+    def _proven_flakes(self, repo: str, since: datetime, only: str | None) -> dict[str, Any]:
         latest = (
             sa.select(sa.func.max(results.c.id))
             .where(results.c.repo == repo, results.c.verdict == Verdict.FLAKE, results.c.created_at >= since)
             .where(_about(results, repo, only), ~results.c.job_id.startswith(FORK_CLAIM))
             .group_by(results.c.test_id)
         )
-        rows = self._db.rows(sa.select(results.c.result).where(results.c.id.in_(latest)))
-        return {row.result.test: row.result for row in rows}
+        rows = self._db.rows(
+            sa.select(results.c.result, results.c.created_at).where(results.c.id.in_(latest))
+        )
+        return {row.result.test: row for row in rows}
 
 
 def _about(table: sa.Table, repo: str, test: str | None) -> sa.ColumnElement[bool]:

@@ -109,6 +109,12 @@ class Jobs:
         """In any state, newest first."""
         return self._load(*_about(repo, number), limit=limit)
 
+    def ended(self, repos: Sequence[str], chores: str, limit: int) -> list[JobRecord]:
+        """The last to end first. Of the queue named `chores`, only those that went wrong."""
+        matters = (jobs.c.queue != chores) | (jobs.c.state == JobState.ERROR)
+        over = (jobs.c.repo.in_(repos), jobs.c.state.not_in(UNFINISHED), matters)
+        return self._load(*over, limit=limit, by=jobs.c.ended_at)
+
     def update(self, job: JobRecord, **changes: Any) -> bool:
         """False if the job has ended or gone on to another turn, so that a stale runner changes nothing."""
         current = (jobs.c.id == job.id, jobs.c.turn == job.turn, jobs.c.state.in_(UNFINISHED))
@@ -119,8 +125,10 @@ class Jobs:
         waiting = (jobs.c.id.in_(job_ids), jobs.c.state.in_(UNFINISHED), jobs.c.cancel == "")
         return self._db.write(jobs.update().where(*waiting).values(cancel=why))
 
-    def _load(self, *where: sa.ColumnElement[bool], limit: int | None = None) -> list[JobRecord]:
-        query = jobs.select().where(*where).order_by(jobs.c.created_at.desc()).limit(limit)
+    def _load(
+        self, *where: sa.ColumnElement[bool], limit: int | None = None, by: sa.Column[Any] = jobs.c.created_at
+    ) -> list[JobRecord]:
+        query = jobs.select().where(*where).order_by(by.desc()).limit(limit)
         return [JobRecord(**{**row._mapping, "state": JobState(row.state)}) for row in self._db.rows(query)]
 
 

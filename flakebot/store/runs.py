@@ -138,28 +138,37 @@ class Runs:
 
     def rate(self, repo: str, test: str) -> Tally:
         """On the default branch. A green job with no report counts as a pass of the tests it once ran."""
-        # Summed by the database, since a page of the dashboard asks for fifty tests.
+        return self.rates(repo, [test])[0]
+
+    def rates(self, repo: str, names: Sequence[str]) -> list[Tally]:
+        """The `rate` of each of a page of tests, with one pass over the green jobs for all."""
         latest = (
             sa.select(outcomes.c.failed, ci_jobs.c.name, runs.c.ended_at)
             .select_from(outcomes.join(ci_jobs).join(runs))
-            .where(outcomes.c.test_id == number_for(repo, test), runs.c.on_default)
+            .where(outcomes.c.test_id == sa.bindparam("test"), runs.c.on_default)
             .order_by(outcomes.c.ci_job_id.desc())
             .limit(1000)
             .subquery()
         )
         sums = (sa.func.count().filter(latest.c.failed), sa.func.count(), sa.func.min(latest.c.ended_at))
-        seen = self._db.rows(sa.select(latest.c.name, *sums).group_by(latest.c.name))
-        if not seen:
-            return Tally()
-        jobs, failed, ran, first = zip(*seen, strict=True)
-        green = (
-            sa.select(sa.func.count())
-            .select_from(ci_jobs.join(runs))
-            .where(runs.c.repo == repo, runs.c.on_default, runs.c.ended_at >= min(first))
-            .where(ci_jobs.c.name.in_(jobs))
-            .where(ci_jobs.c.conclusion == "success", ~ci_jobs.c.reported)
-        )
-        return Tally(sum(failed), sum(ran) + self._db.rows(green)[0][0])
+        by_job = sa.select(latest.c.name, *sums).group_by(latest.c.name)
+        with self._db.engine.connect() as connection:
+            seen = {
+                name: connection.execute(by_job, {"test": number_for(repo, name)}).all() for name in names
+            }
+        reported, silent, starts = {}, [], []
+        for name, rows in seen.items():
+            if rows:
+                jobs, failed, ran, first = zip(*rows, strict=True)
+                reported[name] = Tally(sum(failed), sum(ran))
+                silent.append(sa.func.count().filter(ci_jobs.c.name.in_(jobs), runs.c.ended_at >= min(first)))
+                starts.append(min(first))
+        if reported:
+            green = sa.select(*silent).select_from(ci_jobs.join(runs)).where(silently_green(ci_jobs))
+            green = green.where(runs.c.repo == repo, runs.c.on_default, runs.c.ended_at >= min(starts))
+            for name, passes in zip(reported, self._db.rows(green)[0], strict=True):
+                reported[name] += Tally(0, passes)
+        return [reported.get(name, Tally()) for name in names]
 
     def intermittent_on_default(self, repo: str, signature: Signature, since: datetime) -> list[Precedent]:
         """Where on the default branch this very failure came and went, in CI or in trials. Newest first."""

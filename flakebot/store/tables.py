@@ -90,6 +90,7 @@ results = Table(
     Column("result", Document(Result), nullable=False),
     Column("created_at", Time, nullable=False),
     Index("results_by_test", "test_id", "id"),
+    Index("results_by_verdict", "repo", "verdict", "test_id", "created_at", "job_id"),
     Index("results_by_job", "job_id", "ask", unique=True),
 )
 
