@@ -8,6 +8,7 @@ from demo.ci import RedRun
 from flakebot.api import open_engine
 from flakebot.ci.cases import IssueCase
 from flakebot.model.profile import Profile
+from flakebot.render.place import Place
 from flakebot.runners.protocol import Checkout
 from flakebot.runners.reading import parse_junit, resolve
 from flakebot.server.issues import text
@@ -24,4 +25,4 @@ def unfiled_issue(project: Path, files: dict[str, str], run: RedRun) -> tuple[st
         sys.exit(f"The failure was not reproduced: {result.reason}")
     now = datetime.now(UTC)
     case = IssueCase("demo", now, now, (result.failure.signature,), verdict=result.verdict)
-    return text.title(case), text.report(result)
+    return text.title(case), text.report(result, Place(on_default_branch=True))

@@ -197,13 +197,15 @@ def _plus(items: tuple[Item, ...], *more: Item | None) -> tuple[Item, ...]:
 def as_of_base(result: Result) -> Result:
     """What a pull request's result says about the default branch."""
     note = "Found while checking a pull request. The cause and the command were tried on its commit."
-    notes, counted = (*result.notes, note), result.base or result.head
+    notes = (*(each.replace(" on head", " in the pull request") for each in result.notes), note)
+    counted = result.base or result.head
     if result.base_replayed:
         counted = Tally(counted.failures, max(result.head.runs, counted.runs))
         notes += (
             "Only the seeds that failed there were run on this branch, so the count is the least it can be.",
         )
-    return replace(result, head=counted, base=None, base_replayed=False, as_ci=None, notes=notes)
+    # The reason compares two commits, of which one is left.
+    return replace(result, reason="", head=counted, base=None, base_replayed=False, as_ci=None, notes=notes)
 
 
 def observe(case: IssueCase, issue: Issue) -> IssueCase:

@@ -51,7 +51,8 @@ def drawing(errors: ErrorProfile) -> list[tuple[str, bool]]:
     labels = max(len(label) for label in ("error", *(bar.label for bar in rows)))
     digits = max(len(count) for count in ("trials", *(f"{bar.count:,}" for bar in rows)))
     line = f"── the bound, {bound(errors.bound)} ".ljust(labels + digits + 4 + _BLOCKS, "─")
-    lines = [(f"{'value' if errors.parameter == FLOOR else 'error':<{labels}}  {'trials':>{digits}}", False)]
+    heading = "value" if errors.parameter == FLOOR else "error"
+    lines = [(f"{heading:<{labels}}  {'trials':>{digits}}  (square-root scale)", False)]
     for bar in rows:
         if bar.bound_above:
             lines.append((line, True))

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from flakebot.model.errors import UserError
 from flakebot.model.result import Result
-from flakebot.render import bisection, histogram, text, wording
+from flakebot.render import bisection, histogram, place, text, wording
 from flakebot.render.scan import wording as scan_wording
 from flakebot.stats.intervals import percent
 
@@ -58,6 +58,8 @@ def templates(*packages: str) -> Environment:
         wording=wording,
         bisection=bisection,
         scan_wording=scan_wording,
+        Place=place.Place,
+        fitted=place.fitted,
         bars=histogram.bars,
         style=_asset("page.css"),
         script=_asset("page.js"),

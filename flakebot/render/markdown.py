@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from flakebot.model.patch import Repair
 from flakebot.model.result import ErrorProfile, Finding, Proof, Repro, Result, Verdict, WeaknessFinding
 from flakebot.render import bisection, escape, histogram, wording
+from flakebot.render.place import Place, fitted, sides
 from flakebot.render.text import bound, clip, excerpt, number, plural, sentence
 from flakebot.render.wording import Count
 
@@ -18,21 +19,20 @@ _MOST_ROWS = 50
 """Nobody reads a longer table, however much room there is."""
 
 _BLAMING = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Proof.STILL_FAILING)
-_SHORTENED = "_Shortened to fit. `flakebot triage` prints all of it._"
+_SHORTENED = "_Shortened to fit. In a checkout, the command line prints all of it._"
+_A_CHANGE = Place()
 
 
-def result_markdown(
-    result: Result, *, on_default_branch: bool = False, remark: str = "", limit: int = LIMIT
-) -> str:
+def result_markdown(result: Result, place: Place = _A_CHANGE, *, remark: str = "", limit: int = LIMIT) -> str:
     """One result in at most `limit` bytes. `remark` is trusted Markdown, put under the first two lines."""
-    opening = _opening(result, on_default_branch)
-    return _within(limit, [opening, remark, *_body(result, on_default_branch), _evidence(result)])
+    result = fitted(result, place)
+    return _within(limit, [_opening(result, place), remark, *_body(result, place), _evidence(result)])
 
 
 def results_markdown(
     results: Sequence[Result],
+    place: Place = _A_CHANGE,
     *,
-    on_default_branch: bool = False,
     remarks: Mapping[str, str] | None = None,
     limit: int = LIMIT,
 ) -> str:
@@ -46,15 +46,15 @@ def results_markdown(
     ranked = sorted(results, key=lambda r: (r.verdict not in _BLAMING, not r.blocks, not r.quarantine))
     if len(ranked) == 1:
         remark = remarks.get(ranked[0].test, "")
-        return result_markdown(ranked[0], on_default_branch=on_default_branch, remark=remark, limit=limit)
+        return result_markdown(ranked[0], place, remark=remark, limit=limit)
 
     rows = min(len(ranked), _MOST_ROWS)
-    while rows > 1 and _size(_overview(ranked, rows, remarks)) > limit // 2:
+    while rows > 1 and _size(_overview(ranked, rows, remarks, place)) > limit // 2:
         rows //= 2
-    parts = [_joint_opening(ranked, on_default_branch), _overview(ranked, rows, remarks)]
+    parts = [_joint_opening(ranked, place), _overview(ranked, rows, remarks, place)]
     tests = {result.test for result in ranked[:rows]}
     for result in (result for result in ranked[:rows] if result.together_with not in tests):
-        whole = result_markdown(result, on_default_branch=on_default_branch, limit=limit // 3)
+        whole = result_markdown(result, place, limit=limit // 3)
         summary = f"{result.verdict or result.head}: {clip(result.test, _LONGEST_NAME)}"
         # The failure to start with is worth its room; the rest open on a click.
         parts.append(
@@ -68,8 +68,8 @@ def counts_table(rows: Iterable[Count], heading: str = "") -> str:
     return escape.table((heading, "Failures", "Rate", "95% interval"), cells, "lrrl") if cells else ""
 
 
-def _opening(result: Result, on_default_branch: bool) -> str:
-    said = wording.headline(result, on_default_branch)
+def _opening(result: Result, place: Place) -> str:
+    said = wording.headline(result, place)
     verdict = f" (`{result.verdict}`)" if result.verdict else ""
     return (
         f"**{said.answer}** {_name(result.test)} {said.behaviour}{verdict}.\n"
@@ -77,21 +77,21 @@ def _opening(result: Result, on_default_branch: bool) -> str:
     )
 
 
-def _joint_opening(ranked: Sequence[Result], on_default_branch: bool) -> str:
-    gravest = ranked[0]
-    said = wording.headline(gravest, on_default_branch)
+def _joint_opening(ranked: Sequence[Result], place: Place) -> str:
+    gravest = fitted(ranked[0], place)
+    said = wording.headline(gravest, place)
     answer, next_step = said.answer, said.next_step
     if gravest.verdict is None:
         failing = sum(result.blocks for result in ranked)
         answer = f"{failing:,} of {len(ranked):,} tests failed." if failing else "No failures."
     elif isinstance(gravest.verdict, Proof):
         if loosened := next((result for result in ranked if result.loosened and not gravest.blocks), None):
-            said = wording.headline(loosened)
+            said = wording.headline(loosened, place)
             answer, next_step = said.answer, said.next_step
     elif gravest.quarantine and not gravest.blocks:
         listed = sum(result.quarantine is not None for result in ranked)
         answer = f"Let through by quarantine, not by evidence: {plural(listed, 'failure')}."
-    elif on_default_branch:
+    elif place.on_default_branch:
         answer, next_step = f"{plural(len(ranked), 'test')} failed.", "Start with the first one below."
     elif gravest.verdict in _BLAMING:
         answer = "This change is at fault."
@@ -101,8 +101,8 @@ def _joint_opening(ranked: Sequence[Result], on_default_branch: bool) -> str:
     return f"**{answer}**{breakdown}\n**Next:** {_prose(next_step)}"
 
 
-def _overview(ranked: Sequence[Result], rows: int, remarks: Mapping[str, str]) -> str:
-    shown = ranked[:rows]
+def _overview(ranked: Sequence[Result], rows: int, remarks: Mapping[str, str], place: Place) -> str:
+    shown, (_, base) = ranked[:rows], sides(ranked[0], place)
     columns = {
         # A column of their own would squeeze the remarks to a word a line.
         "Test": ["<br>".join(filter(None, (_name(r.test), remarks.get(r.test)))) for r in shown],
@@ -111,7 +111,9 @@ def _overview(ranked: Sequence[Result], rows: int, remarks: Mapping[str, str]) -
         "Weakness": [", ".join(f"`{each}`" for each in result.weaknesses) for result in shown],
         "Error": [_name(wording.error(result)) if result.together_with else "" for result in shown],
         "Failures": [_head_count(result) for result in shown],
-        "On base": [str(result.base) if result.base and result.base.runs else "" for result in shown],
+        base.where.capitalize(): [
+            str(result.base) if result.base and result.base.runs else "" for result in shown
+        ],
     }
     filled = {name: cells for name, cells in columns.items() if any(cells)}
     table = escape.table(list(filled), zip(*filled.values(), strict=True))
@@ -124,7 +126,7 @@ def _head_count(result: Result) -> str:
     return f"{result.head} when provoked" if result.as_ci else str(result.head)
 
 
-def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
+def _body(result: Result, place: Place) -> Iterator[str]:
     yield from (f"> {_prose(warning)}" for warning in wording.warnings(result))
     yield _bullets(bisection.commits(result))
     reason, log = wording.reason(result)
@@ -133,14 +135,14 @@ def _body(result: Result, on_default_branch: bool) -> Iterator[str]:
         yield _prose(reason)
         yield escape.block(excerpt(log)) if log else ""
         reason = ""
-    next_step = wording.headline(result, on_default_branch).next_step
+    next_step = wording.headline(result, place).next_step
     for finding in wording.findings(result):
         advice = sentence(finding.advice)
         said = _prose(sentence(finding.summary)), "" if advice == next_step else _prose(advice)
         yield f"**Cause: `{finding.cause}`.** {' '.join(said)}".strip()
     yield from _repair(result.repair) if result.repair else ()
     yield _repro(result.repro)
-    yield counts_table(wording.counts(result, on_default_branch))
+    yield counts_table(wording.counts(result, place))
     yield f"{_prose(reason)} {_prose(wording.condition(result))}".strip()
     yield _bullets(result.notes)
     for weakness in result.weakness_findings:
@@ -172,8 +174,8 @@ def _evidence(result: Result) -> str:
     if result.ruled_out:
         parts += ["**Ruled out**", _bullets(result.ruled_out)]
     if result.failure and result.failure.message.strip():
-        place = f" at {_name(wording.where(result))}" if wording.where(result) else ""
-        parts += [f"**The failure**{place}", escape.block(excerpt(result.failure.message))]
+        site = f" at {_name(wording.where(result))}" if wording.where(result) else ""
+        parts += [f"**The failure**{site}", escape.block(excerpt(result.failure.message))]
     return escape.folded("Evidence", _join(parts)) if parts else ""
 
 

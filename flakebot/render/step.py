@@ -11,6 +11,7 @@ from flakebot.model.step import StepReport, Triaged
 from flakebot.render import escape, wording
 from flakebot.render.json import SCHEMA, failure_object, gap_object, to_object
 from flakebot.render.markdown import LIMIT, results_markdown
+from flakebot.render.place import Place
 from flakebot.render.text import clip, one_line, plural
 
 # GitHub shows no more of each level for one step.
@@ -51,7 +52,7 @@ def step_markdown(report: StepReport, limit: int = LIMIT) -> str:
     rest = escape.folded(f"{plural(len(left), 'failure')} not triaged", "\n".join(names)) if left else ""
     if report.results:
         room = limit - len("\n\n".join([*parts, rest, ""]).encode())
-        parts.append(results_markdown(report.results, on_default_branch=report.on_default_branch, limit=room))
+        parts.append(results_markdown(report.results, Place(report.on_default_branch), limit=room))
     return "\n\n".join(filter(None, [*parts, rest]))
 
 
@@ -60,7 +61,7 @@ def annotations(report: StepReport) -> Iterator[str]:
     for each in [each for each in report.failures if each.result][: 2 * MOST_ANNOTATIONS]:
         assert each.result
         result, failure = each.result, each.failure
-        said = wording.headline(result, report.on_default_branch)
+        said = wording.headline(result, Place(report.on_default_branch))
         file = failure.file or (result.failure.file if result.failure else "")
         properties = {
             "file": file and posixpath.normpath(posixpath.join(each.root, file)),

@@ -10,6 +10,7 @@ from rich.text import Text
 from flakebot.model.patch import Repair
 from flakebot.model.result import Arm, ErrorProfile, Finding, Repro, Result, WeaknessFinding
 from flakebot.render import bisection, histogram, wording
+from flakebot.render.place import Place, fitted
 from flakebot.render.text import bound, clip, excerpt, harmless, number, one_line, plural, sentence, spans
 from flakebot.render.wording import Count
 
@@ -33,7 +34,7 @@ def print_results(results: Sequence[Result], console: Console | None = None) -> 
     if quiet:
         lines = [" ".join([f"{result.head} `{result.test}`", *result.notes]) for result in quiet]
         fewest = min(quiet, key=lambda result: result.head.runs)
-        heading = f"{plural(len(quiet), 'test')} never failed. {wording.headline(fewest).next_step}"
+        heading = f"{plural(len(quiet), 'test')} never failed. {wording.headline(fewest, Place()).next_step}"
         _print_list(console, heading, "good", lines)
 
 
@@ -44,15 +45,16 @@ def _print_list(console: Console, heading: str, tone: wording.Tone, lines: Itera
 
 def print_result(result: Result, console: Console | None = None, *, on_default_branch: bool = False) -> None:
     console = console or Console(highlight=False)
-    alone = on_default_branch or wording.stands_alone(result)
-    said = wording.headline(result, alone)
+    place = Place(on_default_branch=True) if on_default_branch else wording.place_of(result)
+    result = fitted(result, place)
+    said = wording.headline(result, place)
     colour = _COLOURS[said.tone]
     badge = Text(f" {wording.label(result)} ", f"bold reverse {colour}")
     console.print(Text.assemble(badge, " ", (one_line(result.test), "bold")), soft_wrap=True)
 
     answer = Text.assemble((said.answer, f"bold {colour}"), " ", said.observation)
     _print(console, [answer, prose(said.next_step), *map(prose, wording.warnings(result))])
-    for section in _sections(result, alone):
+    for section in _sections(result, place):
         if section:
             console.print()
             _print(console, section)
@@ -90,9 +92,9 @@ def _print(console: Console, parts: Iterable[RenderableType]) -> None:
         console.print(Padding.indent(part, 2), width=min(console.width, _WIDEST))
 
 
-def _sections(result: Result, alone: bool) -> Iterator[list[RenderableType]]:
+def _sections(result: Result, place: Place) -> Iterator[list[RenderableType]]:
     reason, log = wording.reason(result)
-    rows = wording.counts(result, alone)
+    rows = wording.counts(result, place)
     if commits := bisection.commits(result):
         yield [bullets(commits)]
     yield [
@@ -106,7 +108,7 @@ def _sections(result: Result, alone: bool) -> Iterator[list[RenderableType]]:
             Text.assemble(("The failure ", "bold"), (one_line(wording.where(result)), "cyan")),
             Text(excerpt(result.failure.message, lines=9), "dim"),
         ]
-    next_step = wording.headline(result, alone).next_step
+    next_step = wording.headline(result, place).next_step
     for finding in wording.findings(result):
         yield list(_finding(finding, next_step))
     if result.ruled_out and not result.findings:

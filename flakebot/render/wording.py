@@ -18,6 +18,7 @@ from flakebot.model.result import (
 )
 from flakebot.model.trial import Tally
 from flakebot.render import bisection
+from flakebot.render.place import Place, sides
 from flakebot.render.text import bound, clip, duration, odds, sentence
 from flakebot.stats.intervals import interval, percent
 
@@ -39,10 +40,10 @@ class Headline:
         return f"{'It' if 'test' in self.answer else 'The test'} {self.behaviour}."
 
 
-_NOTHING_TO_FIX = "Nothing to fix in this change."
 _FIX_IT = "Reproduce the failure, fix it, and prove the fix with `flakebot verify`."
 _UNSETTLED = "Give it more time: run `flakebot triage` on it with a larger `--budget`."
-_NEVER_FAILED = "Read the CI log for what differs there, then rerun the job."
+_NEVER_FAILED = "Look for what differs where it failed, or try again with a larger `--budget`."
+_READ_THE_LOG = "Read the CI log for what differs there, then rerun the job."
 _CANNOT_RUN = "Fix what stopped it, shown below, and try again."
 
 _ON_A_CHANGE: dict[Verdict | Proof, Headline] = {
@@ -50,25 +51,25 @@ _ON_A_CHANGE: dict[Verdict | Proof, Headline] = {
         "bad",
         "This change broke the test.",
         "now fails every time",
-        "Fix the change before merging. Rerunning CI will not help.",
+        "Fix the change before merging.",
     ),
     Verdict.NEW_FLAKE: Headline(
         "bad",
         "This change brings in a flaky failure.",
         "fails more often with it than without",
-        "Fix it before merging, even if a rerun turns CI green.",
+        "Fix it before merging, even if a rerun passes.",
     ),
     Verdict.FLAKE: Headline(
         "good",
         "This change is not at fault.",
         "is flaky with or without it",
-        f"{_NOTHING_TO_FIX} Rerun CI if you need it green.",
+        "Nothing to fix in this change.",
     ),
     Verdict.BROKEN: Headline(
         "good",
         "This change is not at fault.",
         "already fails every time without it",
-        "The base branch needs a fix. Rerunning CI will not help until then.",
+        "The base branch needs a fix.",
     ),
     Verdict.QUARANTINED: Headline(
         "warn",
@@ -89,7 +90,7 @@ _ON_A_CHANGE: dict[Verdict | Proof, Headline] = {
     Proof.STILL_FAILING: Headline(
         "bad",
         "The fix does not work.",
-        "still fails with this change",
+        "still fails",
         "Run `flakebot triage` on it to see what still makes it fail.",
     ),
     Proof.UNPROVEN: Headline(
@@ -106,15 +107,13 @@ _ON_THE_DEFAULT_BRANCH: dict[Verdict | Proof, Headline] = {
         "bad",
         "A recent commit broke this test.",
         "now fails every time",
-        "Fix or revert that commit. Rerunning CI will not help.",
+        "Fix or revert that commit.",
     ),
     Verdict.NEW_FLAKE: Headline(
         "bad", "A recent commit brought in a flaky failure.", "fails more often than before", _FIX_IT
     ),
     Verdict.FLAKE: Headline("warn", "This test is flaky.", "passes and fails on the same code", _FIX_IT),
-    Verdict.BROKEN: Headline(
-        "bad", "This test is broken.", "fails every time", "Fix the test or its code. A rerun will not help."
-    ),
+    Verdict.BROKEN: Headline("bad", "This test is broken.", "fails every time", "Fix the test or its code."),
     Verdict.INCONCLUSIVE: Headline(
         "warn",
         "This failure is not explained yet.",
@@ -155,21 +154,30 @@ _LOOSENED = Headline(
 )
 
 
-def headline(result: Result, on_default_branch: bool = False) -> Headline:
+def headline(result: Result, place: Place) -> Headline:
     """The first two lines of every report."""
+    said = _headline(result, place)
+    return replace(said, next_step=place.commands(said.next_step))
+
+
+def _headline(result: Result, place: Place) -> Headline:
+    on_default_branch = place.on_default_branch
     if result.bisection:
         return Headline("warn" if result.blocks else "good", *bisection.headline(result.bisection))
     if result.verdict is None:
         return _soak_headline(result.head)
     if result.repair:
-        return _repair_headline(headline(replace(result, repair=None), on_default_branch), result.repair)
+        return _repair_headline(_headline(replace(result, repair=None), place), result.repair)
     if result.verdict is Proof.FIXED and result.loosened:
         return _LOOSENED
     said = (_ON_THE_DEFAULT_BRANCH if on_default_branch else _ON_A_CHANGE)[result.verdict]
+    if place.head and place.base:
+        commits = f"A commit in {place.base[:10]}..{place.head[:10]}"
+        said = replace(said, answer=said.answer.replace("A recent commit", commits))
     if result.gaps:
         return _with_gaps(said, result, on_default_branch)
-    if result.in_step and said.next_step.startswith(_NOTHING_TO_FIX):
-        said = replace(said, next_step=_NOTHING_TO_FIX)
+    if place.in_ci or result.in_step:
+        said = replace(said, next_step=_next_step_in_ci(said.next_step, result, on_default_branch))
     if result.verdict is Verdict.NEW_FLAKE and not (result.base and result.base.runs):
         said = replace(said, behaviour="does not run without it, and fails now and then")
     leading = next((each for each in findings(result) if each.cause in _IN_A_FEW_WORDS), None)
@@ -178,6 +186,17 @@ def headline(result: Result, on_default_branch: bool = False) -> Headline:
     if leading and leading.advice and said.next_step is _FIX_IT:
         said = replace(said, next_step=sentence(leading.advice))
     return said
+
+
+def _next_step_in_ci(step: str, result: Result, on_default_branch: bool) -> str:
+    match result.verdict:
+        case Verdict.REGRESSION | Verdict.BROKEN:
+            return f"{step} Rerunning CI will not help."
+        case Verdict.FLAKE if not (on_default_branch or result.in_step):
+            return f"{step} Rerun CI if you need it green."
+        case Verdict.NOT_REPRODUCED:
+            return _READ_THE_LOG
+    return step
 
 
 def _repair_headline(said: Headline, repair: Repair) -> Headline:
@@ -209,15 +228,16 @@ def findings(result: Result) -> list[Finding]:
     return sorted(result.findings, key=lambda finding: order.index(finding.cause))
 
 
-def stands_alone(result: Result) -> bool:
-    """Whether a result that comes with no context is about one commit, and not about a change."""
-    return result.own_base or (result.base is None and result.verdict in (Verdict.FLAKE, Verdict.BROKEN))
+def place_of(result: Result) -> Place:
+    """For a result that comes with no context."""
+    alone = result.base is None and result.verdict in (Verdict.FLAKE, Verdict.BROKEN)
+    return Place(on_default_branch=result.own_base or alone)
 
 
 def so_far(progress: Progress) -> str:
     """The verdict, while the cause and the repro are still sought."""
     blamed = isinstance(progress.verdict, Verdict) and progress.verdict.blames
-    base = f" on head and {progress.base} on base" if progress.base else ""
+    base = f" with the change and {progress.base} without" if progress.base else ""
     answer = "the change is at fault" if blamed else f"`{progress.verdict}`, so far"
     return f"{progress.test}: {answer} (it failed {progress.head}{base}). Looking for the cause."
 
@@ -255,19 +275,12 @@ class Count:
         return f"{percent(self.low)} to {percent(self.high)}" if self.tally.runs else "–"
 
 
-def counts(result: Result, on_default_branch: bool = False) -> list[Count]:
+def counts(result: Result, place: Place) -> list[Count]:
     if result.bisection:
         return [Count.of(*side) for side in bisection.sides(result)]
+    head, base = (side.label for side in sides(result, place))
     if result.quarantine:
-        head = base = "Retries"
-    elif result.base is None:
-        head = base = "This commit"
-    elif isinstance(result.verdict, Proof):
-        head, base = "With the fix", "Without it"
-    elif on_default_branch:
-        head, base = "This commit", "Last green commit"
-    else:
-        head, base = "With this change", "Without it"
+        head = "Retries"
     if result.base_replayed:
         base += ", on the seeds that failed"
     rows = ((head, result.head), (base, result.base), (f"{head}, as CI runs it", result.as_ci))
@@ -297,7 +310,7 @@ def warnings(result: Result) -> list[str]:
     if result.interrupted:
         said.append("Stopped early: this is what was known by then.")
     if result.loosened and result.verdict is not Proof.FIXED:
-        said.append("This change weakens the test's check.")
+        said.append("The test's check is weaker than before.")
     return said
 
 

@@ -11,6 +11,7 @@ from flakebot.model.failure import Signature
 from flakebot.model.question import Question
 from flakebot.model.result import Progress, Result
 from flakebot.render.markdown import result_markdown
+from flakebot.render.place import Place
 from flakebot.server import experiments
 from flakebot.server.engines import TrialConfig
 from flakebot.server.fleet.placement import LEAST_CORES, move_if_misplaced
@@ -52,19 +53,20 @@ def bisected(job: Running, config: TrialConfig, test: str, signature: Signature 
     return experiments.record(job, config, ask, result).result
 
 
-def report(result: Result, limit: int = REPORT_LIMIT) -> str:
+def report(result: Result, place: Place) -> str:
     """The forge turns the commit's id and the pull request's number into links."""
     found, remark = result.bisection, ""
     if found and (found.first_bad or found.pull):
         remark = f"It came in with {found.first_bad or 'a commit'}{f' in #{found.pull}' * bool(found.pull)}."
-    return result_markdown(result, on_default_branch=True, remark=remark, limit=limit)
+    return result_markdown(result, place, remark=remark, limit=REPORT_LIMIT)
 
 
 def show_in_issue(job: Running, number: int, result: Result) -> None:
     """Unless it found nothing out."""
     if result.bisection and result.bisection.onset not in _NO_NEWS:
+        said = report(result, job.bot.place("", on_default_branch=True))
         with job.bot.store.db.lock(job.record.repo, "issues"):
-            job.bot.publisher(job.record.repo).edit_issue(number, {"bisection": f"---\n\n{report(result)}"})
+            job.bot.publisher(job.record.repo).edit_issue(number, {"bisection": f"---\n\n{said}"})
 
 
 def is_cheap(triage: Result) -> bool:

@@ -8,6 +8,7 @@ from flakebot.forges.connect import connect
 from flakebot.forges.errors import TooLarge, Unsupported
 from flakebot.forges.protocol import Actions, Code, Forge, Tracker
 from flakebot.model.errors import UserError
+from flakebot.render.place import Place
 from flakebot.server.engines import EngineFactory, SandboxedEngines, open_workspaces
 from flakebot.server.member import Member
 from flakebot.server.publisher import Publisher
@@ -43,6 +44,11 @@ class Bot:
 
     def publisher(self, repo: str) -> Publisher:
         return Publisher(self.forge, repo, self.store, self.mask, dry_run=self.settings.dry_run)
+
+    def place(self, head: str, base: str | None = None, *, on_default_branch: bool = False) -> Place:
+        """For a comment or an issue. With no server, nothing may be there to read a command."""
+        prefix = "" if self.forge.me().in_job else self.settings.command_prefix
+        return Place(on_default_branch, prefix=prefix, head=head, base=base)
 
     def mirror(self, repo: str) -> Mirror:
         reader = self.repo(repo)

@@ -25,7 +25,7 @@ from flakebot.server.operations import monitoring, retention
 from flakebot.server.operations.logs import JsonFormatter
 from flakebot.server.routing import KINDS
 from flakebot.server.turns import turns
-from flakebot.server.web.routes import dashboard
+from flakebot.server.web.routes import add_dashboard
 from flakebot.settings.masking import MaskingFormatter
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def create_app(bot: Bot) -> FastAPI:
     app = FastAPI(title="flakebot", openapi_url=None)
     app.include_router(webhook.router(bot))
     monitoring.install(app, bot)
-    app.include_router(dashboard(bot.store, bot.settings))
+    add_dashboard(app, bot.store, bot.settings)
     return app
 
 

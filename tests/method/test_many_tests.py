@@ -68,4 +68,4 @@ def test_one_change_that_breaks_many_tests_gets_one_investigation(tmp_path):
     assert [result["together_with"] for result in found.values()] == [None, leader, leader, None]
     assert found["test_two"]["repro"] == found["test_one"]["repro"]
     assert "assert 1 == 2" in project.sh(found["test_half"]["repro"]).out
-    assert f"{leader}: the change is at fault (it failed 8/8 on head and 0/8 on base)" in ran.err
+    assert f"{leader}: the change is at fault (it failed 8/8 with the change and 0/8 without)" in ran.err

@@ -9,6 +9,7 @@ from flakebot.model.result import Bin, Cause, Finding, Proof, Repro, Result, Ver
 from flakebot.model.trial import Tally
 from flakebot.render.histogram import drawing
 from flakebot.render.markdown import result_markdown, results_markdown
+from flakebot.render.place import Place
 from flakebot.render.text import number, odds
 from flakebot.stats.intervals import percent
 from tests.support.results import ERRORS, FLAKE, TEST, saying
@@ -23,7 +24,7 @@ def opening(markdown):
 @pytest.mark.parametrize("verdict", [*Verdict, *Proof])
 def test_the_first_two_lines_give_the_verdict_and_the_next_step(verdict, on_default_branch):
     result = replace(FLAKE, verdict=verdict)
-    first, second = opening(result_markdown(result, on_default_branch=on_default_branch))
+    first, second = opening(result_markdown(result, Place(on_default_branch)))
     assert f"`{verdict}`" in first and f"`{TEST}`" in first
     assert second.startswith("**Next:** ")
     assert ("not at fault" in first) == (verdict in (Verdict.FLAKE, Verdict.BROKEN) and not on_default_branch)
@@ -32,7 +33,7 @@ def test_the_first_two_lines_give_the_verdict_and_the_next_step(verdict, on_defa
 def test_on_the_default_branch_they_say_what_is_wrong_and_how_to_fix_it():
     seeds = Finding(Cause.UNSEEDED_RNG, "It follows the seed.", "Seed it.", ())
     result = replace(FLAKE, findings=(seeds, *FLAKE.findings))
-    first, second = opening(markdown := result_markdown(result, on_default_branch=True))
+    first, second = opening(markdown := result_markdown(result, Place(on_default_branch=True)))
     assert "too tight" in first and second == "**Next:** Widen it to `atol=0.15`."
     assert markdown.count("Widen it") == markdown.count("Seed it") == 1
 

@@ -39,14 +39,18 @@ class Scribe:
     def result(self, result, run=None, kind="triage"):
         """With a run, it explains that run's failures."""
         head, pull = (run.sha, run.pull) if run else ("5e1f0c2d" * 5, None)
+        base = "ba5e" * 10 if pull else None
         job = f"job-{next(self._numbers)}"
-        stored = StoredResult(self.repo, job, "", kind, "default", head, None, pull, result, self.now)
+        stored = StoredResult(self.repo, job, "", kind, "default", head, base, pull, result, self.now)
         stored = self.store.results.add(stored)
         if run:
             self.store.runs.explain([each.id for each in run.jobs[0].failures], stored.id)
         return stored
 
-    def issue(self, result, number, state=CaseState.OPEN):
+    def issue(self, result, number, state=CaseState.OPEN, **fields):
+        """`result` may be stored already."""
+        stored = result if isinstance(result, StoredResult) else self.result(result)
+        result = stored.result
         case = IssueCase(
             key=f"case-{number}",
             first_seen=self.start,
@@ -54,16 +58,17 @@ class Scribe:
             signatures=(Signature(result.test),),
             verdict=result.verdict,
             causes=result.causes,
-            result_id=self.result(result).id,
+            result_id=stored.id,
             state=state,
             number=number,
             url=f"https://forge.invalid/{self.repo}/issues/{number}",
+            **fields,
         )
         self.store.cases.save(self.repo, case)
 
-    def job(self, title, **fields):
+    def job(self, title, queue="trials", **fields):
         job = JobRecord(
-            f"job-{next(self._numbers)}", "triage", self.repo, title, {}, "trials", 1, self.now, **fields
+            f"job-{next(self._numbers)}", "triage", self.repo, title, {}, queue, 1, self.now, **fields
         )
         self.store.jobs.add(job)
         return job

@@ -70,8 +70,19 @@ def gist(failure: Failure | None) -> str:
 
 
 def margin(each: Margin) -> str:
+    return f"`{each.test}`: {_reached(each)}"
+
+
+def _reached(each: Margin) -> str:
     reached = f"came to {number(each.error)} against `{each.parameter}={bound(each.bound)}`"
-    return f"`{each.test}`: the check at `{each.site}` {reached}, in {plural(each.runs, 'run')}."
+    return f"the check at `{each.site}` {reached}, in {plural(each.runs, 'run')}."
+
+
+def about(scan: Scan, test: str) -> list[str]:
+    """What it found out about one test."""
+    said = [f"It failed {row.seen}. {row.summary}" for row in rows(scan) if row.test == test]
+    said += [f"It always failed: {gist(each)}" for each in scan.always_fail if each.signature.test == test]
+    return said + [sentence(_reached(each)) for each in scan.margins if each.test == test]
 
 
 def _covered(scan: Scan) -> list[str]:

@@ -16,18 +16,36 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   });
 }
 
-async function refresh(live) {
-  // Replacing what somebody has focused or selected would lose their place.
-  const inUse = live.contains(document.activeElement) || !getSelection().isCollapsed;
-  if (!document.hidden && !inUse) {
+// After Back, a browser may show the form as it was left, above the rows from before.
+addEventListener("pageshow", ({ persisted }) => persisted && document.querySelector("[role=search]")?.reset());
+
+// Only what differs is replaced, so that focus and a selection stay where they are.
+function update(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  const parts = [...fresh.childNodes];
+  if (old.cloneNode().isEqualNode(fresh.cloneNode()) && old.childNodes.length === parts.length) {
+    [...old.childNodes].forEach((part, index) => update(part, parts[index]));
+  } else {
+    old.replaceWith(fresh);
+  }
+}
+
+async function refresh() {
+  if (!document.hidden) {
     const fresh = await fetch(location.href, { signal: AbortSignal.timeout(10000) })
       .then((reply) => reply.text())
       .then((page) => new DOMParser().parseFromString(page, "text/html").querySelector("[data-live]"))
       .catch(() => null);
-    if (fresh) live.replaceChildren(...fresh.childNodes);
+    const focused = document.activeElement;
+    if (fresh) update(document.querySelector("[data-live]"), fresh);
+    if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
+    document.querySelector("[data-fresh]").hidden = !fresh;
     document.querySelector("[data-stale]").hidden = Boolean(fresh);
   }
-  setTimeout(refresh, 1500, live);
+  setTimeout(refresh, 1500);
 }
 
-for (const live of document.querySelectorAll("[data-live]")) setTimeout(refresh, 1500, live);
+if (document.querySelector("[data-live]")) {
+  document.querySelector("[data-fresh]").hidden = false;
+  setTimeout(refresh, 1500);
+}

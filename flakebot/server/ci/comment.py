@@ -11,6 +11,7 @@ from flakebot.model.failure import Signature
 from flakebot.model.result import Verdict
 from flakebot.render import escape
 from flakebot.render.markdown import results_markdown
+from flakebot.render.place import Place
 from flakebot.render.text import clip, plural
 
 Known = Callable[[Signature], IssueCase | None]
@@ -26,15 +27,10 @@ def triage_comment(
 ) -> str:
     remarks = known_as(status.judged, known)
     gaps = list(_gaps(status, known, prefix))
-    verdicts = (
-        [
-            results_markdown(
-                status.results, on_default_branch=on_default, remarks=remarks, limit=_RESULTS_LIMIT
-            )
-        ]
-        if status.results
-        else []
-    )
+    # A commit of the default branch has only a check run, which takes no comments.
+    place = Place(on_default, in_ci=True, prefix="" if on_default else prefix, head=sha)
+    results = status.results
+    verdicts = [results_markdown(results, place, remarks=remarks, limit=_RESULTS_LIMIT)] if results else []
     # "This change is not at fault" must not be the first line while something else still blocks it.
     blamed = any(result.blocks for result in status.results)
     parts = [*verdicts, *gaps] if blamed else [*gaps, *verdicts]

@@ -35,7 +35,7 @@ class Bisect(Experiment):
         result = bisected(job, self.config(project, subject.environment, good), subject.test, own)
         if own:
             show_in_issue(job, self.target.number, result)
-        return [report(result), left_out]
+        return [report(result, self.place(job.bot)), left_out]
 
     def _good(self, job: Running) -> str | None:
         """Only an ancestor: the mirror also holds the commits of forks."""

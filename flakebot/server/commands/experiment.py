@@ -10,6 +10,7 @@ from flakebot.model.profile import Profile
 from flakebot.model.question import Question
 from flakebot.render import escape
 from flakebot.render.markdown import LIMIT, results_markdown
+from flakebot.render.place import Place
 from flakebot.render.text import plural
 from flakebot.server import experiments
 from flakebot.server.changed_tests import changed_tests
@@ -64,6 +65,9 @@ class Experiment(Task):
         asked = escape.code(f"{bot.settings.command_prefix} {self.command.verb}")
         footer = f"{asked} on commit {self.target.head}"
         return CommandReply(bot, self.repo, self.target.number, f"{self.comment}:{self.index}", footer)
+
+    def place(self, bot: Bot) -> Place:
+        return Place(not self.target.pull, prefix=bot.settings.command_prefix, head=self.target.head)
 
     def limits_met(self) -> list[str]:
         limits = {name: bounds[-1] for name in self.command.lowered if (bounds := OPTIONS[name].bounds)}
@@ -155,14 +159,12 @@ class Experiment(Task):
     def question(self, bot: Bot, subject: Subject) -> Question:
         return Question(subject.test)
 
-    def shown(self, results: Sequence[StoredResult]) -> list[str]:
+    def shown(self, bot: Bot, results: Sequence[StoredResult]) -> list[str]:
         """Evidence from one environment says nothing of another, so each has its own part."""
         names = dict.fromkeys(each.environment for each in results)
         parts = []
         for name in names:
             own = [each.result for each in results if each.environment == name]
             parts += [f"### {escape.code(name)}"] * (len(names) > 1)
-            parts.append(
-                results_markdown(own, on_default_branch=not self.target.pull, limit=LIMIT // len(names))
-            )
+            parts.append(results_markdown(own, self.place(bot), limit=LIMIT // len(names)))
         return parts

@@ -30,10 +30,10 @@ class Fix(Experiment):
             opened = None if self.target.pull else propose_patch(bot, self.repo, issue, case, results[0])
         except UserError as error:
             why = escape.prose(sentence(str(error).partition("\n")[0]))
-            return [f"**No pull request was opened.** {why}", *self.shown(results), left_out]
+            return [f"**No pull request was opened.** {why}", *self.shown(bot, results), left_out]
         if opened:
             return [f"**#{opened} proposes a patch**, with its proof.", left_out]
-        return [*self.shown(results), left_out]
+        return [*self.shown(bot, results), left_out]
 
     def question(self, bot: Bot, subject: Subject) -> Question:
         case = self._case(bot, subject.test)

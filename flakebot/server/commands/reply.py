@@ -56,5 +56,5 @@ def so_far(progress: Progress) -> str:
     if progress.head.runs:
         said += f", {progress.head} so far"
     if progress.base and progress.base.runs:
-        said += f" ({progress.base} on base)"
+        said += f" ({progress.base} without the change)"
     return f"{said}."

@@ -17,4 +17,4 @@ class Soak(Experiment):
         results = self.ask(job, project, "soak", subjects)
         if case := job.bot.store.cases.by_number(self.repo, self.target.number):
             IssueTracker(job.bot, self.repo).refresh(case.key)
-        return [*self.shown(results), left_out]
+        return [*self.shown(job.bot, results), left_out]

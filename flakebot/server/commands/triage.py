@@ -42,7 +42,7 @@ class Triage(Experiment):
         if others := [each for each in subjects if each not in failed]:
             results += self.ask(job, project, "triage", others, self.base(bot))
         self._update_issue(bot, results)
-        return [*self.shown(results), left_out]
+        return [*self.shown(bot, results), left_out]
 
     def abandon(self, job: Running, why: str) -> None:
         """A status that this job made pending must not stay so, unless CI's own triage is still to come."""

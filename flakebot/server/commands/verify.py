@@ -51,6 +51,6 @@ class Verify(Experiment):
             and is_proof(case, [(each.environment, each.result) for each in results])
         ):
             said = f"**Closed.** The fix is proven on {self.target.head}, as shown above."
-            self.reply(bot).say(*self.shown(results))
+            self.reply(bot).say(*self.shown(bot, results))
             IssueTracker(bot, self.repo).close(case.key, self.target.head, said)
-        return [*self.shown(results), left_out]
+        return [*self.shown(bot, results), left_out]

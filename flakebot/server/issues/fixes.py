@@ -87,7 +87,9 @@ def close_if_proven(bot: Bot, repo: str, case: IssueCase, pull: Pull) -> bool:
     tracker, case = IssueTracker(bot, repo), bot.store.cases.get(repo, case.key) or case
     if case.sha and tracker.contains_fix(replace(case, fix=pull.merged_as), case.sha):
         return False
-    proof = results_markdown([result for _, result in results], on_default_branch=True)
+    proof = results_markdown(
+        [result for _, result in results], bot.place(pull.merged_as, on_default_branch=True)
+    )
     tracker.close(case.key, pull.merged_as, f"**Closed.** The fix came in #{pull.number}.\n\n{proof}")
     return True
 
@@ -124,7 +126,7 @@ class VerifyFix(Task):
 
         pull = reader.pull(self.pull)
         results = [result for _, result in verifications(bot, self.repo, case, self.head)]
-        self._say(bot, pull, results_markdown(results))
+        self._say(bot, pull, results_markdown(results, bot.place(self.head)))
         close_if_proven(bot, self.repo, case, pull)
 
     def abandon(self, job: Running, why: str) -> None:

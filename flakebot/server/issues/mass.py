@@ -11,6 +11,7 @@ from flakebot.ci.suspects import is_mass, suspects
 from flakebot.model.result import Verdict
 from flakebot.render import escape
 from flakebot.render.markdown import results_markdown
+from flakebot.render.place import Place
 from flakebot.render.text import clip
 from flakebot.server.context import Bot
 from flakebot.server.issues.text import REPORT_LIMIT
@@ -38,7 +39,8 @@ def file_mass_failure(tracker: IssueTracker, run: CiRun, failures: Sequence[CiFa
         runs = tuple(dict.fromkeys((*case.runs, run.url)))[-MAX_RUNS:]
         case = replace(case, verdict=verdicts[0], sha=run.sha, last_seen=run.ended_at, runs=runs)
         title = f"Many tests fail at once in {escape.title(run.workflow)}"
-        tracker.apply(step, old, case, title, {"report": _report(failures), "history": tracker.history(case)})
+        report = _report(failures, tracker.place(run.sha, run.base))
+        tracker.apply(step, old, case, title, {"report": report, "history": tracker.history(case)})
 
 
 def close_if_green(bot: Bot, run: CiRun) -> None:
@@ -59,7 +61,7 @@ def _key(run: CiRun) -> str:
     return f"mass:{run.workflow}"
 
 
-def _report(failures: Sequence[CiFailure]) -> str:
+def _report(failures: Sequence[CiFailure], place: Place) -> str:
     errors = Counter(each.failure.message.strip().partition("\n")[0] or "no message" for each in failures)
     rows = [(escape.code(clip(error, 200)), f"{count:,}") for error, count in errors.most_common(5)]
     sample = [each.result for each in failures if each.result]
@@ -68,5 +70,5 @@ def _report(failures: Sequence[CiFailure]) -> str:
         f"**{len(tests):,} tests failed in one run.** They get this one issue, and not one each.\n"
         "**Next:** Look for the one cause that they share.\n\n"
         f"{escape.table(('Commonest errors', 'Tests'), rows, 'lr')}\n\n"
-        f"### A sample\n\n{results_markdown(sample, on_default_branch=True, limit=REPORT_LIMIT)}"
+        f"### A sample\n\n{results_markdown(sample, place, limit=REPORT_LIMIT)}"
     )

@@ -37,6 +37,7 @@ def propose_patch(
             raise UserError(f"{change.path} is not, in the repository, the file that the patch was proven on")
     # A patch for one of an issue's tests must not close it for the others.
     link = "Fixes" if case and set(case.tests) == {result.test} else "For"
+    shown = result_markdown(result, bot.place(stored.head, on_default_branch=True))
     proposal = Proposal(
         f"{KEY}{issue}",
         f"flakebot/{KEY}{issue}-{stored.head[:8]}",
@@ -44,7 +45,7 @@ def propose_patch(
         stored.head,
         {change.path: change.after.encode(change.encoding) for change in patch.changes},
         escape.title(clip(patch.summary.replace("`", ""), 180)),
-        f"{link} #{issue}. Proven on {stored.head}.\n\n{result_markdown(result, on_default_branch=True)}",
+        f"{link} #{issue}. Proven on {stored.head}.\n\n{shown}",
     )
     with bot.store.db.lock(repo, proposal.key):
         return None if why_not(bot, repo, issue, case) else open_proposal(bot, repo, proposal)

@@ -10,6 +10,7 @@ from flakebot.model.result import Result, Verdict
 from flakebot.model.trial import Tally
 from flakebot.render import escape
 from flakebot.render.markdown import result_markdown
+from flakebot.render.place import Place
 from flakebot.render.text import clip, plural
 from flakebot.stats.intervals import percent
 
@@ -40,8 +41,8 @@ def labels(case: IssueCase) -> list[Label]:
     return [verdict, *causes]
 
 
-def report(result: Result) -> str:
-    return result_markdown(result, on_default_branch=True, limit=REPORT_LIMIT)
+def report(result: Result, place: Place) -> str:
+    return result_markdown(result, place, limit=REPORT_LIMIT)
 
 
 def history(

@@ -20,6 +20,7 @@ from flakebot.forges.errors import ForgeError, NotFound, TooLarge
 from flakebot.forges.values import Issue
 from flakebot.model.failure import Signature
 from flakebot.model.trial import Tally
+from flakebot.render.place import Place
 from flakebot.server import markers
 from flakebot.server.bisection import BisectIssue, is_cheap
 from flakebot.server.context import Bot
@@ -135,7 +136,10 @@ class IssueTracker:
             return
         shown = lifecycle.shows(old, occurrence, step)
         case = lifecycle.absorb(old, occurrence, shown)
-        blocks = {"report": text.report(occurrence.result)} if shown else {}
+        place = replace(
+            self.place(occurrence.commit or "", occurrence.last_green), in_ci=bool(occurrence.run)
+        )
+        blocks = {"report": text.report(occurrence.result, place)} if shown else {}
         self.apply(step, old, case, text.title(case), blocks | {"history": self.history(case)})
         if step is IssueAction.OPEN and self._project.issues.bisect and is_cheap(occurrence.result):
             filed = self._cases.get(self._repo, case.key)
@@ -253,6 +257,9 @@ class IssueTracker:
         mirror = self._bot.mirror(self._repo)
         tip = mirror.tip(self._branch)
         return mirror.has(commit) and mirror.is_ancestor(commit, tip)
+
+    def place(self, commit: str, last_green: str | None) -> Place:
+        return self._bot.place(commit, last_green, on_default_branch=True)
 
     def history(self, case: IssueCase) -> str:
         store, test = self._bot.store, next(iter(case.tests), "")

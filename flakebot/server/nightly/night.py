@@ -26,6 +26,7 @@ from flakebot.server.issues.tracker import IssueTracker
 from flakebot.server.jobs.task import Running, Task
 from flakebot.server.nightly import digest, patches
 from flakebot.server.nightly.candidates import LATELY, candidates, is_crowd
+from flakebot.server.nightly.last_scan import LastScan, keep_scan
 from flakebot.server.nightly.plan import SCAN_SHARE, SHORTEST_STEP, Log, NightCandidate, Row, Why, share
 from flakebot.server.queue.order import URGENT, USUAL, queues_served
 from flakebot.server.queue.ticket import QUICK, REMOTE, TRIALS, Ticket
@@ -155,6 +156,8 @@ class NightTurn:
             self._job.check()
             log.problem = self._bot.mask(str(error))
         self._job.check()
+        if log.sweep:
+            keep_scan(self._bot.store, LastScan(self._repo, log.tip, log.environment, log.began, log.sweep))
         return changed
 
     def _patch(self, issue: int) -> int | None:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from flakebot.render.json import SCHEMA, counts, to_object
+from flakebot.render.scan.json import scan_object
 from flakebot.server.ranking import flaky_test_object
-from flakebot.server.web.pages import HistoryPage, QueuePage, Ranking
+from flakebot.server.web.pages import HistoryPage, QueuePage, Ranking, ScanPage
 from flakebot.store.flaky_tests import CommitOutcome
 from flakebot.store.jobs import JobRecord
 from flakebot.store.results import StoredResult
@@ -20,12 +21,23 @@ def ranking(page: Ranking) -> dict[str, Any]:
 
 
 def history(page: HistoryPage) -> dict[str, Any]:
+    names = ("diagnosis", "proof", "patch", "bisection", "quarantine")
+    current = {name: getattr(page.standing, name) for name in names}
     return {
         "schema": SCHEMA,
         **flaky_test_object(page.flaky, page.ci),
         "commits": [_commit(commit) for commit in page.commits],
         "results": [_result(stored) for stored in page.results],
+        "current": {name: stored and _result(stored) for name, stored in current.items()},
     }
+
+
+def scan(page: ScanPage) -> dict[str, Any]:
+    found = None
+    if last := page.last:
+        found = {"sha": last.commit, "environment": last.environment, "at": last.at.isoformat()}
+        found |= scan_object(last.scan)
+    return {"schema": SCHEMA, "repo": page.repo, "scan": found}
 
 
 def queue(page: QueuePage) -> dict[str, Any]:

@@ -8,13 +8,15 @@ from urllib.parse import urlencode
 
 from fastapi import HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.routing import APIRoute
 
 from flakebot.render.html import content_policy, templates
 from flakebot.render.text import clip, plural
 from flakebot.server.web.login import TooManyGuesses
-from flakebot.server.web.pages import PageNotFound
+from flakebot.server.web.pages import DAYS, PageNotFound
+
+PREFIX = "/dashboard"
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -49,10 +51,26 @@ class DashboardRoute(APIRoute):
         return answer
 
 
+def no_such_page(request: Request, _: Exception) -> Response:
+    """Outside the dashboard, only a browser gets a page."""
+    path = request.url.path.removeprefix(request.scope.get("root_path", ""))
+    if path.startswith(f"{PREFIX}/"):
+        home = "./" + "../" * (path.count("/") - 2)
+    elif "text/html" in request.headers.get("Accept", ""):
+        home = "./" + "../" * (path.count("/") - 1) + f"{PREFIX[1:]}/"
+    else:
+        return JSONResponse({"detail": "Not Found"}, 404)
+    response = _problem(request, 404, "There is nothing at this address.", home)
+    response.headers.update(_HEADERS)
+    return response
+
+
 def html(template: str, status: int = 200, **context: Any) -> Response:
     page = templates("flakebot.server.web").get_template(template)
     now = datetime.now(UTC)
-    return HTMLResponse(page.render(link=link, ago=lambda then: ago(then, now), **context), status)
+    return HTMLResponse(
+        page.render(link=link, usual_days=DAYS, ago=lambda then: ago(then, now), **context), status
+    )
 
 
 def data(document: dict[str, Any], status: int = 200) -> Response:
@@ -73,7 +91,7 @@ def ago(then: datetime, now: datetime) -> str:
     return "just now"
 
 
-def _problem(request: Request, status: int, message: str) -> Response:
+def _problem(request: Request, status: int, message: str, home: str = "./") -> Response:
     folder, _, page = request.url.path.rpartition("/")
     message = clip(message, 500)
     if folder.endswith("/api"):
@@ -81,7 +99,7 @@ def _problem(request: Request, status: int, message: str) -> Response:
     elif status == 401:
         response = html("login.html", status, then=f"{page}?{request.url.query}", wrong=False)
     else:
-        response = html("problem.html", status, message=message)
+        response = html("problem.html", status, message=message, home=home)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response

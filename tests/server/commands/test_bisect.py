@@ -36,7 +36,7 @@ def test_a_new_issue_gets_the_commit_and_its_pull_request_once(github_world, sta
     assert "@owner" not in issue.body and issue.body.count("<!-- flakebot:end bisection -->") == 1
     where, login = {"repo": world.repo, "test": TEST}, {"Authorization": "Bearer correct horse"}
     page = httpx.get(f"{bot.url}/dashboard/test", params=where, headers=login).text
-    assert "Where it began" in page and culprit[:10] in page
+    assert "First bad commit" in page and f"/commit/{culprit}" in page
 
 
 def test_it_can_be_switched_off_and_still_asked_for_but_not_on_a_fork(github_world, start_bot):

@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from flakebot.ci.cases import CaseState
 from flakebot.model.result import Progress
 from flakebot.model.trial import Tally
-from flakebot.server.web.routes import dashboard
+from flakebot.server.web.routes import add_dashboard
 from flakebot.settings.bot import BotSettings
 from flakebot.store import Store
 from flakebot.store.jobs import JobState
@@ -40,14 +40,14 @@ def site(tmp_path_factory):
     shop.run("test_rerun", retried=True)
     awkward = saying("\n".join(AWKWARD).replace("\0", "").replace("\ud800", "").replace("\x1b[0m", ""))
     lab.issue(awkward, 1)
-    lab.job(awkward.test, note=awkward.test, state=JobState.ERROR)
+    lab.job(awkward.test, note=awkward.test, state=JobState.ERROR, ended_at=lab.now)
     gone.issue(replace(FLAKE, test="test_private"), 1)
     gone.job("test_private")
     progress = Progress(TEST, "counting", Tally(3, 40), None, 0.25)
     job = shop.job("Triage of a run", number=7, state=JobState.RUNNING, progress=progress)
 
     bot, proxy = FastAPI(), FastAPI()
-    bot.include_router(dashboard(store, settings))
+    add_dashboard(bot, store, settings)
     proxy.mount("/flakes", bot)
     server = uvicorn.Server(uvicorn.Config(proxy, port=0, log_level="warning", log_config=None))
     thread = threading.Thread(target=server.run)

@@ -47,6 +47,7 @@ def test_a_tests_history_and_results(client):
         (None, FLAKE.repro.command),
         (7, FLAKE.repro.command),
     ]
+    assert history["current"]["diagnosis"] == history["results"][0] and history["current"]["patch"] is None
     query = {"repo": "owner/shop", "test": TEST}
     assert "This test is flaky" in client.get("test", params=query).text
     assert "not at fault" in client.get("test", params=query | {"result": history["results"][1]["id"]}).text
@@ -70,6 +71,9 @@ def test_a_repository_that_is_no_longer_watched_does_not_show(client):
         ("?cause=gremlins", 400, "cause"),
         ("api/tests?days=99999999999", 400, "days"),
         ("api/tests?page=0", 400, "page"),
+        ("api/nothing", 404, "nothing at this address"),
+        ("api/scan?repo=owner/gone", 404, "does not watch"),
+        (f"test?repo=owner/shop&test={TEST}&days=0", 400, "days"),
         ("api/tests?repo=%00", 404, "does not watch"),
         ("test?repo=owner/shop", 400, "test"),
         ("test?repo=owner/shop&test=nothing%00%ff", 404, "never seen"),
