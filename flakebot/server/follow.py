@@ -6,6 +6,7 @@ from flakebot.server.ci.report import report
 from flakebot.server.ci.review import catch_up, review
 from flakebot.server.issues.fixes import follow_fixes
 from flakebot.server.jobs.task import Running, Task
+from flakebot.server.outdated import mark_outdated
 from flakebot.server.pulls import current_pull, out_of_date
 from flakebot.server.queue.ticket import Ticket
 
@@ -26,6 +27,7 @@ class FollowPull(Task):
         for other in others:
             if other.sha and (why := out_of_date(pull, other.sha)):
                 bot.queue.cancel([other], why)
+        mark_outdated(bot, self.repo, pull)
         follow_fixes(bot, self.repo, pull)
         if pull.open:
             catch_up(bot, self.repo, pull.head_sha)

@@ -98,6 +98,17 @@ class Publisher:
                 self._store.notes.set(self._name, note, known | {"digest": digest})
             return str(known["url"]) if known else None
 
+    def amend(self, number: int, key: str, revised: Callable[[str], str]) -> None:
+        """Change the comment for `key`, if the store knows of one. The next `comment` replaces it whole."""
+        note = f"comment:{number}:{key}"
+        with self._store.db.lock(self._name, "comments"):
+            known = self._store.notes.get(self._name, note)
+            for old in self.own_comments(number, key)[:1] if known else ():
+                if (body := revised(old.body)) != old.body and len(body) <= MAX_BODY:
+                    self._store.notes.set(self._name, note, known | {"digest": None})
+                    with suppress(NotFound):
+                        self._write(self._repo.edit_comment, old.id, body)
+
     def _first_of(self, made: Comment, key: str) -> dict[str, Any]:
         """CI jobs share no lock, so another may have said the same a moment ago."""
         first = self._find_comment(made.number, key) if self._forge.me().in_job else {}

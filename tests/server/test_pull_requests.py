@@ -1,8 +1,13 @@
 """Conversations on pull requests, with real webhooks."""
 
+from dataclasses import replace
+
+from flakebot.model.result import Proof
 from flakebot.server.ci.triage import request_triage
+from flakebot.server.outdated import marked
 from flakebot.workspaces.sandboxed import SetupFailed
 from tests.support.bot import PROJECT, TEST, junit
+from tests.support.results import FLAKE
 from tests.support.world import until
 
 
@@ -26,18 +31,53 @@ def test_one_comment_follows_the_head_and_a_new_push_cancels_the_old_work(world,
     world.push(pull, {"a": "3"})
     until(lambda: world.status(old).state != "pending", "the old head's work to be cancelled")
     assert "newer push" in world.status(old).description
-    assert world.comments(pull.number) == [first]
+    (stale,) = world.comments(pull.number)
+    assert stale.body.startswith("> **Out of date.**") and stale.body.endswith(f"\n\n{first.body}")
 
     bot.lab.verdicts[pull.sha] = SetupFailed("set-up failed", "401 for hunter_2_secret\nNo matching numpy")
     bot.ci(pull.sha, failing=[TEST])
     (said,) = world.bot_said(pull.number)
     assert "`error`" in said and "No matching numpy" in said and "hunter" not in said
+    assert "Out of date" not in said
     assert world.status(pull.sha).state == "error"
 
     bot.ci(world.push(pull, {"a": "4"}))
     (last,) = world.comments(pull.number)
     assert last.id == first.id and "No test fails" in last.body
     assert world.status(pull.sha).state == "success"
+
+
+def test_a_push_marks_the_verdict_and_the_proof_as_old_before_ci_has_run(github_world, start_bot):
+    world = github_world
+    bot = start_bot(world)
+    main = world.commit(PROJECT)
+    bot.ci(main, failing=[TEST])
+    (issue,) = world.issues()
+    assert f"Commit `{main[:10]}`" in issue.body
+    pull = world.open_pull({"a": "1"}, body=f"fixes #{issue.number}")
+    until(lambda: world.bot_said(pull.number), "the proof")
+    old = pull.sha
+    bot.lab.verdicts[old] = "inconclusive"
+    bot.ci(old, failing=[TEST])
+    assert "comment `/bot triage` with" in world.bot_said(pull.number)[1]
+
+    bot.lab.verdicts[TEST] = replace(FLAKE, verdict=Proof.UNPROVEN)
+    with bot.store.db.lock(world.repo, "comments"):  # Until the new head's trials are held.
+        bot.lab.held.add(world.push(pull, {"a": "2"}))
+    notice = f"> **Out of date.** This is about commit {old}."
+    until(lambda: all(said.startswith(notice) for said in world.bot_said(pull.number)), "both notices")
+    bot.lab.held.clear()
+    bot.settle()
+    proof, verdict = world.bot_said(pull.number)
+    assert proof.startswith("**The fix is not proven") and verdict.startswith(notice)
+
+
+def test_a_comment_is_marked_once_and_cleared_when_its_commit_returns():
+    said = "**This change broke the test.**\n\n<sub>For commit aaa</sub>"
+    assert marked(said, "aaa") == said != marked(said, "bbb")
+    assert marked(marked(said, "bbb"), "ccc") == marked(said, "bbb")
+    assert marked(marked(said, "bbb").replace("\n", "\r\n"), "aaa") == said.replace("\n", "\r\n")
+    assert marked("About no commit.", "bbb") == "About no commit."
 
 
 def test_a_fork_gets_history_alone_until_a_maintainer_approves(world, start_bot):
