@@ -4,7 +4,7 @@ branding: {icon: repeat, color: purple}
 
 inputs:
   run:
-    description: The test command, as it would stand in a step's `run`.
+    description: The test command, as it would stand in a step's `run`. One program with plain or quoted arguments often spares a rerun. Anything else goes through `bash -eo pipefail -c`.
     required: false
   task:
     description: In place of `run`. `comment` answers the `/bot` comment that started the job, and `nightly` runs the nightly triage.

@@ -27,7 +27,7 @@ def options(project, **more):
 
 def test_the_manuals_example_runs(tmp_path):
     (example,) = re.findall(
-        r"```python\n(.*?)```", Path(__file__).parents[1].joinpath("docs/python.md").read_text(), re.S
+        r"```python\n(.*?)```", Path(__file__).parents[1].joinpath("docs/output.md").read_text(), re.S
     )
     project = Project(tmp_path / "project", ci.copy_project(tmp_path / "copy"))
     (tmp_path / "example.py").write_text(example)

@@ -1,6 +1,10 @@
 """What `flakebot run` found, as a line in the job's log, and what the bot makes of it.
 
 It is the job's own word. So it names its run, and never makes up for a job that is red.
+
+A server downloads a green job's log only if the run has the status `flakebot/run`, or an artifact whose name
+begins with `flakebot-report`. A fork's line is shown on its pull request, files no issue, and stays out of
+the default branch's history.
 """
 
 import base64

@@ -50,7 +50,11 @@ def diverge(
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Trace a test twice, and name the first operation whose result differs."""
+    """Trace a test twice, and name the first operation whose result differs.
+
+    Without --budget, the first pair may take an hour. The search and the explanation then get the profile's
+    budget each.
+    """
     from dataclasses import replace
 
     from flakebot.cli.running import INTERRUPTED, on_terminal

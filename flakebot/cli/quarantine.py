@@ -32,7 +32,10 @@ def add(
     ] = "",
     environment: options.EnvironmentName = None,
 ) -> None:
-    """Quarantine a test, or renew its entry. The test is not run."""
+    """Quarantine a test, or renew its entry. The test is not run.
+
+    Your comments and the order of the entries stay.
+    """
     from flakebot.model.failure import BUILD, Signature
     from flakebot.model.quarantine import DEFAULT_DAYS, QuarantineEntry, today
     from flakebot.render.text import one_line

@@ -1,4 +1,11 @@
-"""The experiment of `flakebot diverge`: trace pairs of runs until two part, then ask what removes that."""
+"""The experiment of `flakebot diverge`: trace pairs of runs until two part, then ask what removes that.
+
+Pairs with one thread, and with deterministic algorithms, are held against fresh pairs without. A remedy
+removes the difference if none of its pairs differed, and Fisher's test finds that significant.
+
+Against a base, head is first compared with itself. If it is noisy and those remedies calm it, base and head
+are compared with them, so that the noise does not hide the change.
+"""
 
 import contextlib
 import random

@@ -1,4 +1,8 @@
-"""Whether the change is at fault: a comparison where the failure was found, and one in CI's order."""
+"""Whether the change is at fault: a comparison where the failure was found, and one in CI's order.
+
+A failure that needed load is compared at the lightest load that shows it, because enough load fails any
+timeout and would hide a slowdown.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,8 @@
-"""A test that fails on head and passes on base, from the same seeds, every time. That is cheap to show."""
+"""A test that fails on head and passes on base, from the same seeds, every time. That is cheap to show.
+
+Once a change is shown to break one test, its other failures get only this check. Those that pass it are
+listed under the first one's report, and any other gets a triage of its own.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

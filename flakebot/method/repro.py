@@ -1,4 +1,8 @@
-"""Choosing a command that fails on demand, and running it before it is believed."""
+"""Choosing a command that fails on demand, and running it before it is believed.
+
+Its output is read as a CI log is, and must show the same signature. For a hang it must show that a time limit
+ended the test, and for a crash that the process died.
+"""
 
 import math
 import os

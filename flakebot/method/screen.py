@@ -2,6 +2,10 @@
 
 Every batch is a fork in which no other test has run. What a batch can invent is a failure, so a test that
 fails here gets an audited soak of its own. So does one whose batches may hide a failure.
+
+A session fixture that one test asked for stays set up for the next. So this can miss a test that relies on
+such a fixture without asking for it, which a scan looks for. If the imports draw random data or start a
+thread, every run gets a new process.
 """
 
 import math

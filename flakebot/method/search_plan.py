@@ -1,4 +1,10 @@
-"""The conditions in which a failure is sought, and how they share the time."""
+"""The conditions in which a failure is sought, and how they share the time.
+
+Each scope runs the test in the usual order, last, shuffled, and after a few random tests. The last finds a
+polluter that other tests clean up after.
+
+A search that finds nothing ends early only if the test reads no clock and starts no thread.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Looking for a test that uses the same port or path, and that breaks this one when xdist overlaps them."""
+"""Looking for a test that uses the same port or path, and that breaks this one when xdist overlaps them.
+
+It keeps to `--dist loadfile`, `loadscope` and `loadgroup`: a test that CI never runs beside the other is
+sound, and a change that adds `-n` is at fault. A collision counts once xdist itself has shown it, and the
+repro is that xdist run. In a proof each commit follows its own xdist settings.
+"""
 
 import posixpath
 import re

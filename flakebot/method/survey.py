@@ -1,6 +1,10 @@
 """Trying a test at other times, in other zones and locales, and with files and rows in other orders.
 
 Each variation gives the same outcome every time, so it gets one trial, and only a failure gets more.
+
+A failure counts only if it comes again in a fresh process. Two zones and the `C` locale are always tried,
+since C code uses them unseen. Before a change is excused, head runs under the other variations too, and base
+wherever head fails.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""`leftover-state`: the test passes once, and fails when it runs again in the same process or folder."""
+"""`leftover-state`: the test passes once, and fails when it runs again in the same process or folder.
+
+Files outside the project and the temporary folder are never cleaned up between trials. A test that trips over
+its own file there fails every trial but the first, and gets no weakness.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,8 @@
-"""Records the calls that choose between candidates whose scores are equal, or equal to within rounding."""
+"""Records the calls that choose between candidates whose scores are equal, or equal to within rounding.
+
+A method of a NumPy array is read along its last axis, unless the axis is a literal. `list.sort` is read only
+with a key that is written in Python.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,8 @@
 
 Each guess is tried in a fork: some changes are put back, and the test runs. That takes one run of the
 earlier tests. With the option `locate`, a second run finds the lines that make the changes.
+
+The report never shows a string's text or an environment variable's value, since either may be a secret.
 """
 
 from __future__ import annotations

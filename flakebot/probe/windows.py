@@ -1,4 +1,7 @@
-"""Finds the places at which a thread can be overtaken, and pauses threads at one of them."""
+"""Finds the places at which a thread can be overtaken, and pauses threads at one of them.
+
+Before Python 3.12, threads that were running before the test began are not paused.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,25 @@
-"""Results as the object that `--json` prints. Its keys are a promise: see docs/output.md."""
+"""Results as the object that `--json` prints. Its keys are a promise: see docs/output.md.
+
+Every result has every key. A number that is not finite is null, and `backticks` in a sentence mark code.
+Beside those that the manual explains:
+
+- `reason`: for an `error`, the end of a log may follow the first line.
+- `condition`: what `head` and `base` were counted under, in words.
+- `as_ci`: head's count as CI runs the test, if `head` was counted under a condition that raises the rate.
+- `intervals`: for each of the three counts, a 95% interval `[low, high]` or null.
+- `base_replayed`: whether base ran only the seeds that failed on head. Its count is then no rate.
+- `repro_check`: how the repro did when it was tried.
+- `findings[].contrast`: the counts with the cause and without it.
+- `findings[].errors`: a check's errors against its bound. In a forecast, `hides` is the size of bug that
+  could pass, and `limit` says that the rate is an upper limit. `checked` counts fresh trials against the
+  suggested bound.
+- `weakness_findings`: for each weakness, its own failure and repro.
+- `repair`: from `fix`, the patch's `proof`, or `why_not` if there is none, and the `rejected` ones.
+- `bisection`: `base` and `head` were counted on its commits `before` and `after`.
+- `quarantine`: the entry that let the failure through.
+- `together_with`: another test that the change breaks, which was investigated for both.
+- `ruled_out`, `notes`: sentences.
+"""
 
 import json
 import math

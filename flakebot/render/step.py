@@ -1,4 +1,13 @@
-"""A step's answer as JSON, as Markdown, as lines for its log, and as annotations."""
+"""A step's answer as JSON, as Markdown, as lines for its log, and as annotations.
+
+The JSON is that of any command, with one more key, `step`. A green run has no results.
+
+- `command`, `status`: the command, and its own exit status.
+- `blocks`, `gaps`: whether the step fails, and why, beside what the results say.
+- `head`, `base`: the two commits, or null.
+- `reruns`: how often the command ran again.
+- `failures`: each as the command had it. Its `verdict` is null if it was not triaged.
+"""
 
 import json
 import posixpath

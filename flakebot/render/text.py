@@ -1,4 +1,7 @@
-"""Plain text as every view needs it: harmless characters, short numbers, and the engine's backticks."""
+"""Plain text as every view needs it: harmless characters, short numbers, and the engine's backticks.
+
+Control characters are spelled out and colour codes are dropped, in a repro too. JSON has the original.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""Telling the forge what a step found, with the job's token: a pull request's comment, or issues."""
+"""Telling the forge what a step found, with the job's token: a pull request's comment, or issues.
+
+Jobs that file different failures in the same second may go past the daily cap. On Gitea all jobs share one
+account, so a fork's job may edit what another wrote; no verdict depends on that text. A failing job there
+also reads the whole list of issues, because Gitea cannot list those of that account.
+"""
 
 import os
 import threading

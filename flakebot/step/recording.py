@@ -2,6 +2,8 @@
 
 It comes as an installed plugin would, from a folder on PYTHONPATH. So a command that drops that variable
 only goes unrecorded, where one that was told to import a plugin would break.
+
+If `pytest` is a word of the command and no `PYTHONHASHSEED` is set, one is drawn, so that it is known.
 """
 
 import json

@@ -2,6 +2,11 @@
 
 Cheap trials are blind to some causes and invent others. So a share of the trials runs at each dearer
 kind, and when the rates disagree the cheaper counts are thrown away.
+
+A count also moves to forks on a draw that only the first trial of a batch makes, or on a failure that does
+not repeat outside its batch. It moves to fresh processes on data drawn or a thread started at import, on a
+hang or a crash, and on an outcome that only a fresh process repeats. With more failures side by side than
+alone, trials run one at a time.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""Finding a variation that fails and one that passes, and counting both."""
+"""Finding a variation that fails and one that passes, and counting both.
+
+A test that compares its own time with that of a file, a database or another process fails under any move of
+the clock. So `clock` is named only if the test passes at a moment further away, and no coming expiry is
+reported for such a test.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,13 @@
-"""Holds the readings of two runs against each other."""
+"""Holds the readings of two runs against each other.
+
+A file, a rank or a step on one side only is a mismatch. So is NaN or infinity on one side; on both it agrees,
+and is reported. A loss, accuracy or norm that only one run logs is a mismatch, and any other such metric is
+named in a note.
+
+A step that comes again, as in each epoch, is matched in order. With no steps, readings are matched by epoch,
+or else by line. In folders a file's suffix is ignored, so `run.csv` meets `run.jsonl`. Logs with nothing in
+common are an error.
+"""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,15 @@
-"""Turns the text of a log into records: the named numbers of each line."""
+"""Turns the text of a log into records: the named numbers of each line.
+
+A log is UTF-8, in one of three forms:
+
+- Text, such as `[rank 1] step 10/500 | train loss: 2.31`, `iter=10, loss=2.31` or `{'loss': 2.31}`.
+- A table with a header such as `step,rank,loss` or `step;metric;value`, split by commas, semicolons, tabs,
+  bars or spaces.
+- JSON: an object on each line, a list of them, or a `trainer_state.json`.
+
+A comma before exactly three digits groups thousands, except in a table with semicolons. Any other comma in a
+number is a decimal sign.
+"""
 
 import csv
 import json

@@ -1,4 +1,12 @@
-"""Which commit began it? Make the failure common on head, find where its rate rose, and follow merges."""
+"""Which commit began it? Make the failure common on head, find where its rate rose, and follow merges.
+
+When one commit is likely enough, it is compared with its parent on fresh seeds. An innocent commit can shift
+the random stream, so seeds that failed earlier prove nothing. If it is a merge, the merged branch is searched
+in the same way.
+
+Each commit gets its own set-up where that differs from head's. One that does not build, or always fails for
+another reason, is skipped.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing

@@ -1,4 +1,19 @@
-"""Which patches to try for which cause, the best first, and which failures no patch may hide."""
+"""Which patches to try for which cause, the best first, and which failures no patch may hide.
+
+- `test-order`, `leftover-state`: a narrower scope for the fixture; a copy of the data; `monkeypatch`,
+  `mock.patch` or a cleanup where the state is changed; a temporary folder; a reset before the victim.
+- A test that needs another: a reset, or the other test's statements that set up what it needs.
+- `unseeded-rng`: a seeded generator in the test, or a fixture that seeds the global one and restores it.
+  Draws in a child process get no patch.
+- `rng-race`: a generator of the thread's own.
+- `hash-order`, `file-order`, `row-order`: `sorted`, `dict.fromkeys` or `ORDER BY` at the source, or else a
+  comparison without order.
+- `clock`: a step by calendar months; one read of the clock; a check between two reads; a fixed date.
+- `timezone`, `locale`: UTC for the test; an encoding where the file is opened.
+- `shared-resource`: port 0, or a path under `tmp_path`.
+- `tie`, `reduction-order`: results in the order of their tasks; deterministic algorithms; a stable sort.
+- `tolerance`: the patch for the noise's cause, or else the checked bound.
+"""
 
 import builtins
 import posixpath

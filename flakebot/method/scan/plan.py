@@ -1,4 +1,19 @@
-"""The ways in which a scan runs the suite, and how they share the time."""
+"""The ways in which a scan runs the suite, and how they share the time.
+
+By their names in JSON:
+
+- `reversed`, `usual`: these go first, and together put each pair of tests both ways round.
+- `within-files`, `across-files`: orders that put each test right after each other one.
+- `alone`, `second-run`: each test in a fork of its own, and each twice in the usual order.
+- `files`: with only the test's own file imported.
+- `surroundings`: another date, zone, locale, and order of files and rows, all at once from the first import.
+- `hash-seeds`: fresh processes.
+- `seeds`, `dates`, `load`: for tests that draw at random or whose checks vary, that read the clock, and that
+  wait.
+- `shuffled`: for runners whose tests run side by side, with varying numbers of threads.
+
+A test that crashes or hangs is left out from then on, and the run goes on without it.
+"""
 
 import itertools
 import random

@@ -1,4 +1,7 @@
-"""Moving the wall clock. `datetime` keeps its classes, so the move reaches it however it was imported."""
+"""Moving the wall clock. `datetime` keeps its classes, so the move reaches it however it was imported.
+
+Inside freezegun or time-machine, the test has the time that it set.
+"""
 
 from __future__ import annotations
 

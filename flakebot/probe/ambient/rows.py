@@ -1,4 +1,8 @@
-"""Reversing the rows of queries that ask for no order. It is done in the driver, so any ORM is reached."""
+"""Reversing the rows of queries that ask for no order. It is done in the driver, so any ORM is reached.
+
+On PostgreSQL a `SELECT` is wrapped in one that reverses its rows, before any `LIMIT`. A query that starts
+with `WITH`, or has an `ORDER BY` anywhere in it, is left alone.
+"""
 
 from __future__ import annotations
 

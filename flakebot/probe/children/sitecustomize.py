@@ -1,6 +1,9 @@
 """Seeds the Python processes that a test forks or starts, each with a number of its own.
 
 A started process imports this file as it begins, and a repro holds a copy of it. So it stands alone.
+
+It does not reach a Python that is started with `-I`, `-E` or `-S`, or by a shell script or `make`. So the
+seeds that flakebot sets can be ruled out, but never `unseeded-rng` as a whole.
 """
 
 from __future__ import annotations

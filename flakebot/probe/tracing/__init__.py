@@ -1,1 +1,1 @@
-"""Records what a program computes, so that two runs can be compared. `docs/diverge.md` has the format."""
+"""Records what a program computes, so that two runs can be compared. `writer.py` has the format."""

@@ -1,4 +1,9 @@
-"""Traces the arrays that the project's own functions return, which covers NumPy and plain Python."""
+"""Traces the arrays that the project's own functions return, which covers NumPy and plain Python.
+
+It finds arrays, tensors, floats and lists of numbers, also inside tuples, dictionaries and dataclasses. A
+float from a function that reads the clock is left out. Without PyTorch, a function's nth result is its step
+n.
+"""
 
 from __future__ import annotations
 

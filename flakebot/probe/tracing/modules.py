@@ -1,4 +1,7 @@
-"""Traces PyTorch's modules, gradients and parameters through its global hooks, and counts steps."""
+"""Traces PyTorch's modules, gradients and parameters through its global hooks, and counts steps.
+
+A tensor that feeds several modules has one gradient, which is shown under the first of them.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Which rank a thread or a process plays."""
+"""Which rank a thread or a process plays.
+
+It comes from `torch.distributed`, from a worker function's `rank` argument, or from the variable `RANK`.
+"""
 
 from __future__ import annotations
 

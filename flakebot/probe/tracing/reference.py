@@ -1,4 +1,7 @@
-"""Recomputes one operation in higher precision, from the same inputs, to measure the error that it adds."""
+"""Recomputes one operation in higher precision, from the same inputs, to measure the error that it adds.
+
+Random, custom and collective operations are left out.
+"""
 
 from __future__ import annotations
 

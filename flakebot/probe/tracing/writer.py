@@ -1,4 +1,31 @@
-"""One rank's two files: events as JSON lines, and the raw numbers that they point into."""
+"""One rank's two files: events as JSON lines, and the raw numbers that they point into.
+
+This is version 1 of the format. A trace is a folder with two files for each rank of each process:
+`rank-0.jsonl` and `rank-0.bin`, or `main.*` where there are no ranks. Ranks may share a folder, and a new
+trace replaces the files of its own ranks. Readers ignore keys that they do not know.
+
+The first line has `format`, `version`, `byteorder`, `rank`, `level` and `reference`. A line `{"full": true}`
+marks the cap. Every other line is an event:
+
+- `kind`: `function`, `module`, `operation`, `gradient` or `parameter`.
+- `name`, `module`, `type`: its name, and the path and class of the module around it.
+- `phase`, `step`, `time`: `forward`, `backward` or `optimizer`; the step; microseconds since 1970.
+- `task`: `main`, or the thread's place in the family tree. `2.1` is the first child of the second.
+- `file`, `line`, `code`: the source line.
+- `inputs`, `args`, `inner`: the CRC-32 of its inputs; an operation's scalar arguments; the number of events
+  inside the call.
+- `tags`, `flaw`, `error`: any of `random`, `collective` and `custom`; `nan` or `inf`; the absolute and
+  relative error against the reference.
+- `outputs`: for each array its `dtype`, `shape`, `crc` and `offset` into the `.bin` file, and for a sampled
+  one `stride`.
+
+A whole array is its raw elements in row-major order. A sampled one is every `stride`-th element, and then 33
+float64 sums: over 32 equal runs of elements, and over the rest. Arrays up to `LARGE_BYTES` are whole until a
+quarter of the cap is spent.
+
+The CRC always covers every element. From 130,304 bytes, a tensor or NumPy array is read as rows of 509 64-bit
+integers. The CRC is then of the wrapping sums of the columns, then of the rows, then of the bytes left over.
+"""
 
 from __future__ import annotations
 

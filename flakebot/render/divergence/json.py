@@ -1,4 +1,17 @@
-"""A report on two runs as the object that `--json` prints. Its keys are a promise: see docs/diverge.md."""
+"""A report on two runs as the object that `--json` prints. Its keys are a promise.
+
+`results[0]` holds:
+
+- `first`, `worst`: null, or a difference with its place and size. `max_rel` is `|a - b| / max(|a|, |b|)` at
+  its largest, and `ulps` are counted at the largest absolute difference. A size is null where there is none,
+  as against NaN. In a log, `phase` is null.
+- A difference's `origin`: `made` from equal inputs, `inherited` from unequal ones, `changed` where the runs
+  execute different code, `missing` where one run lacks the file, rank or step, or `unknown` in a log.
+- `compared`, `mismatches`: counts of values.
+- `trail`, `makers`, `growth`: the next differences, the places that make one, and the largest of each step.
+- `not_finite`, `errors`: each run's first NaN and infinity, and the ranking against a reference.
+- `pairs`, `remedies`: from `diverge`, how many pairs differed, and what removes the difference.
+"""
 
 import json
 from collections.abc import Sequence

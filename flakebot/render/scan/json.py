@@ -1,4 +1,15 @@
-"""A scan as the object that `--json` prints. Its keys are a promise: see docs/scan.md."""
+"""A scan as the object that `--json` prints. Its keys are a promise.
+
+- `results`: the table, in order. Each has the keys of any result, and in `scan` its count over the whole
+  scan. A test with only a weakness has the verdict `not-reproduced`.
+- `not_reproduced`: the same, for failures that did not come back.
+- `always_fail`: tests that never passed, and modules that do not import.
+- `near_bound`: checks that passed narrowly, each with its worst value in `error`.
+- `covered`: each way in which the suite ran, with the `runs` for each test. `method/scan/plan.py` explains
+  the names.
+- `neighbours`: the share of ordered pairs in which one test ran right after the other.
+- `not_covered`: sentences.
+"""
 
 import json
 from typing import Any

@@ -1,4 +1,10 @@
-"""Which of a test's wide fixtures its trials can share, judged by what earlier trials saw of them."""
+"""Which of a test's wide fixtures its trials can share, judged by what earlier trials saw of them.
+
+- Those that draw random data from the trial's seed, or come after one that does, are set up for each trial.
+- Those that live in memory and the temporary folder are set up once for each job. Every fork starts from a
+  clean copy.
+- Those with a thread, a socket, an open file or a child process are set up once for each batch.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
