@@ -152,6 +152,6 @@ def histogram(errors: Sequence[float], bound: float) -> tuple[Bin, ...]:
         edges = [0.0, *(bound * ratio**power for power in range(first, top + 1))]
     else:
         steps = max(1, round(BINS * bound / worst))
-        edges = [bound * i / steps for i in range(math.ceil(worst * steps / bound - 1e-9) + 1)]
+        edges = [bound * (i / steps) for i in range(math.ceil(worst * steps / bound - 1e-9) + 1)]
     counts = Counter(min(bisect.bisect_left(edges, error), len(edges) - 1) for error in positive)
     return (*bins, *(Bin(edges[i - 1], edges[i], counts[i]) for i in range(1, len(edges))))

@@ -54,6 +54,11 @@ def test_a_histogram_holds_every_error_on_the_right_side_of_the_bound(errors, bo
     assert len(bins) < 40
 
 
+def test_one_edge_is_exactly_the_bound():
+    """Or the bin that ends there would be drawn as failing. `0.05 * 6 / 6` is a little over 0.05."""
+    assert 0.05 in [each.high for each in histogram([0.02, 0.03, 0.094], 0.05)]
+
+
 @given(st.floats(1e-20, 1e20))
 def test_rounding_up_adds_at_most_a_tenth(value):
     assert value * (1 - 1e-8) <= round_up(value) <= value * 1.1 * (1 + 1e-8)
