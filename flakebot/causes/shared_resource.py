@@ -11,8 +11,16 @@ from flakebot.probe.distribution import PORT
 
 RUNS = 4
 FOR_A_PORT = "Bind port 0 and ask the socket which port it got"
-FOR_A_PATH = "Give each test a path of its own under `tmp_path`"
-ONE_WORKER = "keep both on one worker, with `xdist_group` and `--dist loadgroup`"
+OF_PYTEST = (
+    "xdist",
+    "Give each test a path of its own under `tmp_path`",
+    "keep both on one worker, with `xdist_group` and `--dist loadgroup`",
+)
+OF_DJANGO = (
+    "`--parallel`",
+    "Give each test a path of its own under a `TemporaryDirectory`",
+    "make their classes take turns, with Django's `SerializeMixin`",
+)
 
 
 def investigate(evidence: Evidence) -> Answer:
@@ -30,10 +38,11 @@ def investigate(evidence: Evidence) -> Answer:
         for name, (ours, theirs) in resources
         if ours and theirs
     )
+    workers, for_a_path, one_worker = OF_DJANGO if evidence.trials.runner.name == "unittest" else OF_PYTEST
     finding = Finding(
         Cause.SHARED_RESOURCE,
-        f"It and `{beside.test}` both use {what}, and xdist may run them at the same time.",
-        f"{FOR_A_PORT if ports else FOR_A_PATH}, or {ONE_WORKER}.",
+        f"It and `{beside.test}` both use {what}, and {workers} may run them at the same time.",
+        f"{FOR_A_PORT if ports else for_a_path}, or {one_worker}.",
         (Arm(f"beside `{beside.test}`", overlapping), Arm("after it, on one worker", in_turn)),
         (
             *uses,

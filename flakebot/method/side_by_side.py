@@ -31,7 +31,7 @@ from flakebot.trials.trials import Trials
 MOST_ALIKE, MOST_HOLDS = 4, 12
 # A trial that takes this share of the budget is not spent on a mere precaution.
 DEAR_SHARE = 0.04
-ASKS_FOR_WORKERS = re.compile(r"\s-n[ =]?(auto|logical|\d|\$)|--numprocesses|--dist\b")
+ASKS_FOR_WORKERS = re.compile(r"\s-n[ =]?(auto|logical|\d|\$)|--numprocesses|--dist\b|--parallel(?!-)")
 
 
 @dataclass(frozen=True, slots=True)

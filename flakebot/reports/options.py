@@ -40,6 +40,10 @@ class CommandLine:
                 kept.append(name + value if len(name) == 2 else f"{name}={value}")
         return kept
 
+    def knows(self, options: Sequence[str]) -> bool:
+        """Whether these, as `options` gives them, are its own. CI may have used another runner."""
+        return len(list(self.named(options))) == len(options)
+
     def named(self, arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
         words = iter(arguments)
         for word in words:

@@ -9,9 +9,11 @@ import pytest
 
 from flakebot.model.condition import After, Condition
 from flakebot.model.failure import BUILD
+from flakebot.model.profile import Profile
 from flakebot.model.trial import Isolation, Outcome
 from flakebot.reports.sites import files_of
 from flakebot.runners.protocol import Recipe
+from flakebot.runners.pytest.runner import PytestRunner
 from flakebot.runners.reading import parse_log, resolve
 from flakebot.runners.registry import runner_of
 from flakebot.runners.unittest.ids import as_typed
@@ -120,6 +122,13 @@ def test_a_repro_replays_a_trials_draws(project):
         done = project.shell(repro(project, Recipe(KINDS + "draws", Condition(), trial.seeds, {"random"})))
         assert bool(done.returncode) == bool(trial.failure)
         assert not trial.failure or trial.failure.message in done.stdout
+
+
+def test_neither_python_runner_takes_the_others_options(project):
+    ours, theirs = ["--start-directory=tests", "--reverse"], ["-Werror", "-pno:randomly", "--timeout=5"]
+    under_pytest = PytestRunner(project.checkout, Profile())
+    assert project.runner.with_options(ours) and under_pytest.with_options(theirs)
+    assert project.runner.with_options(theirs) == under_pytest.with_options(ours) == {}
 
 
 def repro(project, recipe):

@@ -25,6 +25,7 @@ from flakebot.runners.protocol import Checkout, Recipe, Shell
 from flakebot.runners.pytest.collection import import_error
 from flakebot.runners.pytest.ids import file_of, without_group
 from flakebot.runners.pytest.known import CollectionCache
+from flakebot.runners.pytest.output.options import COMMAND_LINE
 from flakebot.runners.pytest.repro import pytest_repro
 from flakebot.runners.pytest.worker import PytestWorker, variables
 
@@ -78,6 +79,8 @@ class PytestRunner:
         return sorted(by_content.values(), key=steps.index)
 
     def with_options(self, options: Sequence[str]) -> dict[str, str]:
+        if not COMMAND_LINE.knows(options):
+            return {}
         own = {**self._checkout.launcher.environ, **self._profile.env}.get("PYTEST_ADDOPTS", "")
         return {"PYTEST_ADDOPTS": f"{own} {shlex.join(options)}".strip()}
 

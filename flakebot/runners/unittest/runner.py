@@ -16,6 +16,7 @@ from flakebot.runners.pytest.runner import PytestRunner
 from flakebot.runners.pytest.worker import PytestWorker, variables
 from flakebot.runners.unittest.ids import TOPS, as_typed
 from flakebot.runners.unittest.invocation import OPTIONS, SETTINGS, Invocation, invocation_of
+from flakebot.runners.unittest.options import COMMAND_LINE
 from flakebot.runners.unittest.repro import unittest_repro
 from flakebot.runners.unittest.signs import MANAGE
 
@@ -50,6 +51,8 @@ class UnittestRunner(PytestRunner):
 
     def with_options(self, options: Sequence[str]) -> dict[str, str]:
         """A log cannot choose the module that Django imports as its settings."""
+        if not COMMAND_LINE.knows(options):
+            return {}
         call, environ = self._invocation(self._profile.env), self._environ(self._profile.env)
         script = files_of(call.root)(MANAGE) or ""
         for wanted in (word.partition("=")[2] for word in options if word.startswith("--settings=")):
