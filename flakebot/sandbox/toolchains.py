@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -83,6 +84,11 @@ def find_python(wanted: str | None, host: Mapping[str, str] = os.environ) -> Pat
         managed.sort(key=lambda path: [int(n) for n in re.findall(r"\d+", path.parts[-3])], reverse=True)
     candidates = [*managed, *on_path] if version and version[2] else [*on_path, *managed]
     return next((path.resolve() for path in candidates if _usable(path)), None)
+
+
+def has_locale(name: str) -> bool:
+    check = [sys.executable, "-ISc", "import locale, sys; locale.setlocale(locale.LC_ALL, sys.argv[1])", name]
+    return subprocess.run(check, env={}, capture_output=True).returncode == 0
 
 
 def _usable(program: Path) -> bool:

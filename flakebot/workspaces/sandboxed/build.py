@@ -17,7 +17,7 @@ from flakebot.runners.launcher import Launcher
 from flakebot.sandbox import Sandbox, View
 from flakebot.sandbox.image import Image
 from flakebot.sandbox.network import Network
-from flakebot.sandbox.toolchains import find_toolchains, installation
+from flakebot.sandbox.toolchains import find_toolchains, has_locale, installation
 from flakebot.settings.masking import Masker
 from flakebot.settings.project import Environment
 from flakebot.workspaces.commands import ADD_PIP, run_command
@@ -199,7 +199,12 @@ class Build:
     def _wanted(self, recipe: BuildRecipe) -> dict[str, str]:
         """What the project's own files set. The bot's variables and the settings win over it."""
         wanted = {**recipe.job_env, **recipe.plan.env}
-        return {name: value.replace(WORKSPACE, str(self.tree)) for name, value in wanted.items()}
+        # Asking for a locale that is not installed is an error to some programs, and ASCII to others.
+        return {
+            name: value.replace(WORKSPACE, str(self.tree))
+            for name, value in wanted.items()
+            if recipe.image or not re.fullmatch(r"LANG|LC_\w+", name) or has_locale(value)
+        }
 
     def _environ(self, recipe: BuildRecipe, home: Path) -> dict[str, str]:
         first = [self.virtualenv / "bin"] if recipe.plan.virtualenv else []
