@@ -51,7 +51,8 @@ def local_image(files, texts, changes):
         subprocess.run([podman, "rmi", name], capture_output=True)
 
 
-def postgres_image():
+def postgres_image(locale=None):
+    """`locale` is a folder that `localedef` made."""
     programs = Path(need("initdb")).resolve().parent
     asked = subprocess.check_output([programs / "pg_config", "--sharedir", "--pkglibdir"], text=True)
     share, modules = map(Path, asked.split())
@@ -60,7 +61,8 @@ def postgres_image():
     data = [path for path in share.iterdir() if path.name not in ("man", "extension", "tsearch_data")]
     data += [*share.glob("extension/plpgsql*"), *share.glob("tsearch_data/*.stop")]
     return local_image(
-        {str(path): str(path) for path in (*own, *data)},
+        {str(path): str(path) for path in (*own, *data)}
+        | ({f"/usr/lib/locale/{locale.name}": str(locale)} if locale else {}),
         {"/usr/local/bin/start": START_POSTGRES, "/run/postgresql/keep": ""},
         [
             f"ENV PATH=/usr/local/bin:/bin:{programs}",
