@@ -1,4 +1,8 @@
-"""Gitea's workflow runs. Lists start from `actions/tasks`, which a write collaborator may read."""
+"""Gitea's workflow runs. Lists start from `actions/tasks`, which a write collaborator may read.
+
+Gitea 1.25 counts attempts for each job, so a job that is rerun alone is read only if it has now run more
+often than any other in its run.
+"""
 
 import itertools
 import re

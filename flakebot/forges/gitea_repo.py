@@ -1,4 +1,9 @@
-"""A Gitea repository: its people, issues and statuses, where they differ from GitHub's."""
+"""A Gitea repository: its people, issues and statuses, where they differ from GitHub's.
+
+A webhook says whether a comment's author can push. For a comment that the poll found, Gitea has no direct
+answer for a write collaborator. So where an organisation has a team that cannot push, only members of the
+bot's own teams and outside collaborators can be shown to have the right.
+"""
 
 import re
 from collections.abc import Sequence

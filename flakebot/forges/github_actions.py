@@ -1,4 +1,9 @@
-"""GitHub's workflow runs, and the commit that each one really tested."""
+"""GitHub's workflow runs, and the commit that each one really tested.
+
+No API records which merge a run checked out, and GitHub replaces it whenever the base branch moves. So base
+is read from the checkout step's log, and believed only if it is on the base branch. With no such line it is
+the branch's tip at the time of the run. If the merge commit is gone, the same two commits are merged again.
+"""
 
 import itertools
 import re

@@ -1,4 +1,7 @@
-"""Completing a signature from the source, for runners that print only a file and a line."""
+"""Completing a signature from the source, for runners that print only a file and a line.
+
+A part that is not certain stays empty and matches anything, since a wrong part would hide a reproduction.
+"""
 
 import re
 from collections.abc import Callable, Iterator

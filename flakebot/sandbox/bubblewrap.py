@@ -1,4 +1,8 @@
-"""The operator's rules, and the launcher that applies them."""
+"""The operator's rules, and the launcher that applies them.
+
+A checkout's `.git` holds no address and no credential, and `setup_env` values arrive through a pipe. There is
+no system-call filter.
+"""
 
 import contextlib
 import errno

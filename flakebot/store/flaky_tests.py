@@ -1,4 +1,9 @@
-"""Which tests are flaky and what they cost, for the dashboard and `flakebot backfill`. Only reads."""
+"""Which tests are flaky and what they cost, for the dashboard and `flakebot backfill`. Only reads.
+
+Tests that fail in one job share its time. Costs leave out failures for which a pull request was blamed, jobs
+that died of infrastructure, and mass failures. A green job with no report counts as a pass from the test's
+first known run on.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The command runner with the set-ups that docs/runners.md shows."""
+"""The command runner with CTest, as docs/runners.md shows, and with Node's test runner."""
 
 from flakebot.model.condition import After, Condition
 from flakebot.model.trial import Outcome

@@ -1,4 +1,8 @@
-"""Running a Rust test binary once, and judging what became of one of its tests."""
+"""Running a Rust test binary once, and judging what became of one of its tests.
+
+With several threads, libtest does not say which test crashed. The unfinished ones are run again without the
+test, which is blamed only if they then finish.
+"""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,8 @@
-"""One launched shell that runs many programs, so that a trial costs a fork and not a sandbox."""
+"""One launched shell that runs many programs, so that a trial costs a fork and not a sandbox.
+
+A worker's trials share one process group, which is killed after a hang and when flakebot ends. Outside the
+bot's sandbox, a process that leaves the group with `setsid` escapes that.
+"""
 
 import contextlib
 import fcntl

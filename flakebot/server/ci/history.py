@@ -1,4 +1,9 @@
-"""What CI's other runs say about a failure, gathered into the question for the engine."""
+"""What CI's other runs say about a failure, gathered into the question for the engine.
+
+A failure is known if the default branch had it within 90 days, in the same environment and at the same
+statement, and since any fix that the commit contains. A retry, a rerun or trials must have shown it to be
+intermittent. The commit that had it must not contain the one in question, so no push is its own history.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta

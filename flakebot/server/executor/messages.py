@@ -1,4 +1,9 @@
-"""What the bot asks of a CI job, and what comes back. Fields may be added with a default."""
+"""What the bot asks of a CI job, and what comes back. Fields may be added with a default.
+
+The artifact `flakebot-ID` holds one JSON file. A trial's `number` is its place in the row of seeds that both
+commits share, and its `failure` is a place in `failures`. The job is not trusted: only the first run with the
+request's random id counts, and its artifact must hold the request's SHA-256.
+"""
 
 import base64
 import hashlib

@@ -1,4 +1,8 @@
-"""One piece of work, as plain data."""
+"""One piece of work, as plain data.
+
+A task is one DBOS step that starts from the top when repeated, so no release has to replay another's steps. A
+new kind of job is a `Task` and one line in `routing.KINDS`.
+"""
 
 import threading
 from abc import abstractmethod

@@ -1,4 +1,7 @@
-"""One night: scan the suite, soak the candidates, triage what fails, and write the digest."""
+"""One night: scan the suite, soak the candidates, triage what fails, and write the digest.
+
+Set-up counts against the budget but is never cut short by it, so a night can run over by one set-up.
+"""
 
 import logging
 import time

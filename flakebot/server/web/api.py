@@ -1,4 +1,16 @@
-"""The pages as JSON. The keys are a promise: see docs/dashboard.md."""
+"""The pages as JSON. Later releases may add keys, and never remove or rename one.
+
+Every answer has `"schema": 1`, and times are ISO 8601. A mistake gets 400, 401, 404 or 429 with `error`.
+
+`api/tests` takes `repo`, `cause`, `q` (part of an id), `days` (1 to 3650; 30), `page` (of 50 tests) and
+`state`: `open`, `waiting` (in the digest), `no-issue`, `closed`, `dismissed`, `deleted`, `all`, or `active`
+for the first three, which is the default. `api/test` takes `repo`, `test` and `days`; `api/scan`, `repo`.
+
+A test has `repo`, `test`, `state`, `evidence`, `verdict`, `causes`, `issue`, `blocked_pulls`, `lost_seconds`,
+`failed_jobs`, `let_through_by_quarantine`, `last_failed`, `ci` and `ci_interval`. `evidence` is `experiment`,
+`rerun` (one job failed and passed it on one tree) or `recurs` (it came and went on the default branch).
+The functions below give the other keys. Commits and results are newest first.
+"""
 
 from typing import Any
 

@@ -1,6 +1,8 @@
 """When one commit's build will do for another.
 
 A stale build would run one commit's code under another's name, so doubt means building again.
+
+A reused build keeps the version number that git gave it for the commit that it was made from.
 """
 
 import re
