@@ -104,6 +104,9 @@ PRESSURE = (
 )
 """The steps that find a condition under which the failure is commoner. A proof needs no more."""
 
+AT_IMPORT = (_AMBIENT,)
+"""Those that can explain why a file does not import."""
+
 PORTABLE_PRESSURE = (_SEEDS, _AMBIENT, _AMPLIFY)
 """Those whose condition names no line of the code, and so means the same on every commit."""
 

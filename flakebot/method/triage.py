@@ -5,7 +5,7 @@ from dataclasses import replace
 from flakebot.causes.evidence import Evidence
 from flakebot.causes.registry import ORDER, explain
 from flakebot.method.excuse import Circumstances, Judged
-from flakebot.method.first_trials import FirstTrials, first_trials
+from flakebot.method.first_trials import first_trials
 from flakebot.method.gate import through_gate
 from flakebot.method.judging import judge_change
 from flakebot.method.not_reproduced import not_reproduced
@@ -13,11 +13,11 @@ from flakebot.method.plain_regression import announce_if_plain
 from flakebot.method.report import report
 from flakebot.method.repro import find_repro
 from flakebot.method.search import Reproduction, Search
+from flakebot.method.unimportable import unimportable
 from flakebot.model.question import Question
-from flakebot.model.result import Result, Verdict
-from flakebot.model.trial import Order, Tally
+from flakebot.model.result import Result
+from flakebot.model.trial import Order
 from flakebot.trials.budget import Budget
-from flakebot.trials.counts import Counts
 from flakebot.trials.trials import Trials
 
 # Causes are sought until this share of the budget is spent. The rest is for the repro.
@@ -27,8 +27,8 @@ CAUSES_SHARE = 0.88
 def diagnose(trials: Trials, question: Question, with_repro: bool = True) -> tuple[Result, Evidence | None]:
     """The result, and the evidence behind it if the test was seen to fail."""
     first = first_trials(trials)
-    if first.no_longer_builds:
-        return _no_longer_builds(trials, first), None
+    if at_import := unimportable(trials, first):
+        return at_import, None
     circumstances = Circumstances(trials, question, first.runnable(trials.test))
     announce_if_plain(trials, question, first)
 
@@ -83,19 +83,3 @@ def _after(
         # Pressure may fail every trial.
         return replace(evidence, passed=next(iter(search.alone.counts().passing), None))
     return evidence
-
-
-def _no_longer_builds(trials: Trials, first: FirstTrials) -> Result:
-    assert first.head.failure
-    evidence = Evidence.of(
-        trials, trials.budget, trials.natural(), Counts.of([first.head]), first.head.failure.signature
-    )
-    return Result(
-        trials.test,
-        Verdict.REGRESSION,
-        "It builds and imports on base, and does not on head.",
-        head=Tally(1, 1),
-        base=Tally(0, 1),
-        failure=first.head.failure,
-        repro=find_repro(evidence)[0],
-    )

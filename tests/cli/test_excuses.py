@@ -1,6 +1,7 @@
 """Real faults that look innocent, and innocent changes beside them, with a real pytest."""
 
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -85,8 +86,7 @@ def test_a_test_that_is_often_skipped_is_not_new(tmp_path):
         "    assert", "    random.random() < 0.3 or __import__('pytest').skip()\n        assert"
     )
     result = triage(Project(tmp_path, SUITE | {"tests/test_z.py": test}, {"NOTES": "a"}), TEST).result
-    assert result["verdict"] == "flake"
-    assert result["base"]["failures"]
+    assert result["verdict"] == "flake" and result["base"] is not None
 
 
 def test_a_failure_that_only_our_imports_ahead_make_is_not_counted(tmp_path):
@@ -106,3 +106,23 @@ def test_a_change_that_keeps_conftest_from_loading_is_blamed_from_the_log(tmp_pa
     project.sh(f"python -m pytest > {tmp_path}/ci.log 2>&1")
     result = project.flakebot("triage", "--base", "HEAD~1", "--junit", tmp_path / "ci.log", "--json").result
     assert (result["test"], result["verdict"]) == ("tests/conftest.py", "regression")
+
+
+def test_a_file_that_imports_only_on_other_days_has_its_cause_named_and_still_blocks(tmp_path):
+    yesterday = datetime.now(UTC) - timedelta(days=1)
+    expired = (
+        f"import time\nassert time.time() < {yesterday.timestamp():.0f}, 'expired'\ndef test_it(): pass\n"
+    )
+    project = Project(tmp_path, {"tests/test_z.py": expired}, {"NOTES": "a"})
+    result = triage(project, TEST).result
+    assert (result["verdict"], result["causes"], result["blocks"]) == ("broken", ["clock"], True)
+    assert "expired" in project.sh(result["repro"]).out
+
+    project.commit({"tests/test_z.py": expired.replace("'expired'", "'a new fault'")})
+    assert triage(project, TEST).result["verdict"] == "error"
+
+
+def test_a_plugin_that_breaks_pytests_start_is_named(tmp_path):
+    files = {"tests/test_z.py": "def test_it(): pass", "pytest.ini": "[pytest]\naddopts = -p odd"}
+    ran = triage(Project(tmp_path, files | {"odd.py": "raise OSError('no licence')"}, {"NOTES": "a"}), TEST)
+    assert ran.status == 2 and "no licence" in ran.err

@@ -14,6 +14,7 @@ from flakebot.causes.ambient.variations import ORDERS, Variations
 from flakebot.causes.evidence import Answer, Evidence, Found, Unsettled
 from flakebot.causes.samples import SIGNIFICANT_AT_LAST, Sample, removes
 from flakebot.model.ambient import Clock, FileOrder, Moment, Variation, Zone, variation_of
+from flakebot.model.failure import BUILD
 from flakebot.model.moments import DAY, HOUR
 from flakebot.model.result import Cause
 from flakebot.model.trial import Isolation, Tally
@@ -79,7 +80,9 @@ def _cured(bench: Bench, evidence: Evidence) -> Iterator[Pair]:
     if evidence.worse and not bench.glance().places.keys() - {Cause.LOCALE}:
         return
     variations = bench.variations
-    for passing in filter(bench.passes, variations.likely_to_pass(thorough=not evidence.worse)):
+    at_import = evidence.signature.kind == BUILD
+    likely = variations.likely_to_import() if at_import else variations.likely_to_pass(not evidence.worse)
+    for passing in filter(bench.passes, likely):
         failing = next(filter(lambda v: bench.fails(v, evidence.signature), _as_now(variations, passing)), ())
         yield Pair(passing[0].cause, failing, passing)
 

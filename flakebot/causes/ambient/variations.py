@@ -97,6 +97,11 @@ class Variations:
         unseen: list[Variation] = [*homes[:2], (Locale("C.UTF-8"),)] if thorough else []
         return list(dict.fromkeys([*seen, *unseen]))
 
+    def likely_to_import(self) -> list[Variation]:
+        """For a file that does not import, and so has shown nothing of what it calls."""
+        dates = [(Clock(time, at_import=True),) for time in moments.past(self.now)[1:8:2]]
+        return [*dates, *((Zone(name),) for name in HOMES[:3]), (Locale("C.UTF-8"),)]
+
     def orders(self) -> list[Variation]:
         # From the start, since a connection may be older than the test.
         found: list[Variation] = [

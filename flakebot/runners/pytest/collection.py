@@ -24,8 +24,8 @@ def paths_to_collect(test: str, condition: Condition) -> list[str]:
 def import_error(test: str, collected: dict[str, Any]) -> str | None:
     """Why the test's module does not load, if it does not."""
     if "tests" not in collected:
-        crashed = collected.get("failure", {}).get("message")
-        return str(crashed or collected["log"]) if crashed or "conftest" in collected["log"] else None
+        crashed, log = collected.get("failure", {}).get("message", ""), collected["log"]
+        return f"{crashed}\n{log}".strip() if crashed or "conftest" in log else None
     return _covering(test, collected["broken"])
 
 
