@@ -132,7 +132,7 @@ def uses_flakebot(step: dict[str, Any]) -> bool:
 
 def _unwrapped(step: dict[str, Any]) -> dict[str, Any]:
     """flakebot's action takes `run` and `working-directory` as inputs."""
-    return table(step, "with") if uses_flakebot(step) else step
+    return step | table(step, "with") if uses_flakebot(step) else step
 
 
 def test_commands(steps: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], str, str | None]]:

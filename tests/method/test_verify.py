@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from flakebot.method.loosening import weaker
@@ -49,7 +51,8 @@ def test_a_fix_of_a_noisy_check(tmp_path, fix, verdict, loosened):
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.fix], ids=lambda case: case.name)
 def test_a_fix_is_proven_under_the_condition_that_fails_most(tmp_path, case):
-    result = verify(case.project(tmp_path, case.fix)).result
+    faulty = replace(case, base=case.base | case.head)
+    result = verify(faulty.project(tmp_path, case.fix)).result
     assert (result["verdict"], result["loosened"]) == ("fixed", False)
     assert result["base"]["failures"] >= 8
 

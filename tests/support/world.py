@@ -91,7 +91,8 @@ class World:
         self.url, self.tokens, self.token = url, tokens, tokens["flakebot"]
         self.repo = f"owner/{name or f'shop{next(self._names)}'}"
         self.folder = Path(tempfile.mkdtemp(prefix="flakebot-world-"))
-        self.http = httpx.Client(base_url=api_url, timeout=120, trust_env=False)
+        version = {"X-GitHub-Api-Version": "2022-11-28"}  # A test may also act as the bot.
+        self.http = httpx.Client(base_url=api_url, headers=version, timeout=120, trust_env=False)
         self._branches, self._taken, self._forges, self._forked = set(), [], [], False
         git(self.folder, "init", "--quiet", "--initial-branch=main")
         self._create(private)

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
+import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from dbos import error as dbos_error
 
@@ -35,6 +36,7 @@ class QueueFull(RetryLater):
 class Queue:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._dbos_seen = False
         self.calm = threading.Event()
         """Clear during a burst of webhooks. Those cannot wait, and all threads share one interpreter."""
         self.calm.set()
@@ -128,6 +130,8 @@ class Queue:
             self._client.delete_workflows([workflow.workflow_id for workflow in found])
 
     def enqueue(self, job: JobRecord, delay: float = 0) -> None:
+        if not self._has_dbos():
+            return  # No bot has started on this database yet. The first one will `mend`.
         options: EnqueueOptions = {
             "workflow_name": WORKFLOW,
             "workflow_id": _workflow_id(job),
@@ -140,6 +144,13 @@ class Queue:
         self._client.enqueue(options, job.id, job.turn)
         with contextlib.suppress(dbos_error.DBOSException):  # This process may run no jobs.
             DBOS.wake_queue(job.queue)
+
+    def _has_dbos(self) -> bool:
+        if not self._dbos_seen:
+            engine = self._store.db.engine
+            schema = "dbos" if engine.dialect.name == "postgresql" else None
+            self._dbos_seen = sa.inspect(engine).has_table("workflow_status", schema)
+        return self._dbos_seen
 
 
 def _record(task: JobArguments, backlogs: Sequence[Backlog]) -> JobRecord:

@@ -50,7 +50,7 @@ def test_a_json_line_names_its_job_and_holds_no_secret():
 def test_metrics_readiness_and_retention(github_world, start_bot, postgres, postgres_url):
     world = github_world
     bot = start_bot(world, database_url=postgres_url, keep_caches=0)
-    sha = world.commit(PROJECT)
+    sha = world.commit(PROJECT | {".flakebot.toml": "[issues]\nbisect = false\n"})
     bot.ci(sha, failing=[TEST])
     pull = world.open_pull({"a": "1"})
     bot.lab.verdicts[pull.sha] = "regression"
