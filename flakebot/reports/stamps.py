@@ -31,6 +31,9 @@ LANDMARK = re.compile(
     rf"\n((?:{STAMP}[ \t]*){{0,{MOST_STAMPS}}}+)[=~]*"
     rf"(?:{'|'.join(map(re.escape, LANDMARKS))})(?:(?<!running )|\d+ test)"
 )
+# Until a landmark comes, any line that is one space from its stamps shows that the gap is no wider.
+NARROW_GAP = re.compile(rf"\n{STAMP}(?:[ \t]{{1,2}}{STAMP}){{0,{MOST_STAMPS - 1}}}+ \S")
+SAMPLE = 2**16
 # cargo has no landmark at a failure, so the start of its tests has to do.
 FAILED = re.compile("FAIL|ERRORS|short test summary|running ")
 
@@ -70,6 +73,8 @@ class Stamps:
     def strip(self, lines: str) -> str:
         text = "\n" + ESCAPE.sub("", lines).replace("\ufeff", "")
         text = SECTION.sub("", text) if "section_" in text else text
+        if not self._gaps and NARROW_GAP.search(text, 0, SAMPLE):
+            self._layout = MOST_STAMPS, 1
         parts, start = [], 0
         # Most blocks of a large log have none, and a search for plain text shows that far sooner.
         for landmark in LANDMARK.finditer(text) if any(mark in text for mark in LANDMARKS) else ():

@@ -113,7 +113,9 @@ def test_logs_and_reports_give_the_ids_and_signatures_that_trials_do(project):
 
     for command in COMMANDS[project.tool]:
         log = project.shell(f"cd packages/shop && {command}").stdout
-        assert signatures(parse_log(io.BytesIO(log.encode()))) == expected, log
+        stamped = "".join(f"2026-01-02T03:04:05.0000000Z {line}\n" for line in f"Run\n{log}".splitlines())
+        for text in (log, stamped):
+            assert signatures(parse_log(io.BytesIO(text.encode()))) == expected, text
     if project.tool == "vitest":
         with (project.tree.with_name("user") / "packages/shop/junit.xml").open("rb") as stream:
             assert signatures(parse_junit(stream, "junit.xml")) == expected

@@ -124,6 +124,12 @@ def test_pnpms_prefixes_tell_namesakes_apart():
     assert case.failure.signature.statement == "expect(sum).toBe(3);"
 
 
+def test_a_name_that_jest_prints_on_two_lines_is_read_whole():
+    log = "FAIL cart.test.js\n  ● cart › adds\n  twice\n\n    Error: no\n\nTests:       1 failed, 1 total\n"
+    (case,) = parse_log(io.BytesIO(log.encode())).failures
+    assert case.test == "cart.test.js::cart > adds twice" and "no" in case.failure.message
+
+
 def test_a_file_that_does_not_load_is_a_failure_to_build():
     [case] = read(VITEST_LOG).failures
     assert (case.test, case.failure.signature.kind) == ("src/cart.test.js", BUILD)
