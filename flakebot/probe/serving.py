@@ -55,7 +55,7 @@ class TrialServer:
         sys.stdout.flush()
         os.dup2(quiet, 1)
         os.dup2(quiet, 2)
-        request = self._setup["request"]
+        request, known = self._setup["request"], len(sys.modules)
         with contextlib.suppress(BrokenPipeError):  # flakebot was killed.
             if not request:
                 with self._trials.fixtures.borrowed():
@@ -63,7 +63,7 @@ class TrialServer:
             elif targets.named(request["test"], request["aliases"]) or "suite" in request["instruments"]:
                 self._keeper.arm()
                 self._trials.run(request, request["seeds"])
-            self._channel.send({"done": True})
+            self._channel.send({"done": True, "late": _imported_since(known)})
 
     def _serve(self) -> None:
         supervisor = Supervisor(self._channel)
@@ -78,6 +78,7 @@ class TrialServer:
             for name in instruments.INSTRUMENTS.keys() & request["instruments"]:
                 instruments.kind(name).prepare(self._context)
                 supervisor.spare_children()
+            _import_ahead(request["ahead"].split())
             if request["hold"] is not None:
                 self._hold(request)
             seeds = request["seeds"]
@@ -105,11 +106,16 @@ class TrialServer:
         for thread in self._background:
             threading.Thread(target=thread.run, name=thread.name, daemon=True).start()
         self._trials.run(request, seeds)
-        if len(sys.modules) <= known:
-            return ""
-        late = list(sys.modules.items())[known:]
-        homes = (sys.prefix, sys.base_prefix)
-        return " ".join(name for name, module in late if file_of(module).startswith(homes))
+        return _imported_since(known)
+
+
+def _imported_since(known: int) -> str:
+    """The libraries among all but the first `known` modules."""
+    if len(sys.modules) <= known:
+        return ""
+    late = list(sys.modules.items())[known:]
+    homes = (sys.prefix, sys.base_prefix)
+    return " ".join(name for name, module in late if file_of(module).startswith(homes))
 
 
 def _pad_heap() -> list[bytes]:

@@ -197,10 +197,9 @@ class AuditedCount:
         solo = self._condition.solo
         usual, fresh = Kind(self._kinds[0], solo), Kind(self._kinds[-1], solo)
         controls = self.counts(isolation=fresh.isolation)
-        if (
-            controls.runs + controls.absent < self._controls.runs
-            and self._seconds[fresh] < self._controls.seconds
-        ):
+        # An included trial took its time before the count began.
+        spent = max(self._seconds[fresh], self.trials.startup / 2 if controls.runs else 0.0)
+        if controls.runs + controls.absent < self._controls.runs and spent < self._controls.seconds:
             return fresh
         if doubts := self._disagreements(Agreement.DOUBTFUL):
             # The kind with the fewer trials holds the doubt. That is nearly always the dearer one.

@@ -178,6 +178,15 @@ def test_late_imports_and_dear_fixtures_do_not_make_a_test_slow(project):
     assert all(made.trial(f"test_it.py::{name}").set_up >= 0.2 for name in ("test_db", "test_import"))
 
 
+def test_the_first_fork_has_the_libraries_that_a_fresh_process_was_slow_to_import(project):
+    test = (
+        "import sys\ndef test_it():\n    spared = 'wave' in sys.modules\n    import slow\n    assert spared\n"
+    )
+    made = project({"slow.py": "import time\ntime.sleep(0.6)\nimport wave\n", "test_it.py": test})
+    outcomes = [made.trial("test_it.py::test_it", each).outcome for each in (Condition(), FORK)]
+    assert outcomes == [Outcome.FAILED, Outcome.PASSED]
+
+
 @pytest.mark.parametrize(("plugins", "own"), [(("xdist.plugin", "pytest_rerunfailures"), False), ((), True)])
 def test_only_the_projects_own_threads_are_a_sign(project, plugins, own):
     start = "import threading\nthreading.Thread(target=threading.Event().wait, daemon=True).start()\n"

@@ -89,6 +89,8 @@ class Exchange:
         if "at" in message and not self._interrupted:
             self._at = str(message["at"])
         fresh = self._request.condition.isolation is Isolation.PROCESS
+        if fresh and "late" in message and test in self._sharing.late and self._request.condition.runs_first:
+            self._sharing.late[test] = str(message["late"])
         self.complete = "ended" in message if fresh and self._hung else "done" in message
         self.complete |= fresh and "ended" in message
         if "ended" not in message or self._count == len(self._seeds):

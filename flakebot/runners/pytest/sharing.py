@@ -19,6 +19,7 @@ from flakebot.model.trial import Isolation, Outcome, Trial
 
 # Fixtures that take less than this in all are set up for each trial, which hides nothing.
 DEAR_SECONDS = 0.02
+DEAR_IMPORTS = 0.5
 # In a run of many tests, a held fixture hides the tests that rely on it without asking for it.
 SUITE_SECONDS = 0.2
 # Any other instrument may change what a fixture does, so the fixture must be set up under it.
@@ -62,6 +63,8 @@ class Sharing:
     _seen: dict[str, _Seen] = field(default_factory=dict)
     _for_suites: tuple[float, Plan | None] = (SUITE_SECONDS, None)
     """The dearest fixtures of the session that one test has set up, with their time."""
+    late: dict[str, str] = field(default_factory=dict)
+    """For each test whose own imports are dear, those libraries. Its forks begin with them."""
 
     def plan(self, test: str, condition: Condition) -> Plan | None:
         """None if the condition needs its fixtures fresh."""
@@ -92,6 +95,8 @@ class Sharing:
         steady = self._note(test, trial, fixtures) if _spares_fixtures(condition) else len(fixtures)
         pairs = zip(fixtures[:steady], set_up["fixtures"], strict=False)
         shared = sum(fixture.seconds for fixture, said in pairs if not said.get("held"))
+        if float(set_up["imports"]) >= DEAR_IMPORTS:
+            self.late.setdefault(test, "")
         # Not their sum, since a fixture's time holds that of its imports.
         once = min(max(shared * (shared >= DEAR_SECONDS), float(set_up["imports"])), trial.seconds)
         return replace(trial, seconds=trial.seconds - once, set_up=once + float(set_up["kept"]))

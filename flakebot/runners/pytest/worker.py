@@ -133,6 +133,7 @@ class PytestWorker:
             "instruments": condition.instruments,
             "core": request.core,
             "first": condition.runs_first,
+            "ahead": self._known.sharing.late.get(request.test, "") if condition.runs_first else "",
             "holder": plan.holder if plan else "",
             "keep": plan.keep if plan else (),
             "dear": DEAR_SECONDS if plan and not plan.settled else None,
