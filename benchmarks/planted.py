@@ -154,7 +154,7 @@ RELEASES = {
     "async-lru": Release(
         "asyncio",
         "async-lru==2.5.0",
-        ["uv pip install -e . pytest pytest-asyncio pytest-cov pytest-timeout", "pytest"],
+        ["uv pip install -e . pytest 'pytest-asyncio>=1' pytest-cov pytest-timeout", "pytest"],
         ("async_lru/__init__.py", "return self.__wrapper.cache_parameters()", "return None"),
         (
             "tests/test_sample.py",

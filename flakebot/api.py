@@ -170,7 +170,7 @@ def fix(test: str, *, apply: bool = False, base: str | None = None, **options: U
     started = time.monotonic()
     project, commit = _project([test], options).with_base(base)
     with _opened(project, commit, options) as engine:
-        tests = project.tests if "::" in test else engine.tests(project.tests)
+        tests = engine.tests(project.tests)
         if len(tests) != 1:
             raise UserError(f"{test} stands for {len(tests):,} tests; name one")
         result = engine.fix(Question(tests[0]), spent=time.monotonic() - started)
