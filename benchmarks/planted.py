@@ -230,7 +230,7 @@ RELEASES = {
                     "image": "postgres:15",
                     "env": {"POSTGRES_PASSWORD": "postgres"},
                     "ports": ["5432:5432"],
-                    "options": "--health-cmd pg_isready",
+                    "options": "--health-cmd 'pg_isready -h localhost'",
                 }
             },
             "env": {"LANG": "en_US.UTF-8"},

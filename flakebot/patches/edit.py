@@ -145,7 +145,14 @@ def _expression(code: str) -> cst.BaseExpression:
 
 
 def _statements(code: str) -> list[Any]:
-    return list(cst.parse_module(f"{code}\n").body)
+    return list(cst.parse_module(f"{code}\n").visit(_BareBlankLines()).body)
+
+
+class _BareBlankLines(cst.CSTTransformer):
+    """LibCST would indent them with the block that they move into."""
+
+    def leave_EmptyLine(self, original_node: cst.EmptyLine, updated_node: cst.EmptyLine) -> cst.EmptyLine:
+        return updated_node if updated_node.comment else BLANK
 
 
 def _set_apart(node: Any) -> Any:

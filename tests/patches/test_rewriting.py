@@ -120,6 +120,12 @@ def test_a_test_borrows_only_the_set_up_that_it_needs():
     assert borrowed.endswith('(router):\n    path = "/"\n    router.add(path)\n    assert len(router) == 1\n')
 
 
+def test_borrowed_blank_lines_end_in_no_spaces():
+    spaced = SHARED.replace('path = "/"\n', 'path = "/"\n\n')
+    assert spaced != SHARED
+    assert all(" \n" not in text for text in texts(prerequisites.candidates, spaced, state=(ROUTES,)))
+
+
 def test_a_class_is_set_up_for_each_test():
     content = """
         class TestIt:

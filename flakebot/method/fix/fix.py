@@ -25,6 +25,8 @@ def fix(trials: Trials, question: Question) -> Result:
     result, evidence = diagnose(trials.anew(trials.budget.left * share), question, with_repro=False)
     if result.verdict is Verdict.ERROR:
         return result
+    if result.verdict is Verdict.BROKEN and not evidence:
+        return replace(result, repair=Repair(why_not="Its file does not import, so no patch can be proven."))
     if result.verdict in (Verdict.REGRESSION, Verdict.NEW_FLAKE):
         return replace(result, repair=Repair(why_not=BLAMED))
     if trials.base and evidence and result.blocks:

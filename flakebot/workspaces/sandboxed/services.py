@@ -40,13 +40,15 @@ class _Running:
         reason = f"the service {self.service.name} ({self.service.image}) {how}"
         return SetupFailed(reason, tail(self.log, 3000), DO_WITHOUT)
 
-    def is_ready(self, network: Network) -> bool:
+    def why_not_ready(self, network: Network) -> str:
         # While it makes its first database, a server may answer on a Unix socket alone, and then start anew.
         ports = {inner for _, inner in self.service.ports} or set(self.image.ports)
         if ports and not ports & network.listening():
-            return False
-        argv = ["/bin/sh", "-c", self.service.health]
-        return not argv[2] or run_to_end(self.launcher, argv, cwd=Path("/"), env={}, timeout=30).status == 0
+            return f"nothing listens on port {min(ports)}"
+        if not (health := self.service.health):
+            return ""
+        done = run_to_end(self.launcher, ["/bin/sh", "-c", health], cwd=Path("/"), env={}, timeout=30)
+        return "" if done.status == 0 else f"its health check fails: {done.output.strip()[-200:] or health}"
 
 
 class ServedLauncher:
@@ -113,11 +115,11 @@ class ServedLauncher:
         running = [self._start(service, image, network) for service, image in self._services]
         deadline = time.monotonic() + READY_SECONDS
         for each in running:
-            while each.process.poll() is None and not each.is_ready(network):
+            while each.process.poll() is None and (why := each.why_not_ready(network)):
                 if self._stop.wait(0.1):
                     raise each.failed("was cancelled")
                 if time.monotonic() > deadline:
-                    raise each.failed(f"was not ready in {READY_SECONDS} s")
+                    raise each.failed(f"was not ready in {READY_SECONDS} s, as {why}")
         return self._launcher(network, self._folder / "hosts"), running
 
     def _start(self, service: Service, image: Image, network: Network) -> _Running:
