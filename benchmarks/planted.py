@@ -154,7 +154,7 @@ RELEASES = {
     "async-lru": Release(
         "asyncio",
         "async-lru==2.5.0",
-        ["uv pip install -e . pytest 'pytest-asyncio>=1' pytest-cov pytest-timeout", "pytest"],
+        ["uv pip install -e . 'pytest<9' pytest-asyncio pytest-cov pytest-timeout", "pytest"],
         ("async_lru/__init__.py", "return self.__wrapper.cache_parameters()", "return None"),
         (
             "tests/test_sample.py",
@@ -201,9 +201,10 @@ RELEASES = {
             'import { noJitter } from "./jitter/no/no.jitter";\n\n'
             + JS_FLAKE.format("expect(noJitter(n)).toBeLessThan(3);"),
         ),
+        # The release asks for Jest 24, which flakebot refuses.
         restore="""
             echo '{"compilerOptions": {"target": "es2017", "types": ["jest"]}}' >tsconfig.json
-            npm install --package-lock-only
+            npm install --package-lock-only -D jest@29 ts-jest@29 typescript@5 @types/jest@29 @types/node@20
         """,
     ),
     "pgspecial": Release(

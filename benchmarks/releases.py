@@ -8,6 +8,7 @@ The workflow's steps really run, so the bot reads a true log. Its comments are k
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -65,10 +66,10 @@ def workflow(release, image):
 class Ci:
     """Runs the workflow's steps on a commit, as a runner would."""
 
-    def __init__(self, world, release, folder, env):
+    def __init__(self, world, release, folder):
         self.world, self.release, self.tree = world, release, folder / "ci"
         subprocess.run([UV, "venv", "--quiet", "--python", VERSION, folder / "venv"], check=True)
-        self.env = os.environ | env | {"CI": "true", "VIRTUAL_ENV": str(folder / "venv")}
+        self.env = os.environ | {"CI": "true", "VIRTUAL_ENV": str(folder / "venv")}
         self.env["PATH"] = f"{folder}/venv/bin:{os.environ['PATH']}"
         git(folder, "clone", "--quiet", world.folder, self.tree)
 
@@ -80,9 +81,15 @@ class Ci:
             if (done := self._run(step)).returncode:
                 raise RuntimeError(done.stdout)
         for _ in range(tries):
-            if (done := self._run(tests)).returncode:
+            if (done := self._with_services(tests)).returncode:
                 return f"::group::Run {tests}\n{tests}\n::endgroup::\n{done.stdout}"
         raise RuntimeError(f"the planted fault made no test fail:\n{done.stdout}")
+
+    def _with_services(self, step):
+        if "services" not in self.release.job:
+            return self._run(step)
+        with Postgres() as server:
+            return self._run(f"export PGHOST=127.0.0.1 PGPORT={server.port}; {step}")
 
     def _run(self, step):
         merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -125,6 +132,7 @@ def answer(world, ci, change, expected, record):
     said = "\n".join(world.bot_said(pull.number))
     print(log[-5000:], said, world.status(pull.sha), sep="\n\n", file=record, flush=True)
     names = ("regression", "new-flake", "flake", "broken", "inconclusive", "not-reproduced", "error")
+    said = re.sub("These counts alone would make it `.*`", "", said)
     verdicts = [name for name in names if f"`{name}`" in said]
     right = verdicts == [expected] and (state == "success") == (expected == "flake")
     return right, f"{', '.join(verdicts) or 'none'}{'' if right else f' (wrong; {state})'}", seconds
@@ -134,21 +142,20 @@ def measure(gitea, name):
     release = RELEASES[name]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flakebot-release-")))
-        tree, image, env = source(name, release), "", {}
+        tree, image = source(name, release), ""
         record = stack.enter_context((KEPT / f"{name}.log").open("w"))
         if "services" in release.job:
             # The image is made here, since a machine that runs benchmarks may reach no registry.
             image = stack.enter_context(postgres_image(locale=(locales := english(folder))))
             os.environ["LOCPATH"] = str(locales.parent)
             stack.callback(os.environ.pop, "LOCPATH")
-            env = {"PGPORT": str(stack.enter_context(Postgres()).port), "PGHOST": "127.0.0.1"}
         world = stack.enter_context(GiteaWorld(gitea))
         shutil.copytree(tree, world.folder / release.root, dirs_exist_ok=True)
         world.commit({".gitea/workflows/ci.yml": workflow(release, image)})
         subprocess.run([FLAKEBOT, "init"], cwd=world.folder, check=True, stdout=subprocess.DEVNULL)
         print((world.folder / ".flakebot.toml").read_text().partition("\n[ci")[0], file=record, flush=True)
         world.commit({})
-        ci = Ci(world, release, folder, env)
+        ci = Ci(world, release, folder)
         serve(stack, world, folder, record)
 
         path, old, new = release.regression
