@@ -7,11 +7,12 @@ something behind.
 from dataclasses import replace
 
 from flakebot.method.comparison import LAST_SHARE, Comparison
-from flakebot.method.gate import Pairs
+from flakebot.method.gate import FEWEST, Pairs
 from flakebot.method.replay import as_in_ci, first_round, in_ci_order, run_in_order
 from flakebot.method.scopes import CiOrder, Scopes
 from flakebot.method.verdict import Counted, judge
 from flakebot.model.condition import After, Condition, InOrder
+from flakebot.model.interventions import Resume
 from flakebot.model.question import Replay
 from flakebot.model.result import Verdict
 from flakebot.model.trial import Order
@@ -30,12 +31,21 @@ def ci_condition(trials: Trials, replay: Replay, scopes: Scopes, compared: Condi
         return whole
     pinned = replay.hash_seed is not None or replay.seed is not None
     # A slow test has no time to spare for a scope that may never end.
-    scope = scopes.suite.condition.scope if trials.slow and scopes.suite else whole.scope
+    scope = _affordable(trials, scopes, compared) if trials.slow and scopes.suite else whole.scope
     covered = compared.order is Order.SUITE and compared.scope == scope
     alone = not scopes.accompanied and scope in scopes.costs
     if (covered or alone or (trials.slow and not scopes.suite)) and not pinned:
         return None
     return trials.natural().plus(InOrder(scope=scope))
+
+
+def _affordable(trials: Trials, scopes: Scopes, compared: Condition) -> tuple[str, ...]:
+    """The widest scope that was reached. If each trial runs all of it, the widest that allows enough."""
+    widest = list(scopes.costs)[-1]
+    if trials.can(Resume) or compared.order is Order.SUITE:
+        return widest
+    fitting = [scope for scope, two in scopes.costs.items() if FEWEST * two / 2 < trials.budget.total]
+    return fitting[-1] if fitting else widest
 
 
 def compare_in_order(

@@ -126,6 +126,8 @@ class _Comparer:
         # Where base passes, only head's "every time" is in question, and the search has looked at that.
         searched = self._found.count.counts(isolation=Isolation.PROCESS).runs if self.known.base_passes else 0
         fresh = 0 if self.known.head_passes else max(CONTROLS_FOR_ALWAYS - searched, 0)
+        if self.known.base_passes:  # Then the cheap trials that blame the change matter more.
+            fresh = min(fresh, int(self._budget.left / 4 / max(trials.startup, 0.001)))
         controls = Controls(fresh, trials.budget.total * NARROWING_SHARE)
         revisions = [trials.subject, base] if base else [trials.subject]
         count = self._found.count.successor(revisions, self._condition, controls)

@@ -65,7 +65,9 @@ def widen(alone: AuditedCount, signature: Signature | None) -> Scopes:
         if explained or time.left < 1.5 * costs[scope]:
             break
 
-    accompanied = suite is not None and _accompanied(suite)
+    # Listing a scope's tests can take as long as running them.
+    grew = suite is not None and max(costs.values()) > 2 * min(costs.values()) + 1
+    accompanied = suite is not None and (grew or _accompanied(suite))
     if suite and suite.pace < 0.2 and (accompanied or not suite.tally().passes):
         suite.extend(REPEATS, 0.4, limit=LONGEST_REPEATS)
     if list(costs) == scopes or explained or (suite and suite.tally().failures):
