@@ -2,6 +2,7 @@
 
 import io
 import json
+import tomllib
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,7 @@ from flakebot.runners.node.packages import Package, Tool, packages_in, scripted
 from flakebot.runners.reading import parse_junit, parse_log, resolve
 from flakebot.runners.registry import detect
 from flakebot.server.onboarding.checkout import find_jobs
+from flakebot.server.onboarding.starter import starter
 from tests.support.trials import write
 
 JEST_LOG = """\
@@ -113,7 +115,9 @@ def test_a_package_json_beside_another_language(tmp_path, files, test, runner):
 def test_init_looks_behind_npm_test(tmp_path, command, script, runner):
     workflow = json.dumps({"jobs": {"test": {"steps": [{"run": command}]}}})
     write(tmp_path, {"package.json": manifest(test=script), ".github/workflows/ci.yml": workflow})
-    assert [job.runner for job in find_jobs(tmp_path, "github")] == [runner]
+    jobs = find_jobs(tmp_path, "github")
+    assert [job.runner for job in jobs] == [runner]
+    assert ("profiles" in tomllib.loads(starter(jobs, lambda _: []))) == (runner == "node")
 
 
 def test_pnpms_prefixes_tell_namesakes_apart():

@@ -34,6 +34,11 @@ PROFILES = """\
 # runs = 2000
 # load = 4
 """
+FOR_JAVASCRIPT = """\
+# Each trial of a JavaScript test starts its tool anew, so the usual 60 seconds are often too few.
+[profiles.default]
+budget = 120
+"""
 
 
 def starter(jobs: Sequence[TestJob], guess_setup: Guess) -> str:
@@ -51,7 +56,8 @@ def starter(jobs: Sequence[TestJob], guess_setup: Guess) -> str:
                 tables[name] = _environment(name, job, variant, guess_setup)
     parts = [ENVIRONMENTS, *tables.values()] if tables else [UNMAPPED + _setup(guess_setup(Environment()))]
     sections = [_defaults(name, table) for name, table in ProjectSettings() if isinstance(table, Section)]
-    return "\n".join([HEADER, *parts, *sections, PROFILES])
+    longer = [FOR_JAVASCRIPT] if any(job.runner == "node" for job in jobs) else []
+    return "\n".join([HEADER, *parts, *sections, *longer, PROFILES])
 
 
 def not_run_here(jobs: Sequence[TestJob]) -> list[str]:
