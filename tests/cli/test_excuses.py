@@ -96,6 +96,13 @@ def test_a_failure_that_only_our_imports_ahead_make_is_not_counted(tmp_path):
     assert ran.result["head"] == {"runs": 20, "failures": 0}
 
 
+@pytest.mark.parametrize(("env", "spins"), [({}, "3000"), ({"OMP_WAIT_POLICY": "ACTIVE"}, None)])
+def test_openmp_spins_briefly_unless_the_user_has_chosen(tmp_path, env, spins):
+    test = f"import os\ndef test_it():\n    assert os.environ.get('GOMP_SPINCOUNT') == {spins!r}\n"
+    ran = Project(tmp_path, {"tests/test_z.py": test}).flakebot("soak", TEST, "--runs", 1, "--json", env=env)
+    assert ran.result["head"] == {"runs": 1, "failures": 0}
+
+
 def test_a_change_that_keeps_conftest_from_loading_is_blamed_from_the_log(tmp_path):
     files = {
         "calc.py": "",

@@ -21,6 +21,9 @@ from flakebot.runners.pytest.process import ProbeProcess, ProcessEnded
 from flakebot.runners.pytest.sharing import DEAR_SECONDS, Plan
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# OpenMP's idle threads spin for milliseconds. Beside another job's, that made a PyTorch test 20 times slower.
+# Fewer threads would also cure it, but would change the order of sums.
+BRIEF_SPINNING = {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "1"}
 # Collected processes that a worker keeps. Each may hold a few hundred megabytes of libraries.
 KEPT_PROCESSES = 3
 # For the collections that show whether an id changes. They are the same on both commits.
@@ -213,7 +216,9 @@ class PytestWorker:
         }
         # A project that pins its hash seed never meets another.
         pinned = self._checkout.launcher.environ.get("PYTHONHASHSEED", "")
+        given = {**self._checkout.launcher.environ, **self._profile.env}
         env = {
+            **({} if given.keys() & {*BRIEF_SPINNING, "OMP_WAIT_POLICY"} else BRIEF_SPINNING),
             "TMPDIR": str(self._scratch / "tmp"),
             "PYTHONDONTWRITEBYTECODE": "",
             "FLAKEBOT_BASETEMP": basetemp,
