@@ -15,6 +15,7 @@ from flakebot.forges.errors import NotFound, Refused, RetryLater, Unsupported
 from flakebot.forges.gitea_actions import GiteaActions, Server
 from flakebot.forges.rest import Query, segment, segments
 
+EDITS = 10
 WRITERS = ("write", "admin", "owner")
 REASON_LABELS = {
     "not_planned": values.Label("wontfix", "ffffff", "Closed with no fix"),
@@ -132,6 +133,16 @@ class GiteaRepo(GiteaActions):
             return False
         _, ahead = self._api.call("GET", f"/compare/{self.tip(self.info().default_branch)}...{sha}")
         return not ahead["total_commits"]
+
+    def edit_issue(self, number: int, *, title: str | None = None, body: str | None = None) -> None:
+        """Gitea refuses an edit that overlaps another. That one has then ended, so this one can follow."""
+        for left in reversed(range(EDITS)):
+            try:
+                super().edit_issue(number, title=title, body=body)
+                return
+            except Refused as refusal:
+                if not left or "already changed" not in str(refusal):
+                    raise
 
     def close_issue(self, number: int, reason: values.CloseReason = "completed") -> None:
         if reason in REASON_LABELS:
