@@ -12,7 +12,7 @@ from flakebot.model.beside import Beside
 from flakebot.model.condition import After, Company, Condition
 from flakebot.model.failure import Signature
 from flakebot.model.result import Arm, Cause, Finding
-from flakebot.model.trial import Order
+from flakebot.model.trial import Order, Outcome, Trial
 from flakebot.probe.minimise import minimise
 from flakebot.stats.intervals import runs_to_see
 from flakebot.trials.budget import Budget
@@ -54,7 +54,17 @@ def _listed(evidence: Evidence, siblings: Sequence[str], scope: Sequence[str] = 
     return evidence.separately().plus(After(tuple(siblings), scope=tuple(scope)))
 
 
-def _polluted(evidence: Evidence) -> Answer:
+def _other_witness(evidence: Evidence, alone: Condition) -> Trial | None:
+    """A test that also flakes alone may do so on the witness's seeds. Other seeds can still tell."""
+    trials = evidence.trials
+    if evidence.tally.passes or trials.slow:
+        return None
+    passing = [t.seeds for t in trials.run(alone, 4, evidence.left / 4) if t.outcome is Outcome.PASSED]
+    again = trials.run(evidence.condition.unbatched(), passing[:1], evidence.left / 4) if passing else []
+    return next(filter(evidence.fails, again), None)
+
+
+def _polluted(evidence: Evidence, first_witness: bool = True) -> Answer:
     scope, before = evidence.condition.scope, evidence.witness.siblings
     alone = evidence.separately().without(Company)
     seeds = evidence.witness.seeds
@@ -75,6 +85,8 @@ def _polluted(evidence: Evidence) -> Answer:
         )
 
     if fails(alone):
+        if first_witness and (other := _other_witness(evidence, alone)):
+            return _polluted(replace(evidence, witness=other), first_witness=False)
         fresh = alone.fresh()
         # A failure that comes only now and then is too dear to look for in fresh processes.
         confirmed = evidence.run(fresh, [seeds] * 2).tally if tries == 1 else None
