@@ -19,7 +19,7 @@ def main():
         with idle_bot(world, Path(data), REPOSITORIES) as bot:
             _, every, _ = next(turns(bot.settings, bot.settings.poll_interval))
             print(f"{REPOSITORIES} repositories, each polled every {every:g} s")
-            for name in ("first", "second"):
+            for name in ("first", "second", "third", "fourth"):
                 sent, counted = look(bot, hub)
                 print(f"{name} round: {sent:,} requests, {counted:,} against the hourly limit")
 
