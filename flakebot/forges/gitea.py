@@ -15,7 +15,7 @@ from flakebot.forges.gitea_repo import GiteaRepo
 from flakebot.forges.gitea_version import GiteaVersion
 from flakebot.forges.protocol import Repo
 from flakebot.forges.renames import Renames
-from flakebot.forges.rest import Query, Reply, git_access, segments, who_am_i
+from flakebot.forges.rest import Query, RenamableApi, Reply, git_access, who_am_i
 from flakebot.forges.values import GitAccess, Identity, Kind
 
 
@@ -91,19 +91,12 @@ class Gitea:
         self.client.close()
 
 
-class GiteaApi:
+class GiteaApi(RenamableApi):
     page_size: Query = {"limit": 50}
 
     def __init__(self, forge: Gitea, repo: str) -> None:
+        super().__init__(forge.renames, repo)
         self._forge = forge
-        self._repo = repo
-
-    @property
-    def name(self) -> str:
-        return self._forge.renames.current(self._repo)
-
-    def rename(self, name: str) -> None:
-        self._forge.renames.learn(self._repo, name)
 
     def call(
         self, method: str, path: str, query: Query | None = None, body: Mapping[str, Any] | None = None
@@ -120,7 +113,3 @@ class GiteaApi:
 
     def download(self, path: str) -> AbstractContextManager[Iterator[bytes]]:
         return transfer.download(self._forge.client, self._root + path)
-
-    @property
-    def _root(self) -> str:
-        return f"/repos/{segments(self.name)}"

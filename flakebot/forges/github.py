@@ -21,7 +21,7 @@ from flakebot.forges.etags import KeptReplies
 from flakebot.forges.github_repo import GitHubRepo
 from flakebot.forges.protocol import Repo
 from flakebot.forges.renames import Renames
-from flakebot.forges.rest import Query, Reply, git_access, segments, who_am_i
+from flakebot.forges.rest import Query, RenamableApi, Reply, git_access, segments, who_am_i
 from flakebot.forges.values import GITHUB_API_VERSION, GitAccess, Identity, Kind, is_githubs_own
 from flakebot.model.errors import UserError
 from flakebot.settings.authorities import authorities
@@ -181,19 +181,12 @@ class GitHub:
         return self._app is not None
 
 
-class GitHubApi:
+class GitHubApi(RenamableApi):
     page_size: Query = {"per_page": 100}
 
     def __init__(self, forge: GitHub, repo: str) -> None:
+        super().__init__(forge.renames, repo)
         self._forge = forge
-        self._repo = repo
-
-    @property
-    def name(self) -> str:
-        return self._forge.renames.current(self._repo)
-
-    def rename(self, name: str) -> None:
-        self._forge.renames.learn(self._repo, name)
 
     def call(
         self, method: str, path: str, query: Query | None = None, body: Mapping[str, Any] | None = None
@@ -226,10 +219,6 @@ class GitHubApi:
     @property
     def _session(self) -> GitHubSession:
         return self._forge.session(self.name)
-
-    @property
-    def _root(self) -> str:
-        return f"/repos/{segments(self.name)}"
 
 
 def _app_auth(app_id: str | None, key: str | None) -> Auth.AppAuth:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from flakebot.forges import shapes, transfer, values
 from flakebot.forges.errors import NotFound, Refused, TooLarge
+from flakebot.forges.renames import Renames
 from flakebot.forges.shapes import Shape, read, whole_second
 from flakebot.forges.values import MAX_BODY, MAX_DESCRIPTION, MAX_LABEL, MAX_TITLE, OWN_LABEL_NAME
 
@@ -39,6 +40,25 @@ class Api(Protocol):
     ) -> Reply: ...
 
     def download(self, path: str) -> AbstractContextManager[Iterator[bytes]]: ...
+
+
+class RenamableApi:
+    """The part of an `Api` that follows its repository to a new name."""
+
+    def __init__(self, renames: Renames, repo: str) -> None:
+        self._renames = renames
+        self._repo = repo
+
+    @property
+    def name(self) -> str:
+        return self._renames.current(self._repo)
+
+    def rename(self, name: str) -> None:
+        self._renames.learn(self._repo, name)
+
+    @property
+    def _root(self) -> str:
+        return f"/repos/{segments(self.name)}"
 
 
 def cut(text: str, limit: int) -> str:
