@@ -1,5 +1,6 @@
 """Running a test as CI does: after those that precede it, in the widest scope that time allows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from flakebot.model.condition import Condition, InOrder
@@ -65,9 +66,7 @@ def widen(alone: AuditedCount, signature: Signature | None) -> Scopes:
         if explained or time.left < 1.5 * costs[scope]:
             break
 
-    # Listing a scope's tests can take as long as running them.
-    grew = suite is not None and max(costs.values()) > 2 * min(costs.values()) + 1
-    accompanied = suite is not None and (grew or _accompanied(suite))
+    accompanied = suite is not None and _accompanied(suite, costs.values())
     if suite and suite.pace < 0.2 and (accompanied or not suite.tally().passes):
         suite.extend(REPEATS, 0.4, limit=LONGEST_REPEATS)
     if list(costs) == scopes or explained or (suite and suite.tally().failures):
@@ -88,7 +87,9 @@ def passes_in_order(trials: Trials, time: Budget) -> bool:
     )
 
 
-def _accompanied(suite: AuditedCount) -> bool:
+def _accompanied(suite: AuditedCount, costs: Collection[float]) -> bool:
+    if max(costs) > 2 * min(costs) + 1:
+        return True  # A wider scope took longer, and listing its tests can take as long again.
     runner = suite.trials.runner
     if not runner.serial:
         return True  # Its tests run side by side.

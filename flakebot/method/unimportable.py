@@ -1,7 +1,6 @@
 """A test whose file does not import on head."""
 
 import re
-from dataclasses import replace
 
 from flakebot.causes.evidence import Evidence
 from flakebot.causes.registry import AT_IMPORT, explain
@@ -27,9 +26,15 @@ def unimportable(trials: Trials, first: FirstTrials) -> Result | None:
         trials, trials.budget, trials.natural(), Counts.of([first.head]), failure.signature
     )
     if first.no_longer_builds:
-        reason = "It builds and imports on base, and does not on head."
-        result = Result(trials.test, Verdict.REGRESSION, reason, head=Tally(1, 1), base=Tally(0, 1))
-        return replace(result, failure=failure, repro=find_repro(evidence)[0])
+        return Result(
+            trials.test,
+            Verdict.REGRESSION,
+            "It builds and imports on base, and does not on head.",
+            head=Tally(1, 1),
+            base=Tally(0, 1),
+            failure=failure,
+            repro=find_repro(evidence)[0],
+        )
     alike = first.base is None or _words(first.base) == _words(first.head)
     if not alike or PLAIN_ERROR.search(failure.message) or not trials.can(WatchAmbient):
         return None
