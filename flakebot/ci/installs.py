@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from flakebot.ci.expressions import Facts, fill, holds, known_text
-from flakebot.ci.shapes import table, text
+from flakebot.ci.shapes import text
+from flakebot.settings.toml import table
 
 VERSION = re.compile(r"(pypy|graalpy)?[-@]?(?:c?python[-@]?)?(3\.\d+)(?:\.[\dx]+)?(t?)(?![\da-z])")
 TOX_PYTHON = re.compile(r"(?<![a-z0-9.])(pypy|py|)3\.?(\d{1,2})(t?)(?![a-z0-9.])")

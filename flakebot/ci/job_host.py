@@ -5,8 +5,9 @@ import shlex
 from typing import Any
 
 from flakebot.ci.expressions import Facts, known_text
-from flakebot.ci.shapes import items, table, text
+from flakebot.ci.shapes import items, text
 from flakebot.model.job_host import WORKSPACE, JobHost, Service
+from flakebot.settings.toml import table
 
 # These name the runner's own folders and tools, or would work against the bot's way of installing.
 NOT_TAKEN = re.compile(

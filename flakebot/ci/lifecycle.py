@@ -22,7 +22,7 @@ MAX_SIGNATURES = 20
 MAX_RUNS = 10
 MAX_PULLS = 50
 
-_SETTLED = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.FLAKE, Verdict.BROKEN)
+SETTLED = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.FLAKE, Verdict.BROKEN)
 _EVERY_TIME = (Verdict.REGRESSION, Verdict.BROKEN)
 _RECENT = (Verdict.REGRESSION, Verdict.NEW_FLAKE)
 
@@ -117,7 +117,7 @@ def decide(case: IssueCase | None, occurrence: Occurrence, contains_fix: bool) -
     proven = (
         on_default
         and not result.quarantine
-        and (result.head.failures > 0 or result.verdict in _SETTLED or occurrence.intermittent)
+        and (result.head.failures > 0 or result.verdict in SETTLED or occurrence.intermittent)
     )
     if case is None:
         return IssueAction.OPEN if proven else IssueAction.IGNORE
@@ -147,7 +147,7 @@ def shows(case: IssueCase | None, occurrence: Occurrence, step: IssueAction) -> 
         return False
     if step is IssueAction.REOPEN:
         return True
-    as_settled = result.verdict in _SETTLED or case.verdict not in _SETTLED
+    as_settled = result.verdict in SETTLED or case.verdict not in SETTLED
     return as_settled and (bool(result.causes) or not case.causes or result.verdict != case.verdict)
 
 

@@ -3,12 +3,6 @@
 from typing import Any
 
 
-def table(value: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        value = table(value).get(key)
-    return value if isinstance(value, dict) else {}
-
-
 def items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 

@@ -11,10 +11,11 @@ import yaml
 from flakebot.ci.installs import Installs, read_installs
 from flakebot.ci.job_host import read_host
 from flakebot.ci.matrix import MatrixCell, expand, plain_axes
-from flakebot.ci.shapes import items, table, text
+from flakebot.ci.shapes import items, text
 from flakebot.forges.values import Kind
 from flakebot.model.errors import UserError
 from flakebot.model.job_host import JobHost
+from flakebot.settings.toml import table
 
 MAX_BYTES = 512 * 1024
 

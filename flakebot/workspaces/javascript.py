@@ -1,11 +1,11 @@
 """Installing a JavaScript project with the package manager that it uses."""
 
-import json
 import re
 import shlex
 from collections.abc import Callable, Collection
 from pathlib import PurePosixPath
-from typing import Any
+
+from flakebot.runners.node.packages import manifest
 
 LOCKS = {
     "pnpm-lock.yaml": "pnpm",
@@ -21,12 +21,12 @@ def install_commands(root: str, files: Collection[str], read: Callable[[str], st
     folders = [PurePosixPath(root), *PurePosixPath(root).parents]
 
     def is_top(folder: PurePosixPath) -> bool:
-        shared = str(folder / "pnpm-workspace.yaml") in files or "workspaces" in _manifest(folder, read)
+        shared = str(folder / "pnpm-workspace.yaml") in files or "workspaces" in manifest(read, str(folder))
         return shared or (folder == folders[0] and any(str(folder / lock) in files for lock in LOCKS))
 
     top = next(filter(is_top, folders), folders[0])
     locks = [manager for lock, manager in LOCKS.items() if str(top / lock) in files]
-    named = re.match(r"(npm|pnpm|yarn)@(\d[\w.-]*)", str(_manifest(top, read).get("packageManager")))
+    named = re.match(r"(npm|pnpm|yarn)@(\d[\w.-]*)", str(manifest(read, str(top)).get("packageManager")))
     unlocked = "pnpm" if str(top / "pnpm-workspace.yaml") in files else "npm"
     manager, version = named.groups() if named else (next(iter(locks), unlocked), "")
     frozen = manager in locks
@@ -44,12 +44,3 @@ def install_commands(root: str, files: Collection[str], read: Callable[[str], st
     up = "/".join([".."] * folders.index(top))
     first = [shlex.join(["npm", "install", "--global", tool])] if tool else []
     return [*first, f"cd {up} && {install}" if up else install]
-
-
-def _manifest(folder: PurePosixPath, read: Callable[[str], str]) -> dict[str, Any]:
-    """One that is broken is for the package manager to explain."""
-    try:
-        manifest = json.loads(read(str(folder / "package.json")))
-    except (ValueError, RecursionError):
-        return {}
-    return manifest if isinstance(manifest, dict) else {}

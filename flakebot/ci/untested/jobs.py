@@ -7,11 +7,12 @@ from typing import Any
 
 from flakebot.ci.expressions import UNKNOWN, Facts, evaluate, fill, holds, is_indifferent
 from flakebot.ci.matrix import MatrixCell
-from flakebot.ci.shapes import table, text
+from flakebot.ci.shapes import text
 from flakebot.ci.untested.gates import is_gate
 from flakebot.ci.untested.steps import GREEN, RED, Failed, Steps
 from flakebot.ci.untested.workflow import JobSpec, Read, names, read_jobs, triggers
 from flakebot.forges.values import PULL_EVENTS, Kind
+from flakebot.settings.toml import table
 
 _CONCLUSION = "github.event.workflow_run.conclusion"
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from flakebot.ci.matrix import MatrixCell, expand
-from flakebot.ci.shapes import items, table, text
+from flakebot.ci.shapes import items, text
 from flakebot.ci.workflows import load_workflow
 from flakebot.forges.values import Kind
+from flakebot.settings.toml import table
 
 Read = Callable[[str], bytes | None]
 """A file of the commit, by its path."""

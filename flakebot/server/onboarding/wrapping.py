@@ -9,9 +9,10 @@ from typing import Any
 
 import yaml
 
-from flakebot.ci.shapes import items, table, text
+from flakebot.ci.shapes import items, text
 from flakebot.ci.workflows import load_workflow, test_commands
 from flakebot.model.errors import UserError
+from flakebot.settings.toml import table
 
 FOLDER = "working-directory"
 # The action's shell is bash, with -e and pipefail.

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from flakebot.ci.cases import CaseState, IssueCase
-from flakebot.ci.lifecycle import as_of_base
+from flakebot.ci.lifecycle import SETTLED, as_of_base
 from flakebot.model.bisection import Onset
 from flakebot.model.result import Proof, Verdict
 from flakebot.store.results import FORK_CLAIM, StoredResult
-
-_SETTLED = (Verdict.REGRESSION, Verdict.NEW_FLAKE, Verdict.FLAKE, Verdict.BROKEN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +48,7 @@ def standing(case: IssueCase | None, results: Sequence[StoredResult]) -> Standin
 
 def _best_triage(case: IssueCase | None, results: Sequence[StoredResult]) -> StoredResult | None:
     """What an issue would show. A pull request's result counts only if it clears that pull request."""
-    wanted = (case.verdict,) if case else _SETTLED
+    wanted = (case.verdict,) if case else SETTLED
     fit = (
         each
         for each in results
