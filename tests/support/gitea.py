@@ -38,6 +38,12 @@ DELIVER_TIMEOUT = 60
 DEFAULT_ACTIONS_URL = self
 [queue]
 TYPE = channel
+; A channel queue can keep an id as queued after it was taken, and then drops that id for ever. These two
+; queues get the same id again and again: a run's at the end of each job, a pull request's at each push.
+[queue.actions_ready_job]
+TYPE = immediate
+[queue.pr_patch_checker]
+TYPE = level
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [cron]
