@@ -46,6 +46,16 @@ class Network:
         rows = (line.split() for table in tables for line in table.splitlines()[1:])
         return {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == LISTENING}
 
+    def calls(self) -> int:
+        """How many connections and datagrams have come in so far."""
+        rows = [line.split() for line in (self._process / "net/snmp").read_text().splitlines()]
+        counts = {
+            names[0] + name: count
+            for names, row in zip(rows[::2], rows[1::2], strict=True)
+            for name, count in zip(names, row, strict=True)
+        }
+        return int(counts["Tcp:PassiveOpens"]) + int(counts["Udp:InDatagrams"])
+
     def close(self) -> None:
         self._holder.communicate()
         while self._fds:

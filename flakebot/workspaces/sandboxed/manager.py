@@ -130,7 +130,7 @@ class Workspaces:
             launcher = partial(build.launcher, recipe, self._sandbox, tree, scratch, home)
             served = None
             if services := [(each, images[each.image]) for each in host.services if images]:
-                served = ServedLauncher(services, self._sandbox, launcher, job / "services", scratch, stop)
+                served = ServedLauncher(services, self._sandbox, launcher, job / "services", stop)
                 stack.callback(served.close)
             checkout = Checkout(
                 tree,

@@ -1,4 +1,4 @@
-"""A job's services, each in a sandbox, on a network that they share only with one copy's trials."""
+"""A job's services, each in a sandbox, on a network that they share with only one process at a time."""
 
 import contextlib
 import os
@@ -6,9 +6,10 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
@@ -17,10 +18,12 @@ from flakebot.runners.launcher import Launcher, Stream, kill, run_to_end, tail
 from flakebot.sandbox import Sandbox, View
 from flakebot.sandbox.image import Image
 from flakebot.sandbox.network import Network
-from flakebot.workspaces.folders import copy
+from flakebot.workspaces.folders import copy, remove
 from flakebot.workspaces.sandboxed.errors import DO_WITHOUT, SetupFailed
 
 READY_SECONDS = 300
+# Services that take longer to start would use up a budget, so they are handed on as they were left.
+RENEWAL_SECONDS = 10
 NOT_COPIED = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "proc", "sys", "dev", "tmp")
 
 
@@ -51,36 +54,65 @@ class _Running:
         return "" if done.status == 0 else f"its health check fails: {done.output.strip()[-200:] or health}"
 
 
+@dataclass(slots=True)
+class _Set:
+    """All of the job's services, once."""
+
+    launcher: Launcher
+    network: Network
+    running: list[_Running]
+    stack: contextlib.ExitStack
+    seconds: float
+    """To start."""
+    user: subprocess.Popen[bytes] | None = None
+    _calls: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._calls = self.network.calls()
+
+    @property
+    def free(self) -> bool:
+        return self.user is None or self.user.returncode is not None
+
+    @property
+    def worth_renewing(self) -> bool:
+        return self.seconds < RENEWAL_SECONDS and self.network.calls() > self._calls
+
+
 class ServedLauncher:
-    """Each copy of the tree gets services of its own, so that trials side by side share no database."""
+    """Each process gets services that nothing has used, as a run of CI does.
+
+    What one trial left in a database could otherwise fail all later ones, on both commits alike.
+    """
 
     def __init__(
         self,
         services: Sequence[tuple[Service, Image]],
         sandbox: Sandbox,
-        launcher: Callable[[Network, Path], Launcher],
+        launcher: Callable[[Network | None, Path], Launcher],
         folder: Path,
-        scratch: Path,
         stop: threading.Event,
     ) -> None:
         """`launcher` takes a network and its hosts file. No trial sees `folder`."""
         self._services, self._sandbox, self._launcher = services, replace(sandbox, visible=()), launcher
-        self._folder, self._scratch, self._stop = folder, scratch, stop
-        self._stack = contextlib.ExitStack()
-        self._copies: dict[tuple[str, ...], Future[tuple[Launcher, list[_Running]]]] = {}
+        self._folder, self._stop = folder, stop
+        self._sets: list[_Set] = []
+        self._coming: deque[Future[_Set]] = deque()
         self._lock = threading.Lock()
-        # A thread of its own, since a caller may be pinned to one core, and a service would stay there.
-        self._starter = ThreadPoolExecutor(1, "services")
+        # Threads of their own, since a caller may be pinned to one core, and a service would stay there.
+        cores = (0, os.sched_getaffinity(0))
+        self._starter = ThreadPoolExecutor(None, "services", os.sched_setaffinity, cores)
         folder.mkdir()
         names = " ".join(service.name for service, _ in services)
         (folder / "hosts").write_text(f"127.0.0.1 localhost {names}\n::1 ip6-localhost\n")
+        self._any = launcher(None, folder / "hosts")
 
     @property
     def environ(self) -> Mapping[str, str]:
-        return self._for(self._scratch).environ
+        return self._any.environ
 
     def has(self, program: str) -> bool:
-        return self._for(self._scratch).has(program)
+        return self._any.has(program)
 
     def start(
         self,
@@ -92,47 +124,66 @@ class ServedLauncher:
         output: Stream = subprocess.DEVNULL,
         pass_fds: Sequence[int] = (),
     ) -> subprocess.Popen[bytes]:
-        return self._for(cwd).start(argv, cwd=cwd, env=env, stdin=stdin, output=output, pass_fds=pass_fds)
+        taken = self._take()
+        try:
+            for each in taken.running:
+                each.check()
+            taken.user = taken.launcher.start(
+                argv, cwd=cwd, env=env, stdin=stdin, output=output, pass_fds=pass_fds
+            )
+            return taken.user
+        finally:
+            with self._lock:
+                self._sets.append(taken)
 
     def close(self) -> None:
         self._starter.shutdown()
-        self._stack.close()
+        for each in (*self._sets, *(each.result() for each in self._coming if not each.exception())):
+            each.stack.close()
 
-    def _for(self, cwd: Path) -> Launcher:
-        parts = cwd.relative_to(self._scratch).parts if cwd.is_relative_to(self._scratch) else ()
-        key = parts[: parts.index("tree")] if "tree" in parts else ()
+    def _take(self) -> _Set:
         with self._lock:
-            if key not in self._copies:
-                self._copies[key] = self._starter.submit(self._start_all)
-        launcher, running = self._copies[key].result()
-        for each in running:
-            each.check()
-        return launcher
+            for each in [each for each in self._sets if each.free]:
+                self._sets.remove(each)
+                if not each.worth_renewing:
+                    return each
+                self._starter.submit(each.stack.close)
+                # One more is kept on its way, so that the next process need not wait for it.
+                while len(self._coming) < 2:
+                    self._coming.append(self._starter.submit(self._start_all))
+            coming = self._coming.popleft() if self._coming else self._starter.submit(self._start_all)
+        return coming.result()
 
-    def _start_all(self) -> tuple[Launcher, list[_Running]]:
+    def _start_all(self) -> _Set:
+        began = time.monotonic()
         forwards = {pair for service, _ in self._services for pair in service.ports if pair[0] != pair[1]}
-        network = self._stack.enter_context(contextlib.closing(Network(forwards)))
-        running = [self._start(service, image, network) for service, image in self._services]
-        deadline = time.monotonic() + READY_SECONDS
-        for each in running:
-            while each.process.poll() is None and (why := each.why_not_ready(network)):
-                if self._stop.wait(0.1):
-                    raise each.failed("was cancelled")
-                if time.monotonic() > deadline:
-                    raise each.failed(f"was not ready in {READY_SECONDS} s, as {why}")
-        return self._launcher(network, self._folder / "hosts"), running
+        with contextlib.ExitStack() as stack:
+            network = stack.enter_context(contextlib.closing(Network(forwards)))
+            running = [self._start(service, image, network, stack) for service, image in self._services]
+            for each in running:
+                while each.process.poll() is None and (why := each.why_not_ready(network)):
+                    if self._stop.wait(0.1):
+                        raise each.failed("was cancelled")
+                    if time.monotonic() > began + READY_SECONDS:
+                        raise each.failed(f"was not ready in {READY_SECONDS} s, as {why}")
+            launcher = self._launcher(network, self._folder / "hosts")
+            return _Set(launcher, network, running, stack.pop_all(), time.monotonic() - began)
 
-    def _start(self, service: Service, image: Image, network: Network) -> _Running:
-        files = self._own_files(image, Path(tempfile.mkdtemp(dir=self._folder)))
+    def _start(
+        self, service: Service, image: Image, network: Network, stack: contextlib.ExitStack
+    ) -> _Running:
+        home = Path(tempfile.mkdtemp(dir=self._folder))
+        stack.callback(remove, home)
+        files = self._own_files(image, home)
         view = View(aliases=files, image=image, user=image.unprivileged(), shared_network=network, bare=True)
         launcher = self._sandbox.launcher(view, service.env)
         command = service.command or (() if service.entrypoint else image.command)
         argv = [*(service.entrypoint or image.entrypoint), *command]
         if not argv or not ("/" in argv[0] or launcher.has(argv[0])):
             raise SetupFailed(f"the image of the service {service.name} has nothing to run", "", DO_WITHOUT)
-        log = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        log = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         process = launcher.start(argv, cwd=Path("/", image.folder), env={}, output=log)
-        self._stack.callback(kill, process)
+        stack.callback(kill, process)
         return _Running(service, image, launcher, process, log)
 
     def _own_files(self, image: Image, home: Path) -> dict[Path, Path]:

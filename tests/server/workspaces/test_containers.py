@@ -6,11 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from flakebot.executors.side import Side
 from flakebot.model.job_host import JobHost, Service
-from flakebot.model.profile import Profile
 from flakebot.settings.project import Environment
-from flakebot.workspaces.sandboxed import SetupFailed, manager
+from flakebot.workspaces.sandboxed import SetupFailed, manager, services
 from flakebot.workspaces.sandboxed.images import full_name
 from tests.server.workspaces.test_workspaces import Bench, commands, run
 from tests.support.images import postgres_image
@@ -25,7 +23,8 @@ def bench(tmp_path):
     return Bench(tmp_path)
 
 
-def test_a_job_runs_in_its_image_and_each_copy_has_services_of_its_own(bench):
+def test_a_job_runs_in_its_image_and_each_process_has_services_of_its_own(bench, monkeypatch):
+    monkeypatch.setattr(services, "RENEWAL_SECONDS", services.READY_SECONDS)
     commit = bench.origin.commit({"a": ""})
     with postgres_image() as image:
         database = Service(
@@ -40,10 +39,13 @@ def test_a_job_runs_in_its_image_and_each_copy_has_services_of_its_own(bench):
             assert run(checkout, "cat /proc/net/dev").count(":") == 1
             assert "made-up-key" not in run(checkout, "cat /proc/*/environ")
 
-            assert run(checkout, f"{ASK} -h db -c 'create table mine ()'") == "CREATE TABLE"
             count = f"{ASK} -h localhost -p 6543 -c 'select count(*) from mine'"
-            assert run(checkout, count) == "0"
-            assert "does not exist" in run(Side(checkout, Profile()).copy("other"), count)
+            create = f"{ASK} -h db -c 'create table mine ()'"
+            assert run(checkout, f"{create}; {count}").split() == ["CREATE", "TABLE", "0"]
+            assert "does not exist" in run(checkout, count)
+
+            network = "ls -l /proc/self/ns/net"
+            assert run(checkout, network).split()[-1] == run(checkout, network).split()[-1]
 
         unset = JobHost(services=(replace(database, env={}),))
         with (
