@@ -204,6 +204,7 @@ RELEASES = {
         # The release asks for Jest 24, which flakebot refuses.
         restore="""
             echo '{"compilerOptions": {"target": "es2017", "types": ["jest"]}}' >tsconfig.json
+            sed -i s/runTimersToTime/advanceTimersByTime/ src/delay/always/always.delay.spec.ts
             npm install --package-lock-only -D jest@29 ts-jest@29 typescript@5 @types/jest@29 @types/node@20
         """,
     ),

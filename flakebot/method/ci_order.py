@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from flakebot.method.comparison import LAST_SHARE, Comparison
 from flakebot.method.gate import FEWEST, Pairs
-from flakebot.method.replay import as_in_ci, first_round, in_ci_order, run_in_order
+from flakebot.method.replay import as_in_ci, first_round, in_ci_order, is_dear, run_in_order
 from flakebot.method.scopes import CiOrder, Scopes
 from flakebot.method.verdict import Counted, judge
 from flakebot.model.condition import After, Condition, InOrder
@@ -62,11 +62,12 @@ def compare_in_order(
     needed = replay.before or not earlier.pairs.enough
     time = trials.budget.until(LAST_SHARE) if needed else trials.budget.part(trials.budget.left * GUESS_SHARE)
     size, waiting = first_round(trials), list(done.trials) if done else []
+    dear = is_dear(trials)  # Then base runs only the seeds that fail on head.
     # Where a few tests are known to fail it every time, chance has no part, and one round may blame.
     head, other, blamed = Counts(), Counts(), int(bool(done and done.narrowed))
 
     def look() -> Comparison:
-        pairs = Pairs(head, other, frozenset(on_base), trials.budget.spent - started, replayed=trials.slow)
+        pairs = Pairs(head, other, frozenset(on_base), trials.budget.spent - started, replayed=dear)
         known = Counted(head.tally(), None, head_passes=False, scheduled=head.shared != head.failures)
         wanted = next(iter(head.signatures(earlier.signature) or head.signatures()), earlier.signature)
         signature, decision = judge(pairs, wanted, known, last=False)
@@ -83,7 +84,7 @@ def compare_in_order(
         earlier_head, head = head, head + Counts.of(ran)
         if not any(trial.ran for trial in ran) or look().pairs.enough:
             break
-        wanted = [trial.seeds for trial in ran if trial.failure or not trials.slow]
+        wanted = [trial.seeds for trial in ran if trial.failure or not dear]
         replays = run_in_order(
             trials, Revision.BASE, condition, wanted, trials.budget.left * LAST_SHARE, seeds[0]
         )

@@ -47,7 +47,7 @@ def compare(
     """`known` holds what is known beside the counts. `more_to_come` says that trials in CI's order follow."""
     trials = found.count.trials
     started, comparer = trials.budget.spent, _Comparer(found, condition, base, known, inert)
-    if base and comparer.is_dear() and (cheaply := comparer.head_first(more_to_come)):
+    if base and comparer.is_dear(more_to_come) and (cheaply := comparer.head_first(more_to_come)):
         return cheaply
     if base and comparer.known.scheduled and trials.startup < trials.budget.left / 20:
         trials.source.dice.renew()  # Head's processes have been through the search, and base's have not.
@@ -85,12 +85,12 @@ class _Comparer:
         self._replayed = set(self._on_base)
         self._budget = self._trials.budget.until(LAST_SHARE)
 
-    def is_dear(self) -> bool:
+    def is_dear(self, more_to_come: bool) -> bool:
         """Whether the pairs that the gate wants would take much of the time that is left."""
         trials = self._trials
         plain = self._condition == self._found.count.condition and not self.known.scheduled
         pace = max(self._found.count.pace, trials.slowest / trials.source.jobs)
-        return plain and 2 * FEWEST * pace > trials.budget.left / 3
+        return plain and 2 * FEWEST * pace > trials.budget.left / (6 if more_to_come else 3)
 
     def head_first(self, more_to_come: bool) -> Comparison | None:
         """A seed on which head passes can show no harm, so base runs only those on which head fails.

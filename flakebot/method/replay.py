@@ -50,7 +50,7 @@ def run_in_order(
 ) -> list[Trial]:
     """Where the runner can, the earlier tests run once for all the trials, from the seeds `start`."""
     if seeds and trials.can(Resume):
-        solo = condition.solo or not trials.slow  # Each job would run the earlier tests again.
+        solo = condition.solo or not is_dear(trials)  # Each job would run the earlier tests again.
         condition = replace(condition, isolation=Isolation.FORK, solo=solo).plus(
             Resume((start or seeds[0]).test)
         )
@@ -90,6 +90,11 @@ def replay_order(
     # Where CI kept to the usual order, base keeps to its own: the change may have moved or removed a test.
     usual = trials.runner.tests(condition.scope)[: len(before) + 1] == [*before, trials.test]
     return CiOrder(condition.plus(InOrder(scope=condition.scope)) if usual else condition, ran, count)
+
+
+def is_dear(trials: Trials) -> bool:
+    """Whether the fewest trials that the gate wants take a good part of the budget."""
+    return trials.slow or FEWEST * trials.slowest > trials.budget.total / 8
 
 
 def first_round(trials: Trials) -> int:

@@ -3,9 +3,11 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
+from flakebot.method.change import may_be_inert
 from flakebot.model.condition import Condition, InOrder
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Signature
+from flakebot.model.interventions import Resume
 from flakebot.model.trial import Isolation, Outcome, Trial
 from flakebot.trials.budget import Budget
 from flakebot.trials.counting import AuditedCount
@@ -17,6 +19,8 @@ SHARE = 0.2
 REPEATS, LONGEST_REPEATS = 30, 3.0
 # A test that has failed this often alone, and never passed, needs no wider scope than one that it passes in.
 ALWAYS = 6
+# A start that takes more than this share of the budget is dear.
+DEAR = 0.04
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +65,7 @@ def widen(alone: AuditedCount, signature: Signature | None) -> Scopes:
         suite, costs[scope] = count, time.spent - started
         polluted = not count.tally(signature).passes and alone.tally().passes
         brittle = not count.tally().failures and alone.tally().runs >= ALWAYS and not alone.tally().passes
-        explained = bool(polluted or brittle)
+        explained = bool(polluted or brittle) or _left_to_the_comparison(alone, signature)
         # The next scope costs more than this one did.
         if explained or time.left < 1.5 * costs[scope]:
             break
@@ -75,6 +79,13 @@ def widen(alone: AuditedCount, signature: Signature | None) -> Scopes:
     return Scopes(
         suite, costs, accompanied, (f"There was no time for the whole suite, so it ran only {far}.",)
     )
+
+
+def _left_to_the_comparison(alone: AuditedCount, signature: Signature | None) -> bool:
+    """Whether wider scopes are too dear to run twice, for a test that is already known to flake alone."""
+    trials, tally = alone.trials, alone.tally(signature)
+    compared = trials.base and trials.can(Resume) and not may_be_inert(trials.source.changed)
+    return bool(compared and tally.failures and tally.passes) and trials.startup > DEAR * trials.budget.total
 
 
 def passes_in_order(trials: Trials, time: Budget) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from flakebot.model.ambient import Clock, Glance
 from flakebot.model.condition import After, Condition, InOrder, Variables
 from flakebot.model.interventions import SlowClock, WatchDraws, WholeSuite
-from flakebot.model.trial import Outcome
+from flakebot.model.trial import Isolation, Outcome
 from flakebot.reports.sites import files_of
 from flakebot.runners.launcher import Finished
 from flakebot.runners.node.runner import NodeRunner
@@ -46,6 +47,12 @@ test("throws", async () => {
 test("is too slow", LIMIT);
 test("draws", () => {
   throw new RangeError(`drew ${Math.random()} on ${new Date().toISOString().slice(0, 10)}!`);
+});
+test("counts its runs", () => {
+  cart.runs = (cart.runs ?? 0) + 1;
+  const tool = process.env.VITEST ? process.ppid : process.pid;
+  if (process.env.COIN && Math.random() < 0.5)
+    throw new Error(`run ${cart.runs} in ${tool} drew ${Math.random()}`);
 });
 test("waits", async () => {
   const began = process.hrtime.bigint();
@@ -150,6 +157,20 @@ def test_the_seed_and_the_clock_are_the_same_in_a_repro(project):
     assert place in first.seen["ambient"]["places"]["clock"]
     drawn = first.failure.message.removeprefix("RangeError: ")
     assert drawn in shows(project, first, condition, pins=frozenset({"Math.random"}))
+
+
+def test_a_tool_that_is_kept_runs_the_file_anew_and_as_a_fresh_process_would(project):
+    if project.tool == "node":
+        assert project.runner.isolations == (Isolation.PROCESS,)
+        return
+    test = project.id("counts its runs")
+    coin = Condition().plus(Variables({"COIN": "1"}))
+    trials = project.trials(test, replace(coin, isolation=Isolation.FORK), runs=8)
+    assert {trial.outcome for trial in trials} == {Outcome.PASSED, Outcome.FAILED}
+    failed = [trial for trial in trials if trial.failure]
+    words = [trial.failure.message.split() for trial in failed]
+    assert len(failed) > 1 and len({(said[2], said[4]) for said in words}) == 1 and words[0][2] == "1"
+    assert f"drew {words[-1][-1]}" in shows(project, failed[-1], coin, pins=frozenset({"Math.random"}))
 
 
 def test_slow_motion_lengthens_the_projects_timers(project):

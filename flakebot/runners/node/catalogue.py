@@ -117,9 +117,13 @@ class Catalogue:
                 self._names.setdefault(file, ran.names(file, "found"))
 
     @cached_property
+    def found(self) -> list[Package]:
+        return packages_in(self._source, self._paths)
+
+    @property
     def _packages(self) -> list[Package]:
-        if found := packages_in(self._source, self._paths):
-            return found
+        if self.found:
+            return self.found
         raise CannotRun(NO_TOOL.format("this project's tests"))
 
     @cached_property

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flakebot.model.errors import CannotRun
-from flakebot.runners.node.script import Plan, script, script_name
+from flakebot.runners.node.packages import Tool
+from flakebot.runners.node.script import Plan, script, script_name, server_script
 from flakebot.runners.node.steps import Step
 from flakebot.runners.programs.session import Program, ProgramResult, ShellSession
 from flakebot.runners.shell import NOT_STARTED
@@ -58,8 +59,8 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict)
     options: Sequence[str] = ()
 
-    def run(self, step: Step, plan: Plan, timeout: float) -> Ran:
-        """`timeout` begins anew with each event."""
+    def run(self, step: Step, plan: Plan, timeout: float, kept: bool = False) -> Ran:
+        """`timeout` begins anew with each event. A tool that is `kept` serves the same step again."""
         package, root = step.package, self.root.resolve()
         file, events = self.folder / script_name(package.tool), self.folder / "events"
         plan = {
@@ -75,8 +76,20 @@ class Launch:
         path = os.pathsep.join([*(f"{each}/node_modules/.bin" for each in above), self.path])
         program, *args = step.command(str(file), self.options)
         env = {"PATH": path, **dict(package.env), **self.env}
-        result = self.session.run(
-            Program((program,), cwd), args, env, timeout=timeout, progress=events, startup=STARTUP_SECONDS
+        session = self.session
+        if kept:
+            server = file.with_stem("serve")
+            session.write(server, server_script(package.tool, str(file)))
+            args.append(f"--{'runner' if package.tool is Tool.JEST else 'reporter'}={server}")
+            session = session.keeping((cwd, program, *args, *env.items()))
+        result = session.run(
+            Program((program,), cwd),
+            args,
+            env,
+            timeout=timeout,
+            progress=events,
+            startup=STARTUP_SECONDS,
+            kept=kept,
         )
         # The launcher's own process reads it, so a link in its place gains nothing.
         written = self.session.run(Program(("cat", str(events)), root), timeout=60, keep=MAX_EVENTS)

@@ -2,6 +2,8 @@
 
 Every tool gives each file a process or a module registry of its own, so only its own file's tests share one
 with a test. Other files can still reach it through the disk.
+
+Jest and Vitest take seconds to start. So in place of a fork, a tool that was kept alive runs the file again.
 """
 
 import random
@@ -15,9 +17,9 @@ from flakebot.model.ambient import Clock
 from flakebot.model.condition import Condition
 from flakebot.model.errors import CannotRun
 from flakebot.model.failure import Failure
-from flakebot.model.interventions import SlowClock, WholeSuite
+from flakebot.model.interventions import Resume, SlowClock, WholeSuite
 from flakebot.model.profile import Profile
-from flakebot.model.trial import Order, Outcome, Seeds, Trial
+from flakebot.model.trial import Isolation, Order, Outcome, Seeds, Trial
 from flakebot.runners import shell
 from flakebot.runners.node.catalogue import Catalogue, Load
 from flakebot.runners.node.expected import ExpectedOfNode
@@ -36,16 +38,21 @@ from flakebot.runners.protocol import Checkout, Recipe, Shell
 
 TEST_TIMEOUT = 5000
 """Vitest's and Jest's default, in milliseconds."""
+LEAST_LOADING = 2.0
 
 
 class NodeRunner(ProgramRunner):
     name = "node"
-    instruments = frozenset({*WATCHERS, Clock.instrument, WholeSuite.instrument})
+    instruments = frozenset({*WATCHERS, Clock.instrument, Resume.instrument, WholeSuite.instrument})
     serial = seeded = True
 
     def __init__(self, checkout: Checkout, profile: Profile) -> None:
         super().__init__(checkout, profile)
         self._catalogue = Catalogue(checkout.tree / checkout.root, self._source)
+        self._forks = any(package.tool is not Tool.NODE for package in self._catalogue.found)
+        self.isolations = (Isolation.FORK, Isolation.PROCESS) if self._forks else (Isolation.PROCESS,)
+        self._loading = LEAST_LOADING
+        """The most seconds that a tool has taken to start and compile."""
 
     def tests(self, selection: Sequence[str]) -> list[str]:
         with self._builds.without_deadline() as session:
@@ -82,22 +89,30 @@ class NodeRunner(ProgramRunner):
             return lambda seeds: self._run_many(setting, suite.orders[seeds.test], seeds)
         file, names = self._catalogue.find(request.test, load)
         alone = request.condition.runs_first or "" in names
+        resume = request.condition.get(Resume)
+        first: list[str] | None = None
+
+        def judge(step: Step, seeds: Seeds, kept: bool = True) -> Judge:
+            return Judge(self._run(setting, step, seeds, kept), seeds, self._source, not self._forks)
+
+        def before(steps: Sequence[Step], seeds: Seeds) -> list[str]:
+            ran = (judge(step, seeds, kept=not resume).ran for step in steps)
+            begun = (e for each in ran for e in each.events if e.kind == "begin" and e.file != file)
+            return [node_id(event.file, event.name) for event in begun]
 
         def run_one(seeds: Seeds) -> Trial:
+            nonlocal first
             try:
-                steps = self._steps(request.test, request.condition, seeds, load)
-                *earlier, own = (
-                    Judge(self._run(setting, step, seeds), seeds, self._source) for step in steps
-                )
+                *earlier, last = self._steps(request.test, request.condition, seeds, load)
+                if resume and not last.files:
+                    earlier, last = [last], Step(last.package, {file: None})
+                if first is None or not resume:
+                    first = before(earlier, seeds._replace(test=resume.seed) if resume else seeds)
+                own = judge(last, seeds)
             except CannotRun as error:
                 return Trial(Outcome.NOT_RUN, seeds, note=str(error))
             trial = own.trial(request.test, file, names, alone)
-            if not trial.failure:
-                return trial
-            first = [
-                node_id(e.file, e.name) for each in earlier for e in each.ran.events if e.kind == "begin"
-            ]
-            return replace(trial, siblings=(*first, *own.before(file, names)))
+            return replace(trial, siblings=(*first, *own.before(file, names))) if trial.failure else trial
 
         return run_one
 
@@ -105,7 +120,7 @@ class NodeRunner(ProgramRunner):
         parts: list[tuple[str, Trial]] = []
         for step in self._in_order(tests, partial(self._load, setting.session), last_apart=False):
             try:
-                judge = Judge(self._run(setting, step, seeds), seeds, self._source)
+                judge = Judge(self._run(setting, step, seeds, kept=False), seeds, self._source)
             except SessionStopped:
                 break
             own = [(test, *split_id(test)) for test in tests if split_id(test)[0] in step.files]
@@ -153,14 +168,17 @@ class NodeRunner(ProgramRunner):
             groups.setdefault((package, file if apart else ""), {})[file] = None if "" in names else names
         return [Step(package, files) for (package, _), files in groups.items()]
 
-    def _run(self, setting: TrialSetting, step: Step, seeds: Seeds) -> Ran:
+    def _run(self, setting: TrialSetting, step: Step, seeds: Seeds, kept: bool) -> Ran:
         condition, options = setting.request.condition, list(self._profile.args)
         if (slow := condition.get(SlowClock)) and slow.factor > 1 and step.package.tool is not Tool.NODE:
             options.append(f"--testTimeout={TEST_TIMEOUT * slow.factor}")
         launch = self._launch(setting.session, setting.root, setting.temporary)
         launch = replace(launch, env=setting.env, options=options)
         plan = {**seeding(seeds), **moving(condition), **watching(condition)}
-        return launch.run(step, plan, setting.request.timeout)
+        kept &= condition.isolation is not Isolation.PROCESS and step.package.tool is not Tool.NODE
+        # The limit is for the test's own time, which leaves out compiling.
+        compiling = 3 * self._loading * (1 + condition.load) if self._forks else 0.0
+        return launch.run(step, plan, setting.request.timeout + compiling, kept)
 
     def _load(self, asker: ShellSession, step: Step) -> Ran:
         def load(session: ShellSession) -> Ran:
@@ -169,7 +187,9 @@ class NodeRunner(ProgramRunner):
             make_folder(self._checkout, folder)
             launch = self._launch(session, self._checkout.tree / self._checkout.root, folder)
             launch = replace(launch, env={"TMPDIR": str(folder.parent), **self._profile.env})
-            return replace(launch, options=self._profile.args).run(step, {"order": None}, STARTUP_SECONDS)
+            ran = replace(launch, options=self._profile.args).run(step, {"order": None}, STARTUP_SECONDS)
+            self._loading = max(self._loading, ran.result.seconds)
+            return ran
 
         return self._builds.get((step.package, *step.files), load, asker)
 

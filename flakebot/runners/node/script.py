@@ -15,6 +15,7 @@ from flakebot.model.condition import Condition
 from flakebot.model.interventions import SlowClock, WatchDraws
 from flakebot.model.trial import Seeds
 from flakebot.runners.node.packages import Tool
+from flakebot.runners.programs.session import ALIVE
 
 MATH_RANDOM = "Math.random"
 WATCHERS = tuple(kind.instrument for kind in (WatchDraws, Glance, SlowClock))
@@ -26,7 +27,7 @@ Plan = Mapping[str, Any]
 
 
 def seeding(seeds: Seeds) -> Plan:
-    return {"seed": seeds.test, "startup": seeds.startup}
+    return {"seed": seeds.test}
 
 
 def moving(condition: Condition) -> Plan:
@@ -46,12 +47,22 @@ def script_name(tool: Tool) -> str:
 
 def script(tool: Tool, plan: Plan) -> str:
     parts = [part for key, part in PARTS.items() if key in plan]
-    first, *marked = SECTION.split(_source(tool))
-    sections = (
-        text for name, text in zip(marked[::2], marked[1::2], strict=True) if name in ("always", *parts)
-    )
-    code = "".join([*map(_source, ("hooks", *parts)), first, *sections])
-    return f"const plan = {json.dumps(plan)};\n" + re.sub(r"(?m)^ *(//.*)?\n", "", code)
+    return _program(plan, *map(_source, ("hooks", *parts)), _sections(tool, "always", *parts))
+
+
+def server_script(tool: Tool, script_path: str) -> str:
+    """Keeps the tool alive between runs."""
+    return _program({"script": script_path, "alive": ALIVE}, _sections("serve", tool))
+
+
+def _sections(part: str, *wanted: str) -> str:
+    first, *marked = SECTION.split(_source(part))
+    pairs = zip(marked[::2], marked[1::2], strict=True)
+    return first + "".join(text for name, text in pairs if name in wanted)
+
+
+def _program(plan: Plan, *code: str) -> str:
+    return f"const plan = {json.dumps(plan)};\n" + re.sub(r"(?m)^ *(//.*)?\n", "", "".join(code))
 
 
 @cache

@@ -20,6 +20,8 @@ class Judge:
     ran: Ran
     seeds: Seeds
     source: Source
+    whole: bool = True
+    """Whether a trial's time includes the start of the tool."""
 
     def trial(self, test: str, file: str, names: Sequence[str], alone: bool = False) -> Trial:
         """The worst of the tests with these names. An empty name stands for the file as a whole.
@@ -31,16 +33,18 @@ class Judge:
         ends = [event for event in own if event.kind in ENDINGS]
         unended = {event.name for event in own if event.kind == "begin"} - {event.name for event in ends}
         seen = ends[-1].seen if ends else {}
+        in_tests = max(sum(event.seconds for event in ends), 1e-6)
+        seconds = result.seconds if self.whole or not result.started else in_tests
         if bad := next((event for event in ends if event.kind == "failed"), None):
-            return replace(failed(self._failure(test, bad), seeds, result.seconds), seen=bad.seen)
+            return replace(failed(self._failure(test, bad), seeds, seconds), seen=bad.seen)
         if unended:
             return failed(self._died(test), seeds, result.seconds)
         if any(event.kind == "passed" for event in ends):
             if result.status and alone and not any(event.kind == "failed" for event in self.ran.events):
                 return failed(self._died(test), seeds, result.seconds)
-            return Trial(Outcome.PASSED, seeds, result.seconds, seen=seen)
+            return Trial(Outcome.PASSED, seeds, seconds, seen=seen)
         if ends:
-            return Trial(Outcome.SKIPPED, seeds, result.seconds, note=f"{test} is skipped")
+            return Trial(Outcome.SKIPPED, seeds, seconds, note=f"{test} is skipped")
         return self._unreached(test, file, names, alone)
 
     def before(self, file: str, names: Sequence[str]) -> list[str]:

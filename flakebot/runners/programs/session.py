@@ -23,9 +23,13 @@ from flakebot.runners.launcher import Launcher, kill
 
 TICK = 0.05
 LIFETIME = 2.0
+# Each may hold a compiler, and hundreds of megabytes with it.
+MOST_KEPT = 2
 KEEP = 4 * 2**20
 MAX_OUTPUT = 256 * 2**20
 """A program that prints more is taken to be stuck in a loop."""
+ALIVE = 1000
+"""A program that is `kept` answers with this much more than its exit status would be."""
 NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 # Only flakebot holds the pipe's other end. However it dies, the read returns and the group is ended.
@@ -48,6 +52,8 @@ class ProgramResult:
     """As a shell gives it. None for a hang."""
     output: str
     seconds: float
+    started: bool = True
+    """False if the program had been kept from an earlier run."""
 
     @property
     def signalled(self) -> bool:
@@ -68,12 +74,29 @@ class ShellSession:
         self._launcher, self._folder, self._core = launcher, folder, core
         self._stop, self._deadline = stop, deadline
         self._shell: _Shell | None = None
+        self._kept: dict[object, ShellSession] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.end_processes()
+        self.close()
+
+    def close(self) -> None:
+        for each in (self, *self._kept.values()):
+            each.end_processes()
+
+    def keeping(self, key: object) -> "ShellSession":
+        """A session for the one program, known by `key`, that is to be `kept` between trials."""
+        key = key, self._core
+        kept = self._kept.pop(key, None) or ShellSession(
+            self._launcher, self._folder, self._stop, 0, self._core
+        )
+        kept._stop, kept._deadline = self._stop, self._deadline
+        self._kept[key] = kept
+        if len(self._kept) > MOST_KEPT:
+            self._kept.pop(next(iter(self._kept))).close()
+        return kept
 
     def renew(self, stop: threading.Event, deadline: float, core: int | None) -> None:
         """Serve another request. A shell is not kept for long, since it holds what tests left running."""
@@ -108,16 +131,21 @@ class ShellSession:
         keep: int = KEEP,
         progress: Path | None = None,
         startup: float = 0.0,
+        kept: bool = False,
     ) -> ProgramResult:
         """`program` is sent to the shell once. Only `args` and `env` are sent for each run.
 
         `timeout` begins anew whenever the file `progress` grows. Until it first does, `startup` is added.
+
+        A program that is `kept` may answer on descriptor 3 and stay. The next run then only sends it a line.
         """
         self.check()
+        if self._shell and self._shell.occupied and self._shell.wait(0) is not None:
+            self.end_processes()
         if self._shell is None:
             self._shell = _Shell(self._launcher, self._folder, self._core)
-        shell = self._shell
-        shell.begin(program, args, env)
+        shell, started = self._shell, not self._shell.occupied
+        shell.begin(program, args, env, kept)
         began = time.monotonic()
         ends, size = began + startup + timeout, 0
         while (status := shell.wait(min(TICK, timeout))) is None:
@@ -126,8 +154,11 @@ class ShellSession:
                 ends, size = time.monotonic() + timeout, grown
             if time.monotonic() >= ends or shell.printed > MAX_OUTPUT:
                 break
-        ending = ProgramResult(status, shell.take_output(keep), time.monotonic() - began)
-        if status is None or ending.signalled:
+        shell.occupied = status is not None and status >= ALIVE
+        ending = ProgramResult(
+            status and status % ALIVE, shell.take_output(keep), time.monotonic() - began, started
+        )
+        if status is None or ending.signalled or (kept and not shell.occupied):
             self.end_processes()
         return ending
 
@@ -136,6 +167,7 @@ class _Shell:
     def __init__(self, launcher: Launcher, folder: Path, core: int | None) -> None:
         pin = [] if core is None else ["taskset", "-c", str(core)]
         self.born = time.monotonic()
+        self.occupied = False
         self._functions: dict[Program, str] = {}
         with contextlib.ExitStack() as stack, contextlib.ExitStack() as theirs:
             self._output = stack.enter_context(tempfile.TemporaryFile()).fileno()
@@ -161,14 +193,16 @@ class _Shell:
         self._poll.register(self._socket, select.POLLIN)
         self._send(WATCHDOG.format(fd=watched))
 
-    def begin(self, program: Program, args: Sequence[str], env: Mapping[str, str]) -> None:
+    def begin(self, program: Program, args: Sequence[str], env: Mapping[str, str], kept: bool) -> None:
+        if self.occupied:
+            self._send("\n")
+            return
         if program not in self._functions:
             name = self._functions[program] = f"program{len(self._functions)}"
             command = f"{_assignments(dict(program.env))}{shlex.join(program.argv)}"
             self._send(f'{name}() {{ cd {shlex.quote(str(program.cwd))} || return 127; {command} "$@"; }}\n')
-        self._send(
-            f"{_assignments(env)}{self._functions[program]} {shlex.join(args)} </dev/null; echo $? >&0\n"
-        )
+        call = f"{_assignments(env)}{self._functions[program]} {shlex.join(args)}"
+        self._send(f"{call} {'3<&0 ' * kept}</dev/null; echo $? >&0\n")
 
     def wait(self, seconds: float) -> int | None:
         if not self._poll.poll(seconds * 1000):

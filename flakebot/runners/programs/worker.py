@@ -68,7 +68,7 @@ class SessionWorker:
             return
 
     def close(self) -> None:
-        self._session.end_processes()
+        self._session.close()
         if self._builds:
             self._builds.leave()
             self._builds = None

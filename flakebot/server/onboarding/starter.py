@@ -35,7 +35,7 @@ PROFILES = """\
 # load = 4
 """
 FOR_JAVASCRIPT = """\
-# Each trial of a JavaScript test starts its tool anew, so the usual 60 seconds are often too few.
+# Jest and Vitest take seconds to start and to compile, so the usual 60 seconds are often too few.
 [profiles.default]
 budget = 120
 """

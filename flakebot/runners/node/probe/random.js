@@ -5,7 +5,7 @@ const seed = (text) => (state = [...text].reduce((sum, letter) => mix(sum ^ lett
 const bits = () => mix((state = (state + 0x9e3779b9) | 0)) >>> 6;
 hooks.push({
   load(realm, file) {
-    seed(`${plan.startup} ${(home = file.split("/").pop())}`);
+    seed(`${plan.seed} ${(home = file.split("/").pop())}`);
     realm.Math.random = () => (bits() * 2 ** 26 + bits()) / 2 ** 52;
   },
   begin: (name) => seed(`${plan.seed} ${home} ${name}`),
