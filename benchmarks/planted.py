@@ -214,7 +214,8 @@ RELEASES = {
         ["uv pip install -e '.[dev]'", "pytest -k 'slash_dn or sample'"],
         ("pgspecial/dbcommands.py", "SELECT n.nspname AS name, pg", "SELECT upper(n.nspname) AS name, pg"),
         (
-            "tests/test_sample.py",
+            # It must run last, since the suite's teardown spoils the database for `test_slash_dn`.
+            "tests/test_the_sample.py",
             """
             import random
 

@@ -20,7 +20,8 @@ from flakebot.model.profile import Profile
 from flakebot.model.trial import Isolation, Seeds, Trial
 from flakebot.runners.launcher import Finished, run_to_end
 from flakebot.runners.protocol import Checkout, Request, Runner
-from flakebot.trials.source import MOST_WATCHED, Batch, Dice, Revision, TrialSource
+from flakebot.trials.dice import Dice
+from flakebot.trials.source import MOST_WATCHED, Batch, Revision, TrialSource
 
 KEPT_OUTPUT = 16 * 2**20
 

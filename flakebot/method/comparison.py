@@ -89,6 +89,8 @@ class _Comparer:
         """Whether the pairs that the gate wants would take much of the time that is left."""
         trials = self._trials
         plain = self._condition == self._found.count.condition and not self.known.scheduled
+        if self.known.base_passes and not self.known.head_passes:
+            return False  # Base's failures would then be the surprise, and only pairs are audited.
         pace = max(self._found.count.pace, trials.slowest / trials.source.jobs)
         return plain and 2 * FEWEST * pace > trials.budget.left / (6 if more_to_come else 3)
 

@@ -12,7 +12,7 @@ from typing import Any
 from flakebot.model.failure import BUILD, Failure, Signature
 from flakebot.model.trial import Outcome, RecordedSeed, Seeds
 from flakebot.runners.pytest.exchange import read_failure
-from flakebot.trials.source import SEED_BITS
+from flakebot.trials.dice import SEED_BITS
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,13 @@ Cheap trials are blind to some causes and invent others. So a share of the trial
 kind, and when the rates disagree the cheaper counts are thrown away.
 
 A count also moves to forks on a draw that only the first trial of a batch makes, or on a failure that does
-not repeat outside its batch. It moves to fresh processes on data drawn or a thread started at import, on a
-hang or a crash, and on an outcome that only a fresh process repeats. With more failures side by side than
-alone, trials run one at a time.
+not repeat outside its batch or inside one. It moves to fresh processes on data drawn or a thread started at
+import, on a hang or a crash, and on an outcome that only a fresh process repeats. With more failures side by
+side than alone, trials run one at a time.
 """
 
 import math
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -73,11 +74,13 @@ class AuditedCount:
         self._kinds = [kind for kind in offered if not cheapest or order.index(kind) >= order.index(cheapest)]
         self._condition, self._controls, self._heed_signs = condition, controls, cheapest is None
         self._first = [first] if first else []
+        self._row = trials.source.dice.row(f"{trials.test} {self.revisions} {condition.words}")
+        self._used: defaultdict[Kind, array[int]] = defaultdict(lambda: array("I"))
         self._counts: dict[Kind, list[Counts]] = {}
         self._seconds: defaultdict[Kind, float] = defaultdict(float)
         self._pace: dict[Kind, float] = {}
         self._replayed: dict[Signature, bool] = {}
-        self._pass_replayed = False
+        self._pass_replayed = self._batch_replayed = False
         self.notes: list[str] = []
         self.startup: dict[str, object] = {}
         """What the runner saw as a fresh process started."""
@@ -133,7 +136,7 @@ class AuditedCount:
             trials or self.trials, condition, revisions, cheapest=cheapest, controls=controls
         )
         fresh._replayed = {signature: True for signature in self._replayed if self.confirmed(signature)}
-        fresh.startup = self.startup
+        fresh.startup, fresh._batch_replayed = self.startup, self._batch_replayed
         return fresh
 
     def include(self, trial: Trial) -> None:
@@ -189,6 +192,8 @@ class AuditedCount:
             self.notes.append("Trials ran one at a time: side by side, they disturb each other.")
 
     def _forget(self, unwanted: Callable[[Kind], bool]) -> None:
+        for kind in filter(unwanted, list(self._used)):
+            self._row.give_back(self._used.pop(kind))
         for record in (self._counts, self._pace):
             for kind in filter(unwanted, list(record)):
                 del record[kind]
@@ -256,10 +261,13 @@ class AuditedCount:
         size = int(min(max(size // least, 1) * least, wanted))
 
         started = self.trials.budget.spent
-        seeds = [*self._first, *self.trials.seeds(size, kind.isolation)][:size]
-        self._first = []
+        drawn = self._row.take(size - len(self._first), kind.isolation)
+        seeds, self._first = [*self._first, *drawn], []
         ran = self.trials.run_on(self.revisions, condition, seeds, limit, until, finish=True)
         took = self.trials.budget.spent - started
+        used = {trial.seeds.test for side in ran for trial in side}
+        self._used[kind].extend(each.test for each in drawn if each.test in used)
+        self._row.give_back(each.test for each in drawn if each.test not in used)
         # A first round also pays for starting the workers.
         self._seconds[kind] += took if kind in self._pace or kind.isolation is Isolation.PROCESS else 0.001
         if ran[0]:
@@ -278,6 +286,7 @@ class AuditedCount:
         self._read_signs(kind, ran[0])
         self._replay_new_failures(kind, ran[0])
         self._replay_a_pass()
+        self._replay_in_a_batch()
         for cheap, dear in self._disagreements(Agreement.DIFFERENT):
             self._distrust(cheap, dear)
 
@@ -351,21 +360,37 @@ class AuditedCount:
             self.leave(Isolation.BATCH, "a failure in a batch did not repeat in a process of its own")
 
     def _replay_a_pass(self) -> None:
-        """Forks that all fail, where a fresh process passed, may share a bad hash seed."""
+        """Forks that mostly fail where a fresh process passed may share a hash seed or a used database."""
         if self._kinds[0] is Isolation.PROCESS or self._pass_replayed:
             return
         for i, side in enumerate(self.revisions):
             fresh, every = self.counts(i, Isolation.PROCESS), self.counts(i)
             cheap = every.tally() - fresh.tally()
-            if fresh.passing and cheap.runs and not cheap.passes:
+            passed = next(iter(fresh.passing), None) or self.trials.fresh_pass(side, self._condition)
+            if passed and cheap.failures > 2 * cheap.passes:
                 self._pass_replayed = True
-                seeds = self.trials.seeds(1, Isolation.FORK)[0]._replace(test=fresh.passing[0].seeds.test)
-                (again,) = self.trials.run_on(
-                    [side], replace(self._condition, isolation=Isolation.FORK), [seeds] * 8
-                )
+                seeds = Seeds(passed.seeds.test, *self.trials.source.dice.shared)
+                forked = replace(self._condition, isolation=Isolation.FORK)
+                (again,) = self.trials.run_on([side], forked, [seeds] * 8, until=lambda t: not t.failure)
                 if again and all(trial.failure for trial in again):
                     self.leave(Isolation.FORK, "a seed that passes in a fresh process fails in a fork")
                 return
+
+    def _replay_in_a_batch(self) -> None:
+        """A seed that fails in a fork must also fail after a pass, or something in the batch is cached."""
+        counts, trials = self.counts(), self.trials
+        repeated = [ran[0] for signature, ran in counts.failing.items() if self._replayed.get(signature)]
+        if self._kinds[0] is not Isolation.BATCH or self._batch_replayed or not (repeated and counts.passing):
+            return
+        self._batch_replayed = True
+        passing, failing = (
+            Seeds(trial.seeds.test, *trials.source.dice.shared) for trial in (counts.passing[0], repeated[0])
+        )
+        alone = replace(self._condition, isolation=Isolation.BATCH, solo=True)
+        if [trial.outcome for trial in trials.run(alone, [passing, failing])] == [Outcome.PASSED] * 2:
+            forks = trials.run(alone.unbatched(), [failing] * 4)
+            if forks and all(trial.failure for trial in forks):
+                self.leave(Isolation.BATCH, "a seed that fails in a fork passes after another in a batch")
 
     def _tally(self, solo: bool, signature: Signature | None = None) -> Tally:
         return sum((c[0].tally(signature) for kind, c in self._counts.items() if kind.solo == solo), Tally())

@@ -1,6 +1,5 @@
 """Where trials come from. The method knows nothing else of where or how they run."""
 
-import random
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -10,11 +9,11 @@ from typing import Protocol
 
 from flakebot.model.condition import Condition
 from flakebot.model.profile import Profile
-from flakebot.model.trial import Isolation, Seeds, Trial
+from flakebot.model.trial import Seeds, Trial
 from flakebot.runners.launcher import Finished
 from flakebot.runners.protocol import Checkout, Runner
+from flakebot.trials.dice import Dice
 
-SEED_BITS = 31
 MOST_WATCHED = 200
 """Of the changed paths. A source records which of them a trial reads."""
 
@@ -47,27 +46,6 @@ class Batch:
     on_tick: Callable[[], None]
     set_up_timeout: float = 0.0
     """A longer limit, if any, for each fixture that is wider than the test."""
-
-
-class Dice:
-    """Every trial's seeds follow from the one that it is made with."""
-
-    def __init__(self, seed: int | None) -> None:
-        self._random = random.Random(seed)
-        self.renew()
-
-    def seeds(self, count: int, isolation: Isolation) -> list[Seeds]:
-        """Trials that are forked share their process's seeds, so any worker can replay them cheaply."""
-        if isolation is Isolation.PROCESS:
-            return [Seeds(self._draw(), self._draw(), self._draw()) for _ in range(count)]
-        return [Seeds(self._draw(), *self._shared) for _ in range(count)]
-
-    def renew(self) -> None:
-        """Later forks and batches come from new processes."""
-        self._shared = self._draw(), self._draw()
-
-    def _draw(self) -> int:
-        return self._random.getrandbits(SEED_BITS)
 
 
 class TrialSource(Protocol):

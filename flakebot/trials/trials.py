@@ -53,6 +53,7 @@ class Trials:
         self._limit = TimeLimit(self.budget.total, source.profile.timeout, replay.seconds)
         self._read: set[str] = set()
         self._quickest = math.inf
+        self._fresh_passes: dict[Revision, Trial] = {}
         self._watch, self._shown = watch, Progress(test, "starting", Tally(), None, 0.0)
 
     def anew(self, seconds: float) -> "Trials":
@@ -66,6 +67,7 @@ class Trials:
         other, source.dice = copy.copy(self), self.source.dice
         other.source, other.subject = source, Revision.HEAD
         other.runner, other.checkout = source.runner(Revision.HEAD), source.checkouts[Revision.HEAD]
+        other._fresh_passes = {}
         other.foreign, other._read, other._limit = set(), set(), copy.copy(self._limit)
         return other
 
@@ -107,6 +109,13 @@ class Trials:
             Load(profile.load) if profile.load else None,
             Variables(self._as_in_ci) if self._as_in_ci else None,
         )
+
+    def fresh_pass(self, revision: Revision, condition: Condition) -> Trial | None:
+        """One in a fresh process. They are kept only for the natural condition."""
+        return self._fresh_passes.get(revision) if self._is_natural(condition) else None
+
+    def _is_natural(self, condition: Condition) -> bool:
+        return condition.interventions == self.natural().interventions
 
     def seeds(self, count: int, isolation: Isolation) -> list[Seeds]:
         return self.source.dice.seeds(count, isolation)
@@ -220,7 +229,12 @@ class Trials:
             on_tick=self.tick,
             set_up_timeout=SET_UP_PATIENCE * (timeout or 0),
         )
-        return self.source.run(batch)
+        results = self.source.run(batch)
+        if condition.isolation is Isolation.PROCESS and self._is_natural(condition):
+            for revision, ran in zip(revisions, results, strict=True):
+                if passed := next((t for t in ran if t.outcome is Outcome.PASSED), None):
+                    self._fresh_passes[revision] = passed
+        return results
 
     def _turn(self, condition: Condition, revisions: int) -> float:
         if condition.isolation is Isolation.PROCESS:

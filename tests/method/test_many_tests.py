@@ -27,7 +27,7 @@ def test_sharing_neither_makes_nor_hides_a_failure(tmp_path):
     import functools, random
 
     STATE, SEEN = {}, []
-    draw = functools.cache(random.random)
+    draw = functools.cache(lambda: random.random())
 
     def test_pollutes(): STATE["dirty"] = True
     def test_victim(): assert not STATE
@@ -44,6 +44,38 @@ def test_sharing_neither_makes_nor_hides_a_failure(tmp_path):
     failures = {name: result["head"]["failures"] for name, result in found.items()}
     assert 6 <= failures.pop("test_cached") <= 38
     assert failures == {"test_pollutes": 0, "test_victim": 0, "test_brittle": 100, "test_leaves_state": 0}
+
+
+def test_a_seed_fixes_a_count_whatever_the_jobs_and_even_if_batches_cache_a_draw(tmp_path):
+    source = """
+    import functools, random
+    draw = functools.cache(random.random)
+    def test_it(): assert draw() < 0.5
+    """
+    project = Project(tmp_path / "project", {"test_it.py": source})
+    soak = "soak", "test_it.py::test_it", "--runs", 60, "--seed", 1, "--json"
+    one, two = (results(project.flakebot(*soak, "--jobs", jobs))["test_it"] for jobs in (1, 2))
+    assert one["head"] == two["head"] and 15 < one["head"]["failures"] < 45
+
+
+def test_what_forks_leave_in_their_services_does_not_excuse_a_regression(tmp_path):
+    source = f"""
+    import os, pathlib
+    from app import WORKS
+
+    def test_it():
+        database = pathlib.Path({str(tmp_path)!r}, str(os.getsid(0)))
+        new = not database.exists()
+        os.system(f"touch {{database}}")
+        assert new and WORKS
+    """
+    base = {"test_it.py": source, "app.py": "WORKS = True"}
+    project = Project(tmp_path / "project", base, {"app.py": "WORKS = False"})
+    ran = project.flakebot(
+        "triage", "test_it.py", "--base", "HEAD~1", "--budget", 300, "--json", few_trials=True
+    )
+    result = results(ran)["test_it"]
+    assert (result["verdict"], result["base"]["failures"]) == ("regression", 0)
 
 
 def test_one_change_that_breaks_many_tests_gets_one_investigation(tmp_path):

@@ -18,7 +18,8 @@ from flakebot.model.question import Question
 from flakebot.model.trial import Isolation, Order, Outcome, Trial
 from flakebot.runners.launcher import Finished
 from flakebot.runners.protocol import Checkout
-from flakebot.trials.source import Dice, Revision
+from flakebot.trials.dice import Dice
+from flakebot.trials.source import Revision
 
 TEST, EARLIER = "test_it.py::test_it", "test_first.py::test_first"
 OVERHEAD = {Isolation.PROCESS: 0.3, Isolation.FORK: 0.004, Isolation.BATCH: 0.0003}

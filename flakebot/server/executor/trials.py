@@ -36,7 +36,7 @@ from flakebot.server.executor.messages import (
     decode,
     digest,
 )
-from flakebot.trials.source import SEED_BITS, Dice
+from flakebot.trials.dice import SEED_BITS, Dice
 from flakebot.trials.trials import Trials
 from flakebot.workspaces.interpreter import find_python
 from flakebot.workspaces.repository import Repository
