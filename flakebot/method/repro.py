@@ -33,6 +33,11 @@ CERTAINTY = 0.999
 LONGEST_LOOP = 30.0
 FEWEST_TRIES = 20
 CHECKS = 2
+OTHER_HASH_SEEDS = 4
+# Python then finds no cached bytecode, and writes none.
+UNCACHED = {"PYTHONPYCACHEPREFIX": os.devnull}
+# About how many times longer a run takes that way.
+COMPILING = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +93,8 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
     always = not tally.passes and not condition.load and (sure or not evidence.passed)
     if not unpinned and (evidence.certain or always):
         yield Candidate(command(recipe), pinned=evidence.certain)
+        for seeds in _other_hash_seeds(evidence):
+            yield Candidate(command(replace(recipe, seeds=seeds)), pinned=True)
     if evidence.certain:
         everything = {
             "hash",
@@ -127,6 +134,12 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
         yield Candidate(command(looped), note)
 
 
+def _other_hash_seeds(evidence: Evidence) -> Iterator[Seeds]:
+    for _ in range(OTHER_HASH_SEEDS if evidence.found(Cause.HASH_ORDER) else 0):
+        for trial in evidence.unpinned().sample(evidence.condition.fresh(), failures=1).failing[:1]:
+            yield trial.seeds
+
+
 def _repeatable(evidence: Evidence, condition: Condition) -> bool:
     """Whether repeating in one process gives new tries, and no failure of its own."""
     if evidence.forced or evidence.pins or condition.order is not Order.ALONE:
@@ -160,27 +173,41 @@ def _check(evidence: Evidence, candidate: Candidate) -> Repro | None:
         checks, seconds = checks + Tally(1, 1), seconds + trials.budget.spent - started
     if not checks.runs:
         return None
-    return Repro(candidate.command, checks, seconds / checks.runs, candidate.needs_flakebot, candidate.note)
+    each = seconds / checks.runs
+    # A set that is written out in the source can have another order on a first run than from cached bytecode.
+    doubtful = evidence.found(Cause.HASH_ORDER) and "PYTHONHASHSEED=" in candidate.command
+    if (
+        doubtful
+        and trials.budget.left > 2 * COMPILING * each
+        and not _shows(evidence, candidate.command, UNCACHED)
+    ):
+        return None
+    return Repro(candidate.command, checks, each, candidate.needs_flakebot, candidate.note)
 
 
-def _run(trials: Trials, command: str, variables: Mapping[str, str]) -> Finished:
+def _run(trials: Trials, always: Mapping[str, str], command: str, variables: Mapping[str, str]) -> Finished:
     checkout = trials.checkout
     environ, source = checkout.launcher.environ, checkout.tree / checkout.root / "src"
-    env = dict(variables)
+    env = {**always, **variables}
     if checkout.origin and source.is_dir() and not trials.foreign:
         # An editable install points at the original, where even bytecode must not be written.
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(source), environ.get("PYTHONPATH")]))
     return trials.source.shell(trials.subject, command, env, trials.budget.left)
 
 
-def _shows(evidence: Evidence, command: str) -> bool:
+def _shows(evidence: Evidence, command: str, variables: Mapping[str, str] | None = None) -> bool:
     failure = replace(evidence.witness.failure or Failure(evidence.signature), signature=evidence.signature)
-    return run_repro(evidence.trials, command, failure, evidence.condition, evidence.leaves_files)
+    return run_repro(evidence.trials, command, failure, evidence.condition, evidence.leaves_files, variables)
 
 
 def run_repro(
-    trials: Trials, command: str, failure: Failure, condition: Condition, leaves_files: bool
+    trials: Trials,
+    command: str,
+    failure: Failure,
+    condition: Condition,
+    leaves_files: bool,
+    variables: Mapping[str, str] | None = None,
 ) -> bool:
     """Whether the command shows that failure."""
     command = in_a_copy(command) if leaves_files else command
-    return trials.runner.shows(command, failure, condition, partial(_run, trials))
+    return trials.runner.shows(command, failure, condition, partial(_run, trials, variables or {}))

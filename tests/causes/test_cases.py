@@ -56,6 +56,8 @@ def test_verdict_causes_and_repro(case, tmp_path):
     if not sound:
         assert "flakebot" not in result["repro"]
         assert project.sh(result["repro"]).status != 0
+    if "hash-order" in case.causes:
+        assert project.sh(result["repro"]).status != 0, "it passes once its bytecode is cached"
     if case.fix:
         project.write(case.fix)
         assert project.sh(result["repro"]).status == 0
