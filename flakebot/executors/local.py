@@ -14,6 +14,7 @@ from itertools import chain
 
 from flakebot.executors.burners import burners
 from flakebot.executors.cores import allowed_cores, usable_cores
+from flakebot.executors.crowding import SAMPLE, Crowding
 from flakebot.executors.edits import replace_files
 from flakebot.executors.side import Side
 from flakebot.model.profile import Profile
@@ -51,6 +52,7 @@ class LocalExecutor:
         self._pool = ThreadPoolExecutor(self.jobs, "flakebot-worker")
         self._started: dict[object, int] = {}
         self._first_slot = 0
+        self._crowding = Crowding()
 
     def now(self) -> float:
         return time.monotonic()
@@ -59,10 +61,34 @@ class LocalExecutor:
         return self._sides[revision].runner
 
     def run(self, batch: Batch) -> list[list[Trial]]:
+        if self.jobs == 1 or batch.condition.solo or self._crowding.starves(batch):
+            return self._run(batch, 1)
+        if self._crowding.worth_trying_alone(batch):
+            return self._begin_alone(batch)
+        ran = self._run(batch, self.jobs)
+        self._crowding.note_side_by_side(batch, ran)
+        return ran
+
+    def _begin_alone(self, batch: Batch) -> list[list[Trial]]:
+        enough = threading.Event()
+
+        def on_trial(trial: Trial) -> bool:
+            if batch.on_trial(trial):
+                enough.set()
+            return enough.is_set()
+
+        first = self._run(replace(batch, seeds=batch.seeds[:SAMPLE], on_trial=on_trial), 1)
+        self._crowding.note_alone(batch, first[0], self.jobs)
+        if enough.is_set() or self.stop.is_set():
+            return first
+        rest = self.run(replace(batch, seeds=batch.seeds[SAMPLE:]))
+        return [[*some, *more] for some, more in zip(first, rest, strict=True)]
+
+    def _run(self, batch: Batch, jobs: int) -> list[list[Trial]]:
         condition, sides = batch.condition, [self._sides[revision] for revision in batch.revisions]
         results: list[list[Trial]] = [[] for _ in sides]
         cores = allowed_cores() if condition.one_core else []
-        jobs = 1 if condition.solo else min(self.jobs, len(cores) or self.jobs)
+        jobs = min(jobs, len(cores) or jobs)
         queue = deque(_tasks(batch.seeds, len(sides), jobs, batch.turn))
         slots = range(min(jobs, len(queue)))
         # Each job begins with the task at its own place, and so with the seeds of a process that it has kept.
