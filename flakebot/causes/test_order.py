@@ -7,13 +7,14 @@ from functools import partial
 
 from flakebot.causes.evidence import Answer, Evidence, Found, RuledOut, Unsettled
 from flakebot.causes.left_state import SOMETHING, trace_state
-from flakebot.causes.samples import named
+from flakebot.causes.samples import SIGNIFICANT, Contrast, named
 from flakebot.model.beside import Beside
 from flakebot.model.condition import After, Company, Condition
 from flakebot.model.failure import Signature
 from flakebot.model.result import Arm, Cause, Finding
 from flakebot.model.trial import Order, Outcome, Trial
 from flakebot.probe.minimise import minimise
+from flakebot.stats.compare import p_higher
 from flakebot.stats.intervals import runs_to_see
 from flakebot.trials.budget import Budget
 from flakebot.trials.trials import Trials
@@ -59,9 +60,20 @@ def _other_witness(evidence: Evidence, alone: Condition) -> Trial | None:
     trials = evidence.trials
     if evidence.tally.passes or trials.slow:
         return None
-    passing = [t.seeds for t in trials.run(alone, 4, evidence.left / 4) if t.outcome is Outcome.PASSED]
+    passing = [t.seeds for t in trials.run(alone, 8, evidence.left / 4) if t.outcome is Outcome.PASSED]
     again = trials.run(evidence.condition.unbatched(), passing[:1], evidence.left / 4) if passing else []
     return next(filter(evidence.fails, again), None)
+
+
+def _against_alone(evidence: Evidence, after: Condition, alone: Condition) -> Contrast:
+    """A test that also flakes alone still follows the order, if it never passes after the others."""
+    contrast = evidence.contrast(after, alone)
+    if contrast.removed or evidence.tally.passes or contrast.control.passing:
+        return contrast
+    more = evidence.sample(alone, failures=0, passes=12, most=100)
+    with_them, without = contrast.control + evidence.run(after, more.tally.runs), contrast.treated + more
+    decides = not with_them.passing and p_higher(with_them.tally, without.tally) < SIGNIFICANT
+    return Contrast(with_them, without, removed=decides)
 
 
 def _polluted(evidence: Evidence, first_witness: bool = True) -> Answer:
@@ -101,9 +113,11 @@ def _polluted(evidence: Evidence, first_witness: bool = True) -> Answer:
             return RuledOut(Cause.TEST_ORDER, (after, Arm("alone, with the same seeds", confirmed)), leaves)
         return Unsettled(leaves)
     earlier = _narrow(evidence, before, scope, fails)
-    if not earlier or not (contrast := evidence.contrast(earlier.condition, alone)).removed:
+    if not earlier or not (contrast := _against_alone(evidence, earlier.condition, alone)).removed:
         return Unsettled()
     narrowed = evidence.under(earlier.condition, contrast.control)
+    if contrast.treated.failing:  # The search for the state needs seeds that are known to pass alone.
+        narrowed = replace(narrowed, witness=evidence.witness)
     means = "in `afterEach`" if evidence.trials.runner.name == "node" else "with a fixture or `monkeypatch`"
     advice = f"restore what it changes, {means}, or work on a copy"
     finding = Finding(
