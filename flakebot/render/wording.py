@@ -41,6 +41,7 @@ class Headline:
 
 
 _FIX_IT = "Reproduce the failure, fix it, and prove the fix with `flakebot verify`."
+_FIX_THE_TEST = "Fix the test or its code."
 _UNSETTLED = "Give it more time: run `flakebot triage` on it with a larger `--budget`."
 _NEVER_FAILED = "Look for what differs where it failed, or try again with a larger `--budget`."
 _READ_THE_LOG = "Read the CI log for what differs there, then rerun the job."
@@ -113,7 +114,7 @@ _ON_THE_DEFAULT_BRANCH: dict[Verdict | Proof, Headline] = {
         "bad", "A recent commit brought in a flaky failure.", "fails more often than before", _FIX_IT
     ),
     Verdict.FLAKE: Headline("warn", "This test is flaky.", "passes and fails on the same code", _FIX_IT),
-    Verdict.BROKEN: Headline("bad", "This test is broken.", "fails every time", "Fix the test or its code."),
+    Verdict.BROKEN: Headline("bad", "This test is broken.", "fails every time", _FIX_THE_TEST),
     Verdict.INCONCLUSIVE: Headline(
         "warn",
         "This failure is not explained yet.",
@@ -181,9 +182,9 @@ def _headline(result: Result, place: Place) -> Headline:
     if result.verdict is Verdict.NEW_FLAKE and not (result.base and result.base.runs):
         said = replace(said, behaviour="does not run without it, and fails now and then")
     leading = next((each for each in findings(result) if each.cause in _IN_A_FEW_WORDS), None)
-    if leading and on_default_branch and result.verdict is Verdict.FLAKE:
-        said = replace(said, answer=f"This test is flaky: {_IN_A_FEW_WORDS[leading.cause]}.")
-    if leading and leading.advice and said.next_step is _FIX_IT:
+    if leading and on_default_branch and result.verdict in (Verdict.FLAKE, Verdict.BROKEN):
+        said = replace(said, answer=f"{said.answer.removesuffix('.')}: {_IN_A_FEW_WORDS[leading.cause]}.")
+    if leading and leading.advice and said.next_step in (_FIX_IT, _FIX_THE_TEST):
         said = replace(said, next_step=sentence(leading.advice))
     return said
 

@@ -38,6 +38,17 @@ def test_on_the_default_branch_they_say_what_is_wrong_and_how_to_fix_it():
     assert markdown.count("Widen it") == markdown.count("Seed it") == 1
 
 
+def test_a_broken_test_opens_with_its_cause_where_one_is_known():
+    clock = Finding(Cause.CLOCK, "It fails on the 31st.", "Freeze the clock.", ())
+    broken = replace(FLAKE, verdict=Verdict.BROKEN, findings=(clock,))
+    first, second = opening(markdown := result_markdown(broken, Place(on_default_branch=True)))
+    assert "is broken: it depends on the date" in first and second == "**Next:** Freeze the clock."
+    assert markdown.count("Freeze the clock") == 1
+
+    _, second = opening(result_markdown(replace(broken, findings=()), Place(on_default_branch=True)))
+    assert second == "**Next:** Fix the test or its code."
+
+
 def test_the_repro_and_the_counts_come_before_the_fold():
     seen, folded = result_markdown(FLAKE).split("<details>")
     assert seen.index(f"```sh\n{FLAKE.repro.command}\n```") < seen.index("| 52/2,000 | 2.6% | 1.9% to 3.4% |")
